@@ -1,0 +1,1 @@
+"""The pose of a subsea valve from a camera and an IMU."""

@@ -1,0 +1,1 @@
+"""Poses, cameras, images, the rig file and errors."""

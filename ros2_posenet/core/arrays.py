@@ -1,0 +1,29 @@
+"""The array type used throughout, and row-wise helpers."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def norm(vectors: Array) -> Array:
+    """Return the lengths along the last axis."""
+    return np.sqrt(np.einsum('...i,...i->...', vectors, vectors))
+
+
+def unit(vectors: Array) -> Array:
+    """Return the vectors along the last axis, scaled to length one."""
+    return vectors / norm(vectors)[..., None]
+
+
+def runs(mask: Array) -> list[tuple[int, int]]:
+    """Return (start, stop) of each stretch of true values."""
+    edges = np.flatnonzero(np.diff(np.r_[0, mask.astype(np.int8), 0])).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def spread(count: int, most: int) -> Array:
+    """Return at most `most` indices, evenly spread over range(count)."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)

@@ -1,0 +1,185 @@
+"""Camera intrinsics. Optical axes: x right, y down, z forward; pixel centres are whole numbers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import cv2
+import numpy as np
+
+from ros2_posenet.core.arrays import Array, norm
+from ros2_posenet.core.errors import ConfigError
+
+MAX_SIDE_PX = 8192
+_CONVERGED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-6)
+_COEFFICIENTS = {'plumb_bob': 5, 'rational_polynomial': 8, 'equidistant': 4}
+
+
+@dataclass(frozen=True)
+class Camera:
+    """A pinhole with one of the three distortion models of sensor_msgs/CameraInfo."""
+
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    model: str = 'plumb_bob'
+    distortion: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.model not in _COEFFICIENTS:
+            raise ConfigError(
+                f'The distortion model {self.model!r} is unknown. '
+                f'Calibrate with one of: {", ".join(_COEFFICIENTS)}.'
+            )
+        if any(self.distortion[4 if self.model == 'equidistant' else 8 :]):
+            raise ConfigError(
+                f'{len(self.distortion)} distortion coefficients are too many for {self.model}. '
+                f'Calibrate with {_COEFFICIENTS[self.model]}.'
+            )
+        if not (0 < self.width <= MAX_SIDE_PX and 0 < self.height <= MAX_SIDE_PX):
+            raise ConfigError(
+                f'The calibration is for {self.width}x{self.height} images. '
+                f'Give the real size, up to {MAX_SIDE_PX} pixels a side.'
+            )
+        finite = all(map(math.isfinite, (self.fx, self.fy, *self.distortion)))
+        centred = 0 < self.cx < self.width and 0 < self.cy < self.height
+        if not (finite and centred and self.fx > 0 and self.fy > 0):
+            raise ConfigError(
+                f'Focal lengths ({self.fx:.0f}, {self.fy:.0f}) and centre ({self.cx:.0f}, '
+                f'{self.cy:.0f}) cannot belong to a {self.width}x{self.height} image. '
+                'Correct the image size, or calibrate again.'
+            )
+
+    @staticmethod
+    def from_matrix(
+        width: int, height: int, k: Sequence[float], model: str, d: Sequence[float]
+    ) -> Camera:
+        """Build from the row-major 3x3 matrix and the coefficients that ROS uses."""
+        model = {'': 'plumb_bob', 'fisheye': 'equidistant'}.get(model, model)
+        fx, fy, cx, cy = (float(k[i]) for i in (0, 4, 2, 5))
+        return Camera(int(width), int(height), fx, fy, cx, cy, model, tuple(map(float, d)))
+
+    @staticmethod
+    def from_info(info: Any) -> Camera | None:
+        """Read a ROS 1 or ROS 2 CameraInfo; None where it says that it is uncalibrated."""
+        k, d = (info.k, info.d) if hasattr(info, 'k') else (info.K, info.D)
+        if k[0] == 0:
+            return None
+        camera = Camera.from_matrix(info.width, info.height, k, info.distortion_model, d)
+        if (roi := info.roi).width and roi.height:
+            cx, cy = camera.cx - roi.x_offset, camera.cy - roi.y_offset
+            camera = replace(camera, width=roi.width, height=roi.height, cx=cx, cy=cy)
+        return camera.reduced(info.binning_x or 1, info.binning_y or 1)
+
+    @property
+    def matrix(self) -> Array:
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1.0]])
+
+    @property
+    def focal(self) -> float:
+        return math.sqrt(self.fx * self.fy)
+
+    @cached_property
+    def coefficients(self) -> Array:
+        """The distortion, padded to the length that OpenCV takes for this model."""
+        return np.r_[self.distortion, np.zeros(8)][: 4 if self.model == 'equidistant' else 8]
+
+    def reduced(self, factor: float, factor_y: float | None = None) -> Camera:
+        """Return the camera whose pixels each cover `factor` of ours, a side."""
+        x, y = factor, factor_y or factor
+        return replace(
+            self,
+            width=int(self.width / x + 1e-6),
+            height=int(self.height / y + 1e-6),
+            fx=self.fx / x,
+            fy=self.fy / y,
+            cx=(self.cx + 0.5) / x - 0.5,
+            cy=(self.cy + 0.5) / y - 0.5,
+        )
+
+    def resized(self, width: int, height: int) -> Camera:
+        """Return the calibration for the same view at another resolution."""
+        if (width, height) == (self.width, self.height):
+            return self
+        if abs(width * self.height / (height * self.width) - 1) > 0.005:
+            raise ConfigError(
+                f'The images are {width}x{height} but the calibration is for {self.width}x'
+                f'{self.height}, another shape. Calibrate the camera in the mode that it runs in.'
+            )
+        return self.reduced(self.width / width, self.height / height)
+
+    def _distort(self, x: Array, y: Array) -> tuple[Array, Array]:
+        r2 = x * x + y * y
+        if self.model == 'equidistant':
+            k1, k2, k3, k4 = self.coefficients.tolist()
+            radius = np.sqrt(r2) + 1e-12
+            angle = np.arctan(radius)
+            a2 = angle * angle
+            gain = angle * (1 + a2 * (k1 + a2 * (k2 + a2 * (k3 + a2 * k4)))) / radius
+            return x * gain, y * gain
+        k1, k2, p1, p2, k3, k4, k5, k6 = self.coefficients.tolist()
+        gain = 1 + r2 * (k1 + r2 * (k2 + r2 * k3))
+        if k4 or k5 or k6:
+            gain /= 1 + r2 * (k4 + r2 * (k5 + r2 * k6))
+        gain += 2 * (p1 * y + p2 * x)
+        return x * gain + p2 * r2, y * gain + p1 * r2
+
+    @cached_property
+    def max_radius(self) -> float:
+        """How far off axis, as x/z, the lens model holds. Past it the polynomial folds back."""
+        radius = np.tan(np.linspace(0, 1.45, 500))
+        outward = np.diff(self._distort(radius, 0 * radius)[0]) > 0
+        return float(radius[np.argmin(np.r_[outward, False])])
+
+    def project(self, points: Array) -> Array:
+        """Return (..., 2) pixels for (..., 3) points in the camera frame; NaN if unseeable."""
+        depth = np.where(points[..., 2] > 1e-6, points[..., 2], np.nan)
+        x, y = points[..., 0] / depth, points[..., 1] / depth
+        x, y = self._distort(np.where(x * x + y * y < self.max_radius**2, x, np.nan), y)
+        return np.stack([self.fx * x + self.cx, self.fy * y + self.cy], -1)
+
+    def unproject(self, pixels: Array) -> Array:
+        """Return (N, 3) rays with z = 1 for (N, 2) pixels."""
+        rays = np.ones((len(pixels), 3))
+        if not len(pixels):
+            return rays
+        given = np.ascontiguousarray(pixels, float).reshape(-1, 1, 2)
+        if self.model == 'equidistant':
+            rays[:, :2] = cv2.fisheye.undistortPoints(given, self.matrix, self.coefficients)[:, 0]
+        else:
+            ideal = cv2.undistortImagePoints(
+                given, self.matrix, self.coefficients, None, _CONVERGED
+            )
+            rays[:, :2] = (ideal.reshape(-1, 2) - (self.cx, self.cy)) / (self.fx, self.fy)
+        return rays
+
+    def contains(self, pixels: Array, margin: float = 0) -> Array:
+        """Tell which pixels lie at least `margin` inside the image."""
+        u, v = pixels[..., 0], pixels[..., 1]
+        right, bottom = self.width - 1 - margin, self.height - 1 - margin
+        return (u >= margin) & (v >= margin) & (u <= right) & (v <= bottom)
+
+    def pixel_grid(self) -> Array:
+        """Return every pixel's (u, v), row by row."""
+        return np.mgrid[: self.height, : self.width][::-1].reshape(2, -1).T.astype(float)
+
+    def view_maps(self, pinhole: Camera, pinhole_from_camera: Array) -> tuple[Array, Array]:
+        """Return cv2.remap maps that show our image as a rotated ideal pinhole would see it."""
+        module: Any = cv2.fisheye if self.model == 'equidistant' else cv2
+        size = (pinhole.width, pinhole.height)
+        return module.initUndistortRectifyMap(
+            self.matrix, self.coefficients, pinhole_from_camera, pinhole.matrix, size, cv2.CV_32FC1
+        )
+
+    def disagreement_px(self, other: Camera) -> float:
+        """Return how far apart the two put the same ray, at worst, in our pixels."""
+        pixels = self.pixel_grid()[:: self.width * self.height // 997 + 1]
+        theirs = other.resized(self.width, self.height).project(self.unproject(pixels))
+        return float(np.nanmax(norm(theirs - pixels)))

@@ -1,0 +1,173 @@
+"""The one image decoder, shared by the labeller, the trainer and the node."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+
+from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.errors import ImageError
+
+# OpenCV names a Bayer pattern by its second row, ROS by its first.
+_BAYER = {
+    'rggb': cv2.COLOR_BayerBG2BGR,
+    'bggr': cv2.COLOR_BayerRG2BGR,
+    'gbrg': cv2.COLOR_BayerGR2BGR,
+    'grbg': cv2.COLOR_BayerGB2BGR,
+}
+_COLOURS = {
+    'mono': (1, cv2.COLOR_GRAY2BGR),
+    'bgr': (3, None),
+    'rgb': (3, cv2.COLOR_RGB2BGR),
+    'bgra': (4, cv2.COLOR_BGRA2BGR),
+    'rgba': (4, cv2.COLOR_RGBA2BGR),
+} | {f'bayer_{name}': (1, code) for name, code in _BAYER.items()}
+# encoding: (bytes a channel, channels, conversion to BGR)
+RAW_ENCODINGS: dict[str, tuple[int, int, int | None]] = {
+    **{f'{name}{8 * size}': (size, *rest) for name, rest in _COLOURS.items() for size in (1, 2)},
+    '8uc1': (1, *_COLOURS['mono']),
+    '8uc3': (1, *_COLOURS['bgr']),
+    '8uc4': (1, *_COLOURS['bgra']),
+    **dict.fromkeys(('yuv422', 'uyvy'), (1, 2, cv2.COLOR_YUV2BGR_UYVY)),
+    **dict.fromkeys(('yuv422_yuy2', 'yuyv'), (1, 2, cv2.COLOR_YUV2BGR_YUY2)),
+    'nv12': (1, 1, cv2.COLOR_YUV2BGR_NV12),
+    'nv21': (1, 1, cv2.COLOR_YUV2BGR_NV21),
+    'nv24': (1, 1, cv2.COLOR_YUV2BGR_YUY2),
+}
+# Rows of `step` bytes for each row of pixels, where a chroma plane follows the luma.
+_PLANAR_ROWS = {'nv12': 1.5, 'nv21': 1.5, 'nv24': 3}
+_REDUCED = {
+    1: cv2.IMREAD_COLOR,
+    2: cv2.IMREAD_REDUCED_COLOR_2,
+    4: cv2.IMREAD_REDUCED_COLOR_4,
+    8: cv2.IMREAD_REDUCED_COLOR_8,
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How to read a frame's bytes. For a compressed frame, `encoding` is its format string."""
+
+    encoding: str
+    compressed: bool = True
+    width: int = 0
+    height: int = 0
+    step: int = 0
+    big_endian: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A picture as it was sent."""
+
+    data: Array  # uint8, flat
+    layout: Layout
+
+    @staticmethod
+    def from_message(msg: Any) -> Frame:
+        """Wrap an Image or a CompressedImage, from rclpy or rosbags, without copying."""
+        data = np.frombuffer(msg.data, np.uint8)
+        if hasattr(msg, 'format'):
+            return Frame(data, Layout(msg.format))
+        shape = msg.width, msg.height, msg.step, bool(msg.is_bigendian)
+        return Frame(data, Layout(msg.encoding, False, *shape))
+
+    @staticmethod
+    def from_bgr(image: Array) -> Frame:
+        height, width = image.shape[:2]
+        return Frame(image.reshape(-1), Layout('bgr8', False, width, height, 3 * width))
+
+    def decode(self, reduce: int = 1) -> Array:
+        """Return 8-bit BGR, with each side divided by 1, 2, 4 or 8. JPEG rounds a side up."""
+        if not self.data.size:
+            raise ImageError('The frame is empty. Check the camera driver.')
+        try:
+            return self._uncompress(reduce) if self.layout.compressed else self._unpack(reduce)
+        except cv2.error as error:
+            raise ImageError(
+                f'The {self.layout.encoding!r} frame cannot be converted ({error.err}). '
+                'Check the camera driver.'
+            ) from None
+
+    def check(self) -> None:
+        """Raise ImageError if the frame is corrupt, at the least cost."""
+        if self.layout.compressed:
+            self.decode(8)
+        else:
+            self._rows()
+
+    def _uncompress(self, reduce: int) -> Array:
+        # image_transport writes "<original encoding>; <codec> compressed <stored encoding>".
+        words = re.split(r'[;\s]+', self.layout.encoding.lower().strip())
+        stored = words[-1] if 'compressed' in words[:-1] else words[0]
+        scaled = self.data[:2].tobytes() == b'\xff\xd8' and not stored.startswith('bayer')
+        flags = _REDUCED[reduce] if scaled else cv2.IMREAD_ANYCOLOR
+        image = cv2.imdecode(self.data, flags | cv2.IMREAD_IGNORE_ORIENTATION)
+        if image is None:
+            raise ImageError(
+                f'The {self.layout.encoding!r} frame is not a whole JPEG or PNG. '
+                'Check the camera driver and its link.'
+            )
+        if image.ndim == 2:
+            mosaic = _BAYER.get(stored.removeprefix('bayer_')[:4])
+            image = cv2.cvtColor(image, mosaic or cv2.COLOR_GRAY2BGR)
+        elif stored.startswith('rgb') and 'compressed' in words[:-1]:
+            image = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+        return image if scaled else shrink(image, reduce)
+
+    def _rows(self) -> Array:
+        layout, name = self.layout, self.layout.encoding.lower()
+        if name not in RAW_ENCODINGS:
+            raise ImageError(
+                f'The encoding {layout.encoding!r} is not a picture that can be read. '
+                'Publish rgb8, bgr8, mono8, YUV or Bayer images.'
+            )
+        size, channels, _ = RAW_ENCODINGS[name]
+        count = int(layout.height * _PLANAR_ROWS.get(name, 1))
+        least = layout.width * size * channels
+        step = layout.step or least
+        if not (0 < least <= step and 0 < count * step <= self.data.size):
+            raise ImageError(
+                f'{self.data.size} bytes in rows of {layout.step} are too few for a '
+                f'{layout.width}x{layout.height} {layout.encoding} image. Check the camera driver.'
+            )
+        return self.data[: count * step].reshape(count, step)
+
+    def _unpack(self, reduce: int) -> Array:
+        rows, layout, name = self._rows(), self.layout, self.layout.encoding.lower()
+        size, channels, conversion = RAW_ENCODINGS[name]
+        if name == 'nv24':
+            return shrink(_nv24_to_bgr(rows, layout.width, layout.height), reduce)
+        image = rows[:, : layout.width * size * channels]
+        if size == 2:
+            wide = np.ascontiguousarray(image).view('>u2' if layout.big_endian else '<u2')
+            image = cv2.convertScaleAbs(wide.astype(np.uint16, copy=False), alpha=1 / 257)
+        image = image.reshape(len(rows), layout.width, channels)
+        if channels >= 3:  # Shuffling channels commutes with shrinking, so do it on fewer pixels.
+            image, reduce = shrink(image, reduce), 1
+        return shrink(image if conversion is None else cv2.cvtColor(image, conversion), reduce)
+
+
+def _nv24_to_bgr(rows: Array, width: int, height: int) -> Array:
+    """OpenCV has no 4:4:4 video-range conversion, so make each pixel a 4:2:2 pair."""
+    luma = rows[:height, :width]
+    chroma = rows[height:].reshape(height, -1, 2)[:, :width]
+    pairs = np.stack([luma, chroma[..., 0], luma, chroma[..., 1]], -1).reshape(height, -1, 2)
+    return np.ascontiguousarray(cv2.cvtColor(pairs, cv2.COLOR_YUV2BGR_YUY2)[:, ::2])
+
+
+def shrink(image: Array, factor: int) -> Array:
+    """Average blocks of factor x factor pixels, as Camera.reduced describes."""
+    if factor == 1:
+        return image
+    height, width = image.shape[0] // factor, image.shape[1] // factor
+    whole = image[: height * factor, : width * factor]
+    return cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA)
+
+
+def to_grey(bgr: Array) -> Array:
+    return cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY)

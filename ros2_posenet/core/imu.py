@@ -1,0 +1,38 @@
+"""IMU samples, in the IMU's own frame. At rest, an axis that points up reads +g (REP 145)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ros2_posenet.core.arrays import Array
+
+GRAVITY_M_S2 = 9.81
+
+
+@dataclass(frozen=True, eq=False)
+class ImuSamples:
+    stamp_ns: Array  # (N,)
+    gyro: Array  # (N, 3), rad/s
+    accel: Array  # (N, 3), m/s^2
+
+    @staticmethod
+    def empty() -> ImuSamples:
+        return ImuSamples(np.empty(0, np.int64), np.empty((0, 3)), np.empty((0, 3)))
+
+    def __len__(self) -> int:
+        return len(self.stamp_ns)
+
+    def __getitem__(self, index: Any) -> ImuSamples:
+        return ImuSamples(self.stamp_ns[index], self.gyro[index], self.accel[index])
+
+
+def read_imu(msg: Any) -> Array | None:
+    """Return gyro then accel from a sensor_msgs/Imu; None if either is flagged or not finite."""
+    if msg.angular_velocity_covariance[0] == -1 or msg.linear_acceleration_covariance[0] == -1:
+        return None
+    w, a = msg.angular_velocity, msg.linear_acceleration
+    sample = np.array([w.x, w.y, w.z, a.x, a.y, a.z])
+    return sample if np.isfinite(sample).all() else None

@@ -1,0 +1,171 @@
+"""The rig file: which topics to read, and where the camera, the IMU and the valve are mounted."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, Field, model_validator
+from scipy.spatial.transform import Rotation
+
+from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.errors import ConfigError
+from ros2_posenet.core.pose import Pose
+from ros2_posenet.core.settings import Settings, read_yaml, validate, write_yaml
+
+MAX_MOUNT_M = 5.0
+MAX_TANK_M = 40.0
+MAX_DELAY_S = 2.0
+
+
+def _in_seconds(delay: float) -> float:
+    if abs(delay) > MAX_DELAY_S:
+        raise ValueError(f'{delay:g} looks like milliseconds; give seconds, up to {MAX_DELAY_S:g}')
+    return delay
+
+
+Topic = Annotated[str, Field(min_length=1), AfterValidator(lambda name: '/' + name.strip('/'))]
+Delay = Annotated[float, AfterValidator(_in_seconds)]
+
+
+class Transform(Settings):
+    """A pose as people type it: metres, and a quaternion or angles."""
+
+    xyz: tuple[float, float, float] = (0, 0, 0)
+    xyzw: tuple[float, float, float, float] | None = None
+    rpy_deg: tuple[float, float, float] | None = None
+    """Roll, pitch and yaw about the fixed x, y and z axes, in that order (REP 103)."""
+
+    @model_validator(mode='after')
+    def _one_rotation(self) -> Transform:
+        if self.xyzw and self.rpy_deg:
+            raise ValueError('both xyzw and rpy_deg are given; keep one')
+        if self.xyzw and abs((length := math.hypot(*self.xyzw)) - 1) > 0.02:
+            raise ValueError(f'xyzw has length {length:.3g}; give a unit quaternion, or rpy_deg')
+        return self
+
+    @staticmethod
+    def of(pose: Pose) -> Transform:
+        row = [round(value, 7) + 0.0 for value in pose.row().tolist()]
+        return Transform.model_validate({'xyz': row[:3], 'xyzw': row[3:]})
+
+    @property
+    def pose(self) -> Pose:
+        angles = Rotation.from_euler('xyz', self.rpy_deg or (0, 0, 0), degrees=True)
+        return Pose.from_row([*self.xyz, *(self.xyzw or angles.as_quat())])
+
+
+class CameraSource(Settings):
+    topic: Topic
+    info_topic: Topic | None = None
+    calibration: Path | None = None
+    """A camera_calibration YAML file, relative to the rig file."""
+    intrinsics: Camera | None = None
+    """The calibration itself, as the calibrated rig file holds it."""
+    delay_s: Delay = 0.0
+    """How long after capture an image is stamped, on the motion capture's clock."""
+
+
+class ImuSource(Settings):
+    topic: Topic
+    delay_s: Delay = 0.0
+
+
+class PoseSource(Settings):
+    topic: Topic | None = None
+    file: Path | None = None
+    """A QTM 6DOF export or a TUM file, relative to the rig file."""
+    body: str | None = None
+
+    @model_validator(mode='after')
+    def _one_source(self) -> PoseSource:
+        if (self.topic is None) == (self.file is None):
+            raise ValueError('give either topic or file')
+        return self
+
+
+class Mocap(Settings):
+    vehicle: PoseSource
+    template: PoseSource | None = None
+
+
+class Rig(Settings):
+    camera: CameraSource
+    imu: ImuSource | None = None
+    mocap: Mocap
+    vehicle_from_camera: Transform
+    vehicle_from_imu: Transform | None = None
+    template_from_valve: Transform = Transform()
+
+    @model_validator(mode='after')
+    def _plausible(self) -> Rig:
+        if self.imu and not self.vehicle_from_imu:
+            raise ValueError('imu is given without vehicle_from_imu; add it, or leave out imu')
+        if self.mocap.vehicle == self.mocap.template:
+            raise ValueError('mocap.vehicle and mocap.template are the same body; correct one')
+        if not (self.vehicle_from_camera.xyzw or self.vehicle_from_camera.rpy_deg):
+            raise ValueError(
+                'vehicle_from_camera has no rotation; add xyzw or rpy_deg (a forward camera '
+                'on an x-forward, z-down body has rpy_deg: [90, 0, 90])'
+            )
+        for name in ('vehicle_from_camera', 'vehicle_from_imu', 'template_from_valve'):
+            in_tank = name == 'template_from_valve' and not self.mocap.template
+            mount, limit = getattr(self, name), MAX_TANK_M if in_tank else MAX_MOUNT_M
+            if mount and math.hypot(*mount.xyz) > limit:
+                raise ValueError(
+                    f'{name}.xyz is {list(mount.xyz)}, over {limit:g} m, which looks like '
+                    'millimetres or centimetres; give metres'
+                )
+        return self
+
+    @property
+    def camera_from_imu(self) -> Pose | None:
+        if not (self.imu and self.vehicle_from_imu):
+            return None
+        return self.vehicle_from_camera.pose.inverse() @ self.vehicle_from_imu.pose
+
+
+def load_rig(path: Path) -> Rig:
+    """Read a rig file, with the files that it names made absolute."""
+    content = validate(Rig, read_yaml(path), path).model_dump()
+    sources = [(source, 'file') for source in content['mocap'].values() if source]
+    for section, key in [(content['camera'], 'calibration'), *sources]:
+        if section[key]:
+            section[key] = (path.parent / section[key].expanduser()).resolve()
+    return validate(Rig, content, path)
+
+
+def save_rig(path: Path, rig: Rig) -> None:
+    write_yaml(path, rig.model_dump(mode='json', exclude_none=True))
+
+
+class _Matrix(BaseModel):
+    data: list[float]
+
+
+class _CalibrationFile(BaseModel):
+    image_width: int
+    image_height: int
+    camera_matrix: _Matrix
+    distortion_model: str = 'plumb_bob'
+    distortion_coefficients: _Matrix
+
+
+def load_calibration(path: Path) -> Camera:
+    """Read the YAML file that ROS's camera_calibration saves."""
+    file = validate(_CalibrationFile, read_yaml(path), path)
+    size, k = (file.image_width, file.image_height), file.camera_matrix.data
+    if len(k) != 9 or k[6:] != [0, 0, 1]:
+        raise ConfigError(f'{path}: camera_matrix.data must be [fx, 0, cx, 0, fy, cy, 0, 0, 1].')
+    if len(d := file.distortion_coefficients.data) not in (0, 4, 5, 8, 12, 14):
+        raise ConfigError(f'{path} has {len(d)} distortion coefficients. Give 4, 5 or 8.')
+    try:
+        return Camera.from_matrix(*size, k, file.distortion_model, d)
+    except ConfigError as error:
+        raise ConfigError(f'{path}: {error}') from None
+
+
+def fixed_intrinsics(source: CameraSource) -> Camera | None:
+    """Return the intrinsics that the rig file gives without a topic."""
+    return source.intrinsics or (source.calibration and load_calibration(source.calibration))

@@ -1,0 +1,88 @@
+"""Poses over time, and the TUM text format."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ros2_posenet.core.arrays import Array, norm
+from ros2_posenet.core.errors import DataError
+from ros2_posenet.core.pose import Pose
+
+
+@dataclass(frozen=True, eq=False)
+class Trajectory:
+    """A batch of poses with their stamps. Look-ups need the stamps in rising order."""
+
+    stamp_ns: Array
+    poses: Pose
+
+    def __len__(self) -> int:
+        return len(self.stamp_ns)
+
+    def __getitem__(self, index: Any) -> Trajectory:
+        return Trajectory(self.stamp_ns[index], self.poses[index])
+
+    def ordered(self) -> Trajectory:
+        """Return the samples by rising stamp, with the first of each repeated stamp."""
+        return self[np.unique(self.stamp_ns, return_index=True)[1]]
+
+    def _around(self, stamp_ns: Array) -> tuple[Array, Array]:
+        after = np.searchsorted(self.stamp_ns, stamp_ns).clip(max=len(self) - 1)
+        return np.where(self.stamp_ns[after] <= stamp_ns, after, (after - 1).clip(0)), after
+
+    def nearest(self, stamp_ns: Array, within_s: float) -> Pose:
+        """Return the nearest sample to each stamp; missing where none is that close."""
+        before, after = self._around(stamp_ns)
+        early, late = (np.abs(self.stamp_ns[i] - stamp_ns) for i in (before, after))
+        close = np.minimum(early, late) <= round(within_s * 1e9)
+        return self.poses[np.where(early <= late, before, after)].only(close)
+
+    def interpolate(self, stamp_ns: Array, max_gap_s: float) -> Pose:
+        """Return the pose at each stamp; missing outside the samples and in longer gaps."""
+        before, after = self._around(stamp_ns)
+        start, end = self.stamp_ns[before], self.stamp_ns[after]
+        fraction = (stamp_ns - start) / np.maximum(end - start, 1)
+        inside = (start <= stamp_ns) & (stamp_ns <= end) & (end - start <= max_gap_s * 1e9)
+        step = self.poses[after].minus(self.poses[before]) * fraction[:, None]
+        inside &= np.isfinite(step).all(1)
+        return self.poses[before].plus(np.where(inside[:, None], step, 0)).only(inside)
+
+
+def write_tum(path: Path, trajectory: Trajectory) -> None:
+    """Write `seconds x y z qx qy qz qw` for each pose that is not missing."""
+    found = trajectory[trajectory.poses.valid]
+    with path.open('w') as file:
+        for stamp, row in zip(found.stamp_ns.tolist(), found.poses.row(), strict=True):
+            print(f'{Decimal(stamp).scaleb(-9):f}', *(f'{v:.9f}' for v in row), file=file)
+
+
+def read_tum(path: Path) -> Trajectory:
+    """Read a TUM file, keeping the stamps exact to the nanosecond."""
+    stamps, rows = [], []
+    text = path.read_text(encoding='utf-8-sig', errors='replace')
+    for number, line in enumerate(text.splitlines(), 1):
+        if not (fields := line.partition('#')[0].split()):
+            continue
+        try:
+            stamps.append(np.int64(round(Decimal(fields[0]).scaleb(9))))
+            rows.append(np.array(fields[1:], float).reshape(7))
+        except (ValueError, ArithmeticError):
+            raise DataError(
+                f'{path}, line {number}, is not a TUM pose: {line[:60]!r}. Each line needs '
+                '"seconds x y z qx qy qz qw", split by spaces, in UTF-8; start others with #.'
+            ) from None
+    if not rows:
+        raise DataError(f'{path} holds no poses. Export it again.')
+    table = np.array(rows)
+    length = norm(table[:, 3:])
+    if ((np.abs(length - 1) > 0.05) & (length > 0)).any():
+        raise DataError(
+            f'The last four columns of {path} are not unit quaternions. '
+            'Each line needs "seconds x y z qx qy qz qw".'
+        )
+    return Trajectory(np.array(stamps), Pose.from_row(table)).ordered()
