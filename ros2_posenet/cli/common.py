@@ -1,0 +1,58 @@
+"""What every command shares: argument parsing, one-line errors and exit codes."""
+
+from __future__ import annotations
+
+import logging
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+
+from ros2_posenet.core.errors import ConfigError, PoseNetError
+
+Output = Annotated[Path, tyro.conf.arg(aliases=['-o'])]
+Inline = tyro.conf.arg(name='')  # The options of a settings class, without a prefix.
+
+_ROS = 'Source a ROS 2 installation, or run `make setup`.'
+_TRAIN = 'Install the train extra: pip install ".[train]" in the project\'s folder.'
+_REMEDIES = {
+    'onnxruntime': 'Install the cpu or the gpu extra: pip install ".[cpu]".',
+    'embreex': 'The simulator needs it: pip install embreex.',
+    **dict.fromkeys(('rclpy', 'sensor_msgs', 'nav_msgs', 'diagnostic_msgs', 'tf2_ros'), _ROS),
+    **dict.fromkeys(('torch', 'torchvision', 'timm', 'lightning', 'onnx', 'onnxscript'), _TRAIN),
+}
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Exit with one line and status 1 for a known error, and 130 when interrupted."""
+    logger = logging.getLogger('ros2_posenet')
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    logger.handlers = [logging.StreamHandler(sys.stdout)]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as after Ctrl-C.
+    try:
+        try:
+            yield
+        except ModuleNotFoundError as error:
+            if error.name not in _REMEDIES:
+                raise
+            raise ConfigError(f'{error.name} is not installed. {_REMEDIES[error.name]}') from None
+    except PoseNetError as error:
+        sys.exit('error: ' + ' '.join(str(error).split()))
+    except OSError as error:
+        cause = ' '.join(str(error).split())
+        sys.exit(f'error: {cause}. Check the path, its permissions and the free disk space.')
+    except KeyboardInterrupt:
+        print('Interrupted.', file=sys.stderr)
+        sys.exit(130)
+
+
+def run(command: Callable[..., None]) -> None:
+    """Call a function with the command line as its arguments."""
+    with plain_errors():
+        tyro.cli(command, config=(tyro.conf.FlagCreatePairsOff,))

@@ -1,0 +1,1 @@
+"""Bags, motion-capture sources and the labelled set."""

@@ -1,0 +1,1 @@
+"""Points of the scene: tracks, patches and bundle adjustment."""

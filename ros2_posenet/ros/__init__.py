@@ -1,0 +1,1 @@
+"""Nodes and message conversions: the only importer of rclpy."""

@@ -1,0 +1,1 @@
+"""A simulated tank, vehicle and sensors."""

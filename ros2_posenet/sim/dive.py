@@ -1,0 +1,153 @@
+"""A whole simulated dive: its messages, its rig file and its truth."""
+
+from __future__ import annotations
+
+import heapq
+import multiprocessing
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from ros2_posenet.core.arrays import Array, unit
+from ros2_posenet.core.images import Frame, Layout
+from ros2_posenet.core.pose import Pose
+from ros2_posenet.core.progress import progress
+from ros2_posenet.core.rig import Rig, Transform, save_rig
+from ros2_posenet.core.trajectory import Trajectory, write_tum
+from ros2_posenet.data.bag_writer import BagWriter
+from ros2_posenet.sim import sensors
+from ros2_posenet.sim.render import Renderer, make_camera
+from ros2_posenet.sim.settings import DiveSettings
+from ros2_posenet.sim.vehicle import VEHICLE_FROM_CAMERA, VEHICLE_FROM_IMU, Path3D
+
+CAMERA_HZ, MOCAP_HZ = 15, 25
+IMAGE_TOPIC, INFO_TOPIC = '/camera/image_raw/compressed', '/camera/camera_info'
+IMU_TOPIC = '/mavros/imu/data_raw'
+VEHICLE_TOPIC, TEMPLATE_TOPIC = '/qualisys/rov/pose', '/qualisys/template/pose'
+_TEMPLATE_FROM_VALVE = Transform(xyz=(-0.05, -0.2, 0.2)).pose
+_WORLD_FROM_TEMPLATE = Transform(xyz=(2.1, -0.8, 1.2), rpy_deg=(178.5, 2, 35)).pose
+_Event = tuple[int, str, Any]
+
+
+class Dive:
+    """Everything but the pictures, which `render` makes."""
+
+    def __init__(self, settings: DiveSettings) -> None:
+        self.settings = settings
+        self._path = Path3D(settings)
+        # Each seed dives at an hour of its own, so that two dives are two recordings.
+        self._start_ns = (1_700_000_000 + 40_000 * (settings.seed % 10_000)) * 10**9
+        self.frame_s = np.arange(round(settings.seconds * CAMERA_HZ)) / CAMERA_HZ
+        self.truth = Trajectory(
+            self._stamps(self.frame_s + settings.faults.camera_delay_s),
+            self._path.valve_from_camera(self.frame_s).inverse(),
+        )
+        self.mocap_s = self._clock(MOCAP_HZ)
+        vehicle = sensors.measure_poses(self._world_from_vehicle(self.mocap_s), self._rng(0))
+        self._vehicle, self.mocap_sound = sensors.lose_tracking(
+            vehicle, self.mocap_s, settings.faults.gaps_per_minute, self._rng(1)
+        )
+
+    def _rng(self, stream: int) -> np.random.Generator:
+        return np.random.default_rng([self.settings.seed, 4, stream])
+
+    def _clock(self, hertz: float) -> Array:
+        return np.arange(-1.013, self.settings.seconds + 1, 1 / hertz)
+
+    def _stamps(self, time_s: Array) -> Array:
+        return self._start_ns + (time_s * 1e9).round().astype(np.int64)
+
+    def _world_from_vehicle(self, time_s: Array) -> Pose:
+        return _WORLD_FROM_TEMPLATE @ _TEMPLATE_FROM_VALVE @ self._path.valve_from_vehicle(time_s)
+
+    def rig(self) -> Rig:
+        """Return the rig as it was measured, with the ruler's errors."""
+        faults = self.settings.faults
+        shift, camera_turn, imu_turn = unit(self._rng(2).standard_normal((3, 3)))
+        angle = np.radians(faults.mount_error_deg)
+        camera = VEHICLE_FROM_CAMERA.plus(np.r_[shift * faults.mount_error_m, camera_turn * angle])
+        imu = VEHICLE_FROM_IMU.plus(np.r_[0, 0, 0, imu_turn * angle])
+        return Rig.model_validate(
+            {
+                'camera': {'topic': IMAGE_TOPIC, 'info_topic': INFO_TOPIC},
+                'imu': {'topic': IMU_TOPIC},
+                'mocap': {
+                    'vehicle': {'topic': VEHICLE_TOPIC},
+                    'template': {'topic': TEMPLATE_TOPIC},
+                },
+                'vehicle_from_camera': Transform.of(camera),
+                'vehicle_from_imu': Transform.of(imu),
+                'template_from_valve': Transform.of(_TEMPLATE_FROM_VALVE),
+            }
+        )
+
+    def render(self) -> Iterator[Array]:
+        """Yield the JPEG frames, rendered on every core."""
+        workers = min(len(os.sched_getaffinity(0)), 1 + len(self.frame_s) // 60)
+        pool = ProcessPoolExecutor(workers, multiprocessing.get_context('spawn'))
+        try:
+            yield from pool.map(partial(_jpeg, self.settings), self.frame_s.tolist(), chunksize=8)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def write(self, folder: Path, jpegs: Iterable[Array]) -> None:
+        """Write bag/, rig.yaml and truth.tum into an existing folder."""
+        template = Pose.stack([_WORLD_FROM_TEMPLATE] * len(self.mocap_s))
+        with BagWriter(folder / 'bag') as bag:
+            for stamp_ns, topic, msg in heapq.merge(
+                self._camera_events(bag, progress(jpegs, 'Rendering', len(self.frame_s))),
+                self._imu_events(bag),
+                self._pose_events(bag, VEHICLE_TOPIC, self._vehicle),
+                self._pose_events(
+                    bag, TEMPLATE_TOPIC, sensors.measure_poses(template, self._rng(3))
+                ),
+                key=lambda event: event[0],
+            ):
+                bag.write(topic, stamp_ns, msg)
+        save_rig(folder / 'rig.yaml', self.rig())
+        write_tum(folder / 'truth.tum', self.truth)
+
+    def _camera_events(self, bag: BagWriter, jpegs: Iterable[Array]) -> Iterator[_Event]:
+        camera = make_camera(self.settings.width)
+        layout = Layout('bgr8; jpeg compressed bgr8')
+        for stamp_ns, jpeg in zip(self.truth.stamp_ns.tolist(), jpegs, strict=True):
+            yield stamp_ns, INFO_TOPIC, bag.camera_info(stamp_ns, camera)
+            yield stamp_ns, IMAGE_TOPIC, bag.image(stamp_ns, Frame(jpeg, layout))
+
+    def _imu_events(self, bag: BagWriter) -> Iterator[_Event]:
+        time_s = self._clock(self.settings.imu_hz)
+        samples = sensors.measure_imu(
+            lambda t: self._world_from_vehicle(t) @ VEHICLE_FROM_IMU, time_s, self._rng(4)
+        )
+        stamps = self._stamps(time_s + self.settings.faults.imu_delay_s).tolist()
+        for stamp_ns, sample in zip(stamps, samples, strict=True):
+            yield stamp_ns, IMU_TOPIC, bag.imu(stamp_ns, sample[:3], sample[3:])
+
+    def _pose_events(self, bag: BagWriter, topic: str, poses: Pose) -> Iterator[_Event]:
+        stamps = self._stamps(self.mocap_s)[poses.valid].tolist()
+        for stamp_ns, row in zip(stamps, poses[poses.valid].row(), strict=True):
+            yield stamp_ns, topic, bag.pose_stamped(stamp_ns, row)
+
+
+@cache
+def _renderer(settings: DiveSettings) -> Renderer:
+    cv2.setNumThreads(1)  # Each worker has one core.
+    threadpool_limits(1)
+    return Renderer(settings)
+
+
+def _jpeg(settings: DiveSettings, time_s: float) -> Array:
+    return _renderer(settings).jpeg(time_s)
+
+
+def simulate(settings: DiveSettings, folder: Path) -> None:
+    """Render a dive and write it into an existing folder."""
+    dive = Dive(settings)
+    dive.write(folder, dive.render())

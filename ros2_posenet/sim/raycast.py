@@ -1,0 +1,92 @@
+"""Finds the surface that each pixel sees."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from embreex import mesh_construction, rtcore_scene
+
+from ros2_posenet.core.arrays import Array, unit
+from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.pose import Pose
+from ros2_posenet.sim.scene import Part
+from ros2_posenet.sim.textures import Atlas
+
+# A rotated grid gives an edge four shades in each direction.
+_SUBPIXELS = np.array([[-3, -1], [1, -3], [3, 1], [-1, 3]]) / 8
+
+
+@dataclass(frozen=True, eq=False)
+class Hits:
+    """What a list of rays met. Vectors are (3, N), in the valve frame; normals face the ray."""
+
+    albedo: Array
+    point: Array
+    normal: Array
+    range_m: Array
+    facing: Array  # Cosine between the normal and the way back to the camera.
+    off_axis: Array  # Cosine between the ray and the optical axis.
+
+
+class RayCaster:
+    """Casts one ray in four, and sixteen times as many only around the edges it finds."""
+
+    def __init__(self, parts: Sequence[Part], camera: Camera) -> None:
+        self._camera = camera
+        surfaces = list({part.surface: None for part in parts})
+        self._atlas = Atlas([surface.albedo for surface in surfaces])
+        triangles = np.concatenate([part.mesh.triangles for part in parts])
+        self._scene = rtcore_scene.EmbreeScene(robust=True)
+        mesh_construction.TriangleMesh(self._scene, triangles.astype(np.float32))
+
+        normal = np.concatenate([part.mesh.face_normals for part in parts])
+        counts = [len(part.mesh.faces) for part in parts]
+        texture = np.repeat([surfaces.index(part.surface) for part in parts], counts)
+        per_metre = np.repeat([1 / part.surface.size_m for part in parts], counts)
+        offset = (normal * triangles[:, 0]).sum(1)
+        table = np.c_[normal, offset, texture, per_metre, np.abs(normal).argmax(1)]
+        # Triangles in one plane are one facet, with no edge between them.
+        facets, facet_of = np.unique(table.round(6) + 0.0, axis=0, return_inverse=True)
+        self._facets = np.ascontiguousarray(facets.T, np.float32)
+        self._facet_of = facet_of.ravel().astype(np.float32)
+
+        grid = camera.pixel_grid()
+        self._rays = self._directions(grid)
+        self._subrays = np.stack([self._directions(grid + shift) for shift in _SUBPIXELS], 1)
+        self._coarse = self._directions(camera.reduced(2).pixel_grid() * 2 + 0.5)
+
+    def _directions(self, pixels: Array) -> Array:
+        return unit(self._camera.unproject(pixels)).astype(np.float32)
+
+    def _cast(self, origin: Array, directions: Array) -> Array:
+        origins = np.broadcast_to(origin, directions.shape).copy()
+        return self._facet_of[self._scene.run(origins, directions)]
+
+    def trace(self, valve_from_camera: Pose) -> tuple[Hits, Array]:
+        """Return hits for every pixel, then four for each edge pixel, and which those are."""
+        turn = valve_from_camera.rotation.astype(np.float32)
+        origin = valve_from_camera.xyz.astype(np.float32)
+        coarse = self._cast(origin, self._coarse @ turn.T).reshape(self._camera.height // 2, -1)
+        rough = cv2.morphologyEx(coarse, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 0
+        edges = np.flatnonzero(rough.repeat(2, 0).repeat(2, 1))
+        subrays = self._subrays[edges].reshape(-1, 3)
+        fine = self._cast(origin, subrays @ turn.T)
+        facet = np.concatenate([coarse.repeat(2, 0).repeat(2, 1).ravel(), fine])
+        rays = np.concatenate([self._rays, subrays])
+        return self._hits(facet.astype(np.intp), origin, turn @ rays.T, rays[:, 2].copy()), edges
+
+    def _hits(self, facet: Array, origin: Array, rays: Array, off_axis: Array) -> Hits:
+        table = self._facets.take(facet, 1)
+        normal, (offset, texture, per_metre, axis) = table[:3], table[3:]
+        cosine = np.einsum('in,in->n', normal, rays)
+        facing = np.maximum(np.abs(cosine), 1e-4)
+        range_m = (np.abs(offset - origin @ normal) / facing).clip(1e-3, 20)
+        x, y, z = point = origin[:, None] + rays * range_m
+        u = np.where(axis == 1, x, y) * per_metre + 0.5
+        v = np.where(axis == 2, x, z) * per_metre + 0.5
+        footprint = range_m * per_metre / (self._camera.focal * np.sqrt(facing))
+        albedo = self._atlas.sample(texture, u, v, footprint)
+        return Hits(albedo, point, normal * -np.sign(cosine), range_m, facing, off_axis)

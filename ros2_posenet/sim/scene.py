@@ -1,0 +1,88 @@
+"""The valve, what carries it, and the tank. All in the valve frame: x in, y right, z down."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import trimesh
+from trimesh.transformations import rotation_matrix
+
+from ros2_posenet.core.arrays import Array
+from ros2_posenet.sim import textures
+from ros2_posenet.sim.settings import SceneSettings
+
+PANEL_X = 0.035
+WHEEL_RADIUS = 0.025
+Point = tuple[float, float, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    albedo: Array
+    size_m: float  # The texture repeats at this distance.
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    mesh: trimesh.Trimesh
+    surface: Surface
+
+
+def _block(low: Point, high: Point) -> trimesh.Trimesh:
+    return trimesh.creation.box(bounds=np.array([low, high]))
+
+
+def _rod(start: Point, end: Point, radius: float, sides: int = 14) -> trimesh.Trimesh:
+    return trimesh.creation.cylinder(radius, segment=np.array([start, end]), sections=sides)
+
+
+def _wheel(degrees: float) -> trimesh.Trimesh:
+    rim = trimesh.creation.torus(WHEEL_RADIUS - 0.004, 0.004, 24, 8)
+    rim.apply_transform(rotation_matrix(np.pi / 2, (0, 1, 0)))
+    spokes = [
+        _rod((0, 0, 0), (0, 0.021 * np.cos(angle), 0.021 * np.sin(angle)), 0.0025, 6)
+        for angle in np.radians([90, 210, 330])
+    ]
+    wheel = trimesh.util.concatenate([rim, *spokes])
+    return wheel.apply_transform(rotation_matrix(np.radians(degrees), (1, 0, 0)))
+
+
+def _box(rng: np.random.Generator, steel: Surface) -> list[Part]:
+    paint = Surface(textures.stained(rng, (0.05, 0.58, 0.8)), 0.9)
+    left, top = -rng.uniform(0.24, 0.34), -rng.uniform(0.17, 0.24)
+    right, bottom = left + 0.6, top + 0.45
+    pipe_y, pipe_z = rng.uniform(0.12, 0.2), rng.uniform(0.11, 0.16)
+    gauge_y, gauge_z = -rng.uniform(0.1, 0.17), -rng.uniform(0.05, 0.1)
+    fittings = [
+        _rod((PANEL_X - 0.006, 0, 0), (PANEL_X, 0, 0), 0.036, 20),
+        _rod((0, pipe_y, top - 0.2), (0, pipe_y, pipe_z), 0.016),
+        _rod((-0.016, pipe_y, pipe_z), (PANEL_X, pipe_y, pipe_z), 0.024),
+        _rod((-0.01, gauge_y, gauge_z), (PANEL_X, gauge_y, gauge_z), 0.03, 20),
+        _block((-0.04, left + 0.07, pipe_z - 0.03), (PANEL_X, left + 0.17, pipe_z + 0.03)),
+    ]
+    for y in (left + 0.03, right - 0.03):
+        fittings.append(_block((0.1, y - 0.02, bottom), (0.14, y + 0.02, 1.0)))
+        for z in np.linspace(top + 0.03, bottom - 0.03, 3):
+            fittings.append(_rod((PANEL_X - 0.008, y, z), (PANEL_X, y, z), 0.009, 6))
+    body = _block((PANEL_X, left, top), (PANEL_X + 0.3, right, bottom))
+    return [Part(body, paint), *(Part(mesh, steel) for mesh in fittings)]
+
+
+def _stick(steel: Surface) -> list[Part]:
+    post = _block((PANEL_X, -0.02, -0.3), (PANEL_X + 0.04, 0.02, 1.0))
+    bar = _block((PANEL_X + 0.04, -0.2, -0.22), (PANEL_X + 0.06, 0.2, -0.19))
+    return [Part(post, steel), Part(bar, steel)]
+
+
+def build_scene(settings: SceneSettings) -> list[Part]:
+    """Return the parts. The tank is closed, so every ray hits one."""
+    rng = np.random.default_rng(settings.seed)
+    steel = Surface(textures.stained(rng, (0.42, 0.4, 0.38), wear=1.3), 0.5)
+    orange = Surface(textures.stained(rng, (0.02, 0.22, 0.9), wear=0.3), 0.3)
+    return [
+        Part(_block((-6, -4, -2.5), (1.8, 4, 1.0)), Surface(textures.tiled(rng), 2.4)),
+        Part(_wheel(settings.wheel_deg), orange),
+        Part(_rod((-0.005, 0, 0), (PANEL_X, 0, 0), 0.006, 8), steel),
+        *(_box(rng, steel) if settings.mount == 'box' else _stick(steel)),
+    ]

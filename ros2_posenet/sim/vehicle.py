@@ -1,0 +1,55 @@
+"""A piloted BlueROV2-like vehicle. One smooth path yields the truth, the IMU and the images."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.interpolate import make_interp_spline
+from scipy.signal import lfilter
+from scipy.spatial.transform import Rotation
+from scipy.special import erf
+
+from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.pose import FORWARD_FROM_OPTICAL, Pose
+from ros2_posenet.sim.settings import DiveSettings
+
+# The vehicle frame is a marker at the top, port, aft corner: x forward, y right, z down.
+VEHICLE_FROM_CAMERA = Pose(FORWARD_FROM_OPTICAL.rotation, np.array([0.35, 0.12, 0.1]))
+VEHICLE_FROM_IMU = Pose.from_row([0.2, 0.11, 0.09, 1, 0, 0, 0])
+NEAREST_M, FARTHEST_M = 0.3, 1.5
+
+
+class _Wander:
+    """Three smooth random signals, each spread evenly over (-1, 1)."""
+
+    def __init__(self, seed: list[int], seconds: float, knot_s: float) -> None:
+        knots = np.arange(-8, seconds / knot_s + 8) * knot_s
+        draws = np.random.default_rng(seed).standard_normal((len(knots), 3))
+        self._spline = make_interp_spline(knots, lfilter([0.87], [1, -0.5], draws, 0), 5)
+
+    def __call__(self, time_s: Array) -> Array:
+        return erf(self._spline(time_s) / np.sqrt(2))
+
+
+class Path3D:
+    """The pilot roams in front of the valve and keeps it roughly in view; the water jostles."""
+
+    def __init__(self, settings: DiveSettings) -> None:
+        self._roam, self._aim, self._sway, self._rock = (
+            _Wander([settings.seed, 3, stream], settings.seconds, knot_s)
+            for stream, knot_s in enumerate((5.0, 2.5, 1.2, 0.7))
+        )
+
+    def valve_from_camera(self, time_s: Array) -> Pose:
+        reach, bearing, height = self._roam(time_s).T
+        range_m = NEAREST_M * (FARTHEST_M / NEAREST_M) ** ((reach + 1) / 2)
+        bearing, height = np.radians(42) * bearing, np.radians(20) * height
+        level = np.cos(height)
+        towards = np.c_[level * np.cos(bearing), level * np.sin(bearing), -np.sin(height)]
+        angles = np.radians((7, 7, 17) * self._aim(time_s) + 1.2 * self._rock(time_s))
+        angles += np.c_[0 * height, 0.5 * height, bearing]
+        heading = Rotation.from_euler('xyz', angles).as_matrix()
+        position = 0.006 * self._sway(time_s) - range_m[:, None] * towards
+        return Pose(heading, position) @ FORWARD_FROM_OPTICAL
+
+    def valve_from_vehicle(self, time_s: Array) -> Pose:
+        return self.valve_from_camera(time_s) @ VEHICLE_FROM_CAMERA.inverse()

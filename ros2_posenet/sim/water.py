@@ -1,0 +1,62 @@
+"""Light under water: daylight, caustics, lamps, attenuation, backscatter and marine snow."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.pose import Pose
+from ros2_posenet.sim.raycast import Hits
+from ros2_posenet.sim.settings import WaterSettings
+from ros2_posenet.sim.textures import clouds, sample_flat
+
+_ABSORPTION = np.array([[0.02], [0.05], [0.3]], np.float32)  # 1/m, for blue, green and red.
+_SCATTERING = 0.14  # 1/m for each unit of murk.
+_WATER_COLOUR = np.array([[0.3], [0.27], [0.07]], np.float32)
+_TO_SUN = np.array([-0.55, 0.25, -0.8], np.float32)
+_SNOW_CELL_M = 3.0
+
+
+class Water:
+    def __init__(self, settings: WaterSettings, rng: np.random.Generator) -> None:
+        self._settings = settings
+        self._ripples = np.exp(-6 * clouds(rng, 12, 6, 256) ** 2)
+        count = int(1200 * settings.murk)
+        self._snow = rng.uniform(0, _SNOW_CELL_M, (count, 3))
+        self._snow_velocity = rng.normal((0, 0.02, 0.01), 0.01, (count, 3))
+
+    def radiance(self, hits: Hits, time_s: float) -> Array:
+        """Return (3, N) linear BGR light that reaches the camera along each ray."""
+        daylight, (x, y, z) = self._settings.daylight, hits.point
+        u, v = (y + 0.3 * z) * 220, (x - 0.7 * z) * 220
+        drift = 25 * time_s % 256
+        caustics = sample_flat(self._ripples, u + drift, v) * sample_flat(
+            self._ripples, v * 0.8 - drift, u * 0.8 + drift
+        )
+        sun = np.maximum(_TO_SUN @ hits.normal, 0) * (0.55 + 0.6 * caustics)
+        beam = hits.off_axis**2
+        beam *= beam
+        lamps = 0.3 * beam * hits.facing / (hits.range_m**2 + 0.25)
+        extinction = _ABSORPTION + _SCATTERING * self._settings.murk
+        passed = np.exp(-extinction * hits.range_m)
+        lit = hits.albedo * (daylight * (0.3 + sun) + lamps * passed)
+        veil = _WATER_COLOUR * (daylight + 0.04 * self._settings.murk * beam)
+        return veil + (lit - veil) * passed
+
+    def add_snow(
+        self, image: Array, range_m: Array, camera: Camera, camera_from_valve: Pose, time_s: float
+    ) -> None:
+        """Draw the drifting flakes that lie in front of the scene."""
+        centre = camera_from_valve.inverse().xyz
+        offset = (self._snow + self._snow_velocity * time_s - centre) % _SNOW_CELL_M
+        flakes = camera_from_valve.rotate(offset - _SNOW_CELL_M / 2)
+        pixels = camera.project(flakes)
+        shown = camera.contains(pixels) & (flakes[:, 2] > 0.08)
+        for (u, v), depth in zip(pixels[shown], flakes[shown, 2], strict=True):
+            if depth < range_m[int(v), int(u)]:
+                radius = max(0.0009 * camera.focal / depth, 0.6)
+                tone = min(90 + 60 / depth, 230)
+                at = (round(u * 16), round(v * 16))
+                cv2.circle(image, at, round(radius * 16), (tone, tone, tone), -1, cv2.LINE_AA, 4)
