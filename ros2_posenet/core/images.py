@@ -93,12 +93,12 @@ class Frame:
                 'Check the camera driver.'
             ) from None
 
-    def check(self) -> None:
-        """Raise ImageError if the frame is corrupt, at the least cost."""
+    def check(self) -> tuple[int, ...]:
+        """Raise ImageError if corrupt, at the least cost. The result changes with the size."""
         if self.layout.compressed:
-            self.decode(8)
-        else:
-            self._rows()
+            return self.decode(8).shape
+        self._rows()
+        return self.layout.height, self.layout.width
 
     def _uncompress(self, reduce: int) -> Array:
         # image_transport writes "<original encoding>; <codec> compressed <stored encoding>".

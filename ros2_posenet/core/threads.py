@@ -1,0 +1,28 @@
+"""Runs OpenCV and ONNX Runtime work, which releases the interpreter lock, on every core."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+T, R = TypeVar('T'), TypeVar('R')
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def thread_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Yield results in order. Unlike Executor.map, read only a few items ahead."""
+    workers = min(core_count(), 8)
+    pending: deque[Future[R]] = deque()
+    with ThreadPoolExecutor(workers) as pool:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,184 @@
+"""The labelled set: one HDF5 file. docs/formats.md describes its layout."""
+
+from __future__ import annotations
+
+import json
+from array import array
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import asdict
+from enum import IntEnum
+from pathlib import Path
+from typing import Any
+
+import cv2
+import h5py
+import numpy as np
+
+from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.errors import DataError
+from ros2_posenet.core.images import Frame, Layout
+from ros2_posenet.core.imu import ImuSamples
+from ros2_posenet.core.pose import Pose
+from ros2_posenet.core.rig import Rig
+from ros2_posenet.core.settings import Settings
+
+FORMAT, VERSION = 'ros2_posenet set', 1
+_CHUNK = 1 << 20
+
+
+class Reason(IntEnum):
+    """Why a frame has no label. The numbers are stored, so they never change."""
+
+    LABELLED = 0
+    OUTSIDE_MOCAP = 1
+    MOCAP_GAP = 2
+    MOCAP_FROZEN = 3
+    MOCAP_FLIPPED = 4
+    CORRUPT_IMAGE = 5
+    TEMPLATE_MOVED = 6
+    CAMERA_MOVED = 7
+    BAD_STAMP = 8
+
+    @property
+    def text(self) -> str:
+        return self.name.lower().replace('_', ' ')
+
+
+class Take(Settings):
+    """Frames [start, stop) of a set: a recording, or a part of one, with one calibration."""
+
+    name: str
+    start: int
+    stop: int
+    camera: Camera
+    rig: Rig
+
+
+class FrameStore:
+    """The frames of an open file, byte for byte in one array."""
+
+    def __init__(self, file: h5py.File) -> None:
+        self._bytes = file['images/bytes']
+        self._ends: Any = file['images/end'][:]
+        self._layout_of: Any = file['images/layout'][:]
+        self._layouts = [Layout(**fields) for fields in json.loads(file['images/layouts'][()])]
+
+    def __len__(self) -> int:
+        return len(self._ends)
+
+    def frame(self, index: int) -> Frame:
+        start = self._ends[index - 1] if index else 0
+        return Frame(self._read(start, self._ends[index]), self._layouts[self._layout_of[index]])
+
+    def _read(self, start: int, end: int) -> Array:
+        return self._bytes[start:end]
+
+    def picture(self, index: int, camera: Camera, reduce: int = 1) -> Array:
+        """Return BGR at exactly the size of camera.reduced(reduce)."""
+        image, small = self.frame(index).decode(reduce), camera.reduced(reduce)
+        if 0 <= image.shape[0] - small.height <= 1 and 0 <= image.shape[1] - small.width <= 1:
+            return image[: small.height, : small.width]
+        # The stream changed resolution; the labeller has checked that its shape held.
+        return cv2.resize(image, (small.width, small.height), interpolation=cv2.INTER_AREA)
+
+
+class SetWriter(FrameStore):
+    """Streams frames into a new file, where they can be read back, then adds the labels."""
+
+    def __init__(self, file: h5py.File) -> None:
+        self._file = file
+        self._bytes = file.create_dataset(
+            'images/bytes', (0,), np.uint8, maxshape=(None,), chunks=(_CHUNK,)
+        )
+        self._ends, self._layout_of, self._layouts = array('q'), array('i'), []
+        self._numbers: dict[Layout, int] = {}
+        self._buffer = np.zeros(_CHUNK, np.uint8)
+        self._size = self._stored = 0
+
+    def append(self, frame: Frame) -> None:
+        if frame.layout not in self._numbers:
+            self._numbers[frame.layout] = len(self._layouts)
+            self._layouts.append(frame.layout)
+        self._layout_of.append(self._numbers[frame.layout])
+        data = frame.data
+        while data.size:
+            at = self._size % _CHUNK
+            piece, data = data[: _CHUNK - at], data[_CHUNK - at :]
+            self._size += piece.size
+            if piece.size < _CHUNK:
+                self._buffer[at : at + piece.size] = piece
+            if not self._size % _CHUNK:
+                self._store(piece if piece.size == _CHUNK else self._buffer)
+        self._ends.append(self._size)
+
+    def _store(self, chunk: Array) -> None:
+        self._bytes.id.set_extent((self._size,))
+        self._bytes.id.write_direct_chunk(((self._size - 1) // _CHUNK * _CHUNK,), chunk)
+        self._stored = self._size
+
+    def _read(self, start: int, end: int) -> Array:
+        if end > self._stored:
+            self._store(self._buffer)
+        return super()._read(start, end)
+
+    def finish(
+        self,
+        columns: dict[str, Array],
+        takes: Sequence[tuple[Take, ImuSamples]],
+    ) -> None:
+        """Write stamp_ns, capture_ns, camera_from_valve, reason and the takes."""
+        file = self._file
+        if self._size > self._stored:
+            self._store(self._buffer)
+        file['images/end'] = np.array(self._ends, np.int64)
+        file['images/layout'] = np.array(self._layout_of, np.int32)
+        file['images/layouts'] = json.dumps([asdict(layout) for layout in self._layouts])
+        for name, column in columns.items():
+            file[name] = column
+        file['reason'].attrs['names'] = json.dumps({r.value: r.text for r in Reason})
+        for number, (take, imu) in enumerate(takes):
+            group = file.create_group(f'takes/{number}')
+            group['about'] = take.model_dump_json(exclude_none=True)
+            group['imu_ns'], group['gyro'], group['accel'] = imu.stamp_ns, imu.gyro, imu.accel
+        file.attrs.update(format=FORMAT, format_version=VERSION)  # Last: a half set never opens.
+
+
+class LabelledSet(FrameStore):
+    """A set, open for reading. Images stay on disk."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        if not path.is_file():
+            raise DataError(f'{path} is not a file. Give the .h5 file that label_bags wrote.')
+        try:
+            # Without a chunk cache HDF5 reads one frame, not the whole chunk around it.
+            file = self._file = h5py.File(path, 'r', rdcc_nbytes=0)
+            if file.attrs['format_version'] > VERSION:
+                raise DataError(f'{path} comes from a newer ros2_posenet. Upgrade to open it.')
+            super().__init__(file)
+            self.stamp_ns: Array = file['stamp_ns'][:]
+            self.capture_ns: Array = file['capture_ns'][:]
+            self.camera_from_valve = Pose.from_row(file['camera_from_valve'][:])
+            self.reason: Array = file['reason'][:]
+            abouts = (file[f'takes/{n}/about'][()] for n in range(len(file['takes'])))
+            self.takes = [Take.model_validate_json(about) for about in abouts]
+        except (OSError, KeyError, ValueError) as error:
+            raise DataError(
+                f'{path} is not a whole labelled set ({error!s:.80}). Make it with label_bags.'
+            ) from None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LabelledSet, (self.path,)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def take_of(self, index: int) -> Take:
+        return self.takes[bisect_right(self.takes, index, key=lambda take: take.start) - 1]
+
+    def imu(self, take: Take) -> ImuSamples:
+        """Return a take's IMU samples, on the clock of capture_ns."""
+        group = self._file[f'takes/{self.takes.index(take)}']
+        return ImuSamples(group['imu_ns'][:], group['gyro'][:], group['accel'][:])

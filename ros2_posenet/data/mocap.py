@@ -1,0 +1,58 @@
+"""Poses of named bodies, from the messages of the common motion-capture drivers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+from ros2_posenet.core.errors import ConfigError
+
+T = TypeVar('T')
+# The header, the body's name ('' where a topic carries one body), position and orientation.
+Sighting = tuple[Any, str, Any, Any]
+
+
+def _of(header: Any, name: str, pose: Any) -> Sighting:
+    return header, name, pose.position, pose.orientation
+
+
+def _transform(msg: Any) -> Sighting:
+    name = msg.child_frame_id.lstrip('/')
+    return msg.header, name, msg.transform.translation, msg.transform.rotation
+
+
+def _named_poses(msg: Any) -> Iterable[Sighting]:
+    return [_of(msg.header, body.name, body.pose) for body in msg.poses]
+
+
+POSE_READERS: dict[str, Callable[[Any], Iterable[Sighting]]] = {
+    'PoseStamped': lambda msg: [_of(msg.header, '', msg.pose)],
+    'PoseWithCovarianceStamped': lambda msg: [_of(msg.header, '', msg.pose.pose)],
+    'Odometry': lambda msg: [_of(msg.header, '', msg.pose.pose)],
+    'TransformStamped': lambda msg: [_transform(msg)],
+    'TFMessage': lambda msg: map(_transform, msg.transforms),
+    'tfMessage': lambda msg: map(_transform, msg.transforms),
+    'RigidBodies': lambda msg: [
+        _of(msg.header, body.rigid_body_name, body.pose) for body in msg.rigidbodies
+    ],
+    'NamedPoseArray': _named_poses,
+    'NamedPoseArrayV2': _named_poses,
+    'Subject': lambda msg: [] if msg.occluded else [_of(msg.header, msg.name, msg)],
+}
+
+
+def short_kind(kind: str) -> str:
+    """Return 'Image' for 'sensor_msgs/msg/Image'."""
+    return kind.rpartition('/')[2]
+
+
+def choose_body(bodies: Mapping[str, T], name: str | None, source: object) -> T:
+    """Return the named body, or the only one."""
+    if len(bodies) == 1 and (name is None or '' in bodies):
+        return next(iter(bodies.values()))
+    if name is not None and name.lstrip('/') in bodies:
+        return bodies[name.lstrip('/')]
+    if not bodies:
+        raise ConfigError(f'{source} never shows a body. Check that motion capture was tracking.')
+    problem = 'holds several bodies' if name is None else f'has no body {name!r}'
+    raise ConfigError(f'{source} {problem}. Set body to one of: {", ".join(sorted(bodies))}.')

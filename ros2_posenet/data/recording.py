@@ -1,0 +1,165 @@
+"""Reads the streams that a rig file names out of one recording, in one pass."""
+
+from __future__ import annotations
+
+import heapq
+from array import array
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.errors import BagError, ConfigError, ImageError
+from ros2_posenet.core.images import Frame, Layout
+from ros2_posenet.core.imu import read_imu
+from ros2_posenet.core.rig import Rig
+from ros2_posenet.core.stamps import to_ns
+from ros2_posenet.core.video import VideoDecoder, video_codec
+from ros2_posenet.data.bags import Bag, Message
+from ros2_posenet.data.mocap import POSE_READERS, short_kind
+
+IMAGE_KINDS = ('CompressedImage', 'Image', 'FFMPEGPacket', 'CompressedVideo')
+_UNDECODED = Frame(np.empty(0, np.uint8), Layout('video'))
+
+
+@dataclass
+class Stream:
+    """Rows of numbers with both their clocks, packed tightly."""
+
+    frame_id: str = ''
+    _times: array[int] = field(default_factory=lambda: array('q'))
+    _values: array[float] = field(default_factory=lambda: array('d'))
+
+    def append(self, stamp_ns: int, received_ns: int, values: Iterable[float] = ()) -> None:
+        self._times.extend((stamp_ns, received_ns))
+        self._values.extend(values)
+
+    def __len__(self) -> int:
+        return len(self._times) // 2
+
+    @property
+    def stamp_ns(self) -> Array:
+        return np.array(self._times[0::2], np.int64)
+
+    @property
+    def received_ns(self) -> Array:
+        return np.array(self._times[1::2], np.int64)
+
+    @property
+    def values(self) -> Array:
+        return np.array(self._values).reshape(len(self), -1)
+
+
+def message_stamp(msg: Any) -> int:
+    return to_ns(msg.header.stamp if hasattr(msg, 'header') else msg.timestamp)
+
+
+def add_poses(bodies: dict[str, Stream], message: Message) -> None:
+    """Append a message's poses to the streams of their bodies."""
+    for header, name, p, q in POSE_READERS[short_kind(message.content.__msgtype__)](
+        message.content
+    ):
+        stream = bodies[name]
+        stream.frame_id = header.frame_id.lstrip('/')
+        stream.append(to_ns(header.stamp), message.received_ns, (p.x, p.y, p.z, q.x, q.y, q.z, q.w))
+
+
+class Recording:
+    """Bags that overlap in time. `frames` streams the images and fills the other attributes."""
+
+    def __init__(self, bags: list[Bag], rig: Rig) -> None:
+        self._bags, self._rig = bags, rig
+        self.name = ' + '.join(str(bag.path) for bag in bags)
+        self.frame_count = self._require('camera.topic', rig.camera.topic, IMAGE_KINDS)
+        self._refuse_two_cameras()
+        self._info_topic = None if rig.camera.intrinsics or rig.camera.calibration else (
+            rig.camera.info_topic
+        )
+        if self._info_topic:
+            self._require('camera.info_topic', self._info_topic, ['CameraInfo'])
+        if rig.imu:
+            self._require('imu.topic', rig.imu.topic, ['Imu'])
+        self.bodies: dict[str, dict[str, Stream]] = {}
+        for role, source in rig.mocap:
+            if source and source.topic:
+                self._require(f'mocap.{role}.topic', source.topic, POSE_READERS)
+                self.bodies[source.topic] = defaultdict(Stream)
+        self.images, self.imu = Stream(), Stream()
+        self.camera: Camera | None = None
+
+    def _require(self, key: str, topic: str, kinds: Collection[str]) -> int:
+        fitting: dict[str, int] = defaultdict(int)
+        for name, info in (item for bag in self._bags for item in bag.topics.items()):
+            if short_kind(info.kind) in kinds and info.count:
+                fitting[name] += info.count
+        if topic in fitting:
+            return fitting[topic]
+        found = next((bag.topics[topic] for bag in self._bags if topic in bag.topics), None)
+        problem = f'{found.kind} messages' if found and found.count else 'no messages'
+        remedy = (
+            f'Set {key} in the rig file to one of: {", ".join(sorted(fitting))}.'
+            if fitting
+            else f'No topic there suits {key}: add the bag that has it, which must overlap this '
+            'one in time, or correct the rig file.'
+        )
+        raise BagError(f'{self.name} has {problem} on {topic}. {remedy}')
+
+    def _refuse_two_cameras(self) -> None:
+        filmed = [bag for bag in self._bags if self._rig.camera.topic in bag.topics]
+        for first, second in zip(filmed, filmed[1:], strict=False):
+            if first.end_ns - second.start_ns > min(1e9, (first.end_ns - first.start_ns) / 2):
+                raise BagError(
+                    f'{first.path} and {second.path} both hold {self._rig.camera.topic} for the '
+                    'same time. Leave out the copy, or label them into separate sets.'
+                )
+
+    def frames(self) -> Iterator[Frame]:
+        """Yield every frame. Video that cannot be decoded yields empty frames."""
+        video: VideoDecoder[Message] | None = None
+        for message in self._image_messages():
+            try:
+                codec = video_codec(message.content)
+            except ImageError as error:
+                raise BagError(f'{self.name}: {error}') from None
+            if codec:
+                video = video or VideoDecoder(codec)
+                yield from self._stamped(video.add(message.content.data, message))
+            else:
+                yield from self._stamped([(message, Frame.from_message(message.content))])
+        if video:
+            yield from self._stamped(video.flush())
+
+    def _stamped(self, frames: list[tuple[Message, Frame | None]]) -> Iterator[Frame]:
+        for message, frame in frames:
+            self.images.append(message_stamp(message.content), message.received_ns)
+            yield frame or _UNDECODED
+
+    def _image_messages(self) -> Iterator[Message]:
+        imu_topic = self._rig.imu.topic if self._rig.imu else None
+        named = (self._rig.camera.topic, self._info_topic, imu_topic, *self.bodies)
+        streams = [bag.messages({topic for topic in named if topic}) for bag in self._bags]
+        for message in heapq.merge(*streams, key=lambda message: message.received_ns):
+            if message.topic == self._rig.camera.topic:
+                yield message
+            elif message.topic == self._info_topic:
+                self._add_info(message.content)
+            elif message.topic != imu_topic:
+                add_poses(self.bodies[message.topic], message)
+            elif (sample := read_imu(message.content)) is not None:
+                self.imu.append(message_stamp(message.content), message.received_ns, sample)
+
+    def _add_info(self, info: Any) -> None:
+        try:
+            camera = Camera.from_info(info)
+        except ConfigError as error:
+            raise BagError(f'{self._info_topic} in {self.name}: {error}') from None
+        known = self.camera = self.camera or camera
+        if known and camera and camera != known and known.disagreement_px(camera) > 0.5:
+            raise BagError(
+                f'The calibration on {self._info_topic} changes during {self.name}. '
+                'Name the right one with camera.calibration in the rig file.'
+            )
