@@ -1,0 +1,106 @@
+"""Turns the stamps of a stream into the times at which things happened."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import median_filter, minimum_filter1d, uniform_filter1d
+
+from ros2_posenet.core.arrays import Array, runs
+
+_OTHER_CLOCK_S = 1.0  # No link is this slow, so a larger lag is another clock.
+_JUMP_S = 0.4
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    stamp_ns: Array  # The messages' own stamps, with the time of receipt for those that had none.
+    time_ns: Array  # Repaired.
+    lag_ns: int | None  # Receipt less time_ns, where that is steady.
+    problems: list[str]
+
+
+def repair(stamp_ns: Array, received_ns: Array, reference_lag_ns: int | None = None) -> Timeline:
+    """Mend zero stamps, clock jumps and bursts; then move to the clock with the given lag."""
+    problems = []
+    missing = stamp_ns <= 0
+    if missing[0] and len(missing) > 1 and not missing[1:].any():  # A clock that starts at zero.
+        missing[0] = abs(stamp_ns[1] - (received_ns[1] - received_ns[0])) > _JUMP_S * 1e9
+    if len(stamp_ns) > 2 and not np.ptp(stamp_ns):
+        missing[:] = True
+    if missing.any():
+        usual = 0 if missing.all() else int(np.median((received_ns - stamp_ns)[~missing]))
+        stamp_ns = np.where(missing, received_ns - usual, stamp_ns)
+        problems.append(f'{missing.sum()} messages have no stamp; their time of receipt is used')
+    time_ns, jumps = _close_jumps(stamp_ns, received_ns)
+    if jumps:
+        problems.append(f'the clock jumps {jumps} time(s); the jumps are taken out')
+    if (even := _even_out(time_ns)) is not None:
+        time_ns = even
+        problems.append('stamps are bursty or jittery; they are evened out')
+    low, lag, high = np.quantile(received_ns - time_ns, [0.1, 0.5, 0.9], method='nearest').tolist()
+    if high - low > _JUMP_S * 1e9:
+        return Timeline(stamp_ns, time_ns, None, problems)
+    if reference_lag_ns is not None and abs(shift := lag - reference_lag_ns) > _OTHER_CLOCK_S * 1e9:
+        problems.append(f'its clock is {shift / 1e9:.3f} s behind that of the poses; it is moved')
+        time_ns, lag = time_ns + shift, reference_lag_ns
+    return Timeline(stamp_ns, time_ns, lag, problems)
+
+
+def _close_jumps(stamp_ns: Array, received_ns: Array) -> tuple[Array, int]:
+    """Remove steps in the stamps that the recorder's clock did not see, and that last."""
+    step, waited = np.diff(stamp_ns), np.diff(received_ns)
+    lag, time_ns, count = received_ns - stamp_ns, stamp_ns.copy(), 0
+    if len(step) < 10 or not 0.5 < np.median(waited) / max(np.median(step), 1) < 2:
+        return time_ns, 0  # The recorder's clock tells nothing, as in a converted bag.
+    usual = np.median(step)
+    suspects = (np.abs(step - waited) > _JUMP_S * 1e9) & (np.abs(step - usual) > _JUMP_S * 1e9)
+    edges = [0, *(np.flatnonzero(suspects) + 1).tolist(), len(lag)]
+    pieces = [slice(start, stop) for start, stop in zip(edges, edges[1:], strict=False)]
+    lags = [int(np.quantile(lag[piece], 0.5, method='lower')) for piece in pieces]
+    main = lags[int(np.diff(edges).argmax())]
+    for piece, own in zip(pieces, lags, strict=True):
+        if abs(own - main) > _JUMP_S * 1e9:
+            time_ns[piece] += own - main
+            count += 1
+    return time_ns, count
+
+
+def _even_out(time_ns: Array) -> Array | None:
+    """Return evenly spaced times for a sensor that was stamped on arrival; None if it was not.
+
+    Arrival is never early, so the even times follow the earliest arrivals.
+    """
+    seconds = (time_ns - time_ns[0]) / 1e9
+    step = np.diff(seconds)
+    if len(step) < 30 or step.min() < 0:
+        return None
+    span = min(25, len(step) // 2)
+    pace = median_filter((seconds[span:] - seconds[:-span]) / span, 2 * span + 1, mode='nearest')
+    pace = np.pad(pace, (span // 2, len(step) - len(pace) - span // 2), 'edge')
+    # A lost message or a new frame rate never makes a step much shorter than its neighbours'.
+    hurried = step < 0.4 * pace
+    if hurried.mean() < 0.01 or not pace.min() > 0:
+        return None
+    # Messages were lost where the stream falls behind and does not catch up again.
+    behind = np.r_[0, np.cumsum(step - pace)]
+    least_before = minimum_filter1d(behind, 13, mode='nearest', origin=6)[:-1]
+    least_after = minimum_filter1d(behind, 13, mode='nearest', origin=-6)[1:]
+    lost = (least_after - least_before > 0.75 * pace) & (step > 1.6 * pace)
+    even = seconds.copy()
+    for start, stop in runs(~lost):
+        even[start : stop + 1] = _lower_envelope(seconds[start : stop + 1])
+    return time_ns[0] + (even * 1e9).round().astype(np.int64)
+
+
+def _lower_envelope(seconds: Array) -> Array:
+    if len(seconds) < 4:
+        return seconds
+    count = np.arange(len(seconds))
+    line = np.polyval(np.polyfit(count, seconds, 1), count)
+    window = min(25, len(seconds))
+    padded = np.pad(seconds - line, window, 'symmetric')
+    trend = uniform_filter1d(padded, window)
+    floor = uniform_filter1d(minimum_filter1d(padded - trend, window), window)
+    return np.minimum(line + (trend + floor)[window:-window], seconds)

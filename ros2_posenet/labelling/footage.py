@@ -1,0 +1,62 @@
+"""Copies a recording's frames into the set, checking each on the way."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.errors import BagError, ConfigError, ImageError
+from ros2_posenet.core.images import Frame
+from ros2_posenet.core.progress import progress
+from ros2_posenet.core.rig import Rig, fixed_intrinsics
+from ros2_posenet.core.threads import thread_map
+from ros2_posenet.data.labelled_set import SetWriter
+from ros2_posenet.data.recording import Recording
+
+
+@dataclass(frozen=True, eq=False)
+class Footage:
+    """The frames of one recording, which begin at `start` in the set."""
+
+    start: int
+    corrupt: Array
+    size: tuple[int, int]  # Width and height; the largest, if they change.
+    camera: Camera | None
+
+
+def _checked(frame: Frame) -> tuple[Frame, tuple[int, ...] | ImageError]:
+    try:
+        return frame, frame.check()
+    except ImageError as error:
+        return frame, error
+
+
+def copy_frames(recording: Recording, rig: Rig, writer: SetWriter) -> Footage:
+    given = fixed_intrinsics(rig.camera)  # Read first, so that a bad file fails at once.
+    start, corrupt, problem = len(writer), bytearray(), None
+    sizes: dict[tuple[int, ...], tuple[int, int]] = {}
+    checked = thread_map(_checked, recording.frames())
+    for frame, shape in progress(checked, 'Reading', recording.frame_count):
+        writer.append(frame)
+        corrupt.append(isinstance(shape, ImageError))
+        if isinstance(shape, ImageError):
+            problem = problem or shape
+        elif shape not in sizes:
+            height, width = frame.decode().shape[:2]
+            sizes[shape] = width, height
+    if not sizes:
+        raise BagError(f'No frame on {rig.camera.topic} in {recording.name} can be read. {problem}')
+    size, camera = max(sizes.values()), given or recording.camera
+    if any(abs(width * size[1] / (height * size[0]) - 1) > 0.005 for width, height in sizes.values()):
+        shapes = ' and '.join(f'{width}x{height}' for width, height in sizes.values())
+        raise BagError(
+            f'The images in {recording.name} change shape, between {shapes}, so no one '
+            'calibration fits them. Split the bag where the camera\'s mode changed.'
+        )
+    try:
+        return Footage(start, np.array(corrupt, bool), size, camera and camera.resized(*size))
+    except ConfigError as error:
+        raise ConfigError(f'{recording.name}: {error}') from None

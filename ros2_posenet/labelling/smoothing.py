@@ -1,0 +1,43 @@
+"""Takes the white noise out of motion capture, as far as the data shows that to be safe."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ros2_posenet.core.arrays import Array, spread
+from ros2_posenet.core.pose import Pose
+from ros2_posenet.core.trajectory import Trajectory
+
+_HALF_WINDOWS = (3, 5, 7, 10, 14, 20, 28, 40)  # Samples.
+
+
+def smooth(trajectory: Trajectory, piece: Array) -> Trajectory:
+    """Fit a local parabola within each piece, over the window that best predicts left-out samples."""
+    if len(trajectory) < 50:
+        return trajectory
+    rows = trajectory.poses.row()
+    turned = np.einsum('ni,ni->n', rows[1:, 3:], rows[:-1, 3:]) < 0
+    rows[1:, 3:] *= (1 - 2 * (np.cumsum(turned) % 2))[:, None]
+    seconds = (trajectory.stamp_ns - trajectory.stamp_ns[0]) / 1e9
+    trial = spread(len(rows), 2000)
+    for columns in (slice(0, 3), slice(3, 7)):
+        values = rows[:, columns].copy()
+        misses = [
+            np.abs(_fit(seconds, values, piece, trial, half, False) - values[trial]).mean()
+            for half in _HALF_WINDOWS
+        ]
+        if best := int(np.argmin(misses)):  # If the narrowest wins, motion outweighs the noise.
+            for at in np.array_split(np.arange(len(rows)), len(rows) // 5000 + 1):
+                rows[at, columns] = _fit(seconds, values, piece, at, _HALF_WINDOWS[best], True)
+    return Trajectory(trajectory.stamp_ns, Pose.from_row(rows))
+
+
+def _fit(seconds: Array, values: Array, piece: Array, at: Array, half: int, own: bool) -> Array:
+    offset = np.arange(-half, half + 1)
+    near = (at[:, None] + offset).clip(0, len(values) - 1)
+    weight = (1 - np.abs(offset / (half + 1)) ** 3) ** 3 * (own | (offset != 0))
+    weight = weight * ((piece[near] == piece[at, None]) & (near == at[:, None] + offset))
+    basis = (seconds[near] - seconds[at, None])[..., None] ** np.arange(3)
+    weighted = (basis * weight[..., None]).transpose(0, 2, 1)
+    change = weighted @ (values[near] - values[at, None])
+    return values[at] + np.linalg.solve(weighted @ basis + 1e-12 * np.eye(3), change)[:, 0]
