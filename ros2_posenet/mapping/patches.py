@@ -1,0 +1,187 @@
+"""Map points with the patch in which each was first seen, and finding those patches again."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import cv2
+import numpy as np
+
+from ros2_posenet.core.arrays import Array, norm, unit
+from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.pose import Pose
+
+HALF = 6  # Patches are matched at 13x13, and stored one pixel wider for their gradients.
+_SIDE = 2 * HALF + 1
+_MIN_CORRELATION = 0.8
+_MAX_SHIFT_PX = 4.0
+
+
+def _grid(half: int) -> Array:
+    """Return (3, side * side): x, y and 1 for each pixel of a patch."""
+    y, x = np.mgrid[-half : half + 1, -half : half + 1].reshape(2, -1)
+    return np.array([x, y, np.ones_like(x)], np.float32)
+
+
+_GRID = _grid(HALF)
+
+
+def cut_patches(grey: Array, corners: Array) -> Array:
+    """Return the patch to store around each whole-pixel corner."""
+    around = np.arange(-HALF - 1, HALF + 2)
+    u, v = corners.astype(int).T
+    return grey[v[:, None, None] + around[:, None], u[:, None, None] + around]
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    point: Array
+    pixel: Array
+    sigma_px: Array
+
+
+@dataclass(frozen=True, eq=False)
+class PatchMap:
+    """One row a point. Everything is in the valve frame."""
+
+    points: Array  # (P, 3)
+    patches: Array  # (P, 15, 15) uint8
+    seen_from: Array  # (P, 3): the camera centre of the patch.
+    ray_steps: Array  # (P, 2, 3): how the unit ray changes for one pixel right, and one down.
+    normals: Array  # (P, 3), of the surface.
+    noise_px: Array  # (P,): how well the point's sightings agreed.
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def __getitem__(self, index: Any) -> PatchMap:
+        return PatchMap(*(getattr(self, field.name)[index] for field in fields(self)))
+
+    @staticmethod
+    def join(parts: list[PatchMap]) -> PatchMap:
+        names = [field.name for field in fields(PatchMap)]
+        return PatchMap(*(np.concatenate([getattr(p, name) for p in parts]) for name in names))
+
+    @cached_property
+    def _sight(self) -> tuple[Array, Array]:
+        """The direction from which each patch was seen, and the size of its pixel in metres."""
+        line = self.points - self.seen_from
+        return unit(line), norm(line) * np.sqrt(norm(self.ray_steps).prod(1))
+
+    @cached_property
+    def _anchors(self) -> Array:
+        """(P, 3, 3): the surface under the patch's next pixel right, next down, and centre."""
+        direction, range_m = self._sight[0], norm(self.points - self.seen_from)
+        steps = self.ray_steps * range_m[:, None, None]
+        slope = (steps @ self.normals[..., None]) / (direction * self.normals).sum(1)[:, None, None]
+        steps = steps - slope * direction[:, None]
+        return self.points[:, None] + np.concatenate([steps, np.zeros((len(self), 1, 3))], 1)
+
+    @cached_property
+    def _filters(self) -> tuple[Array, Array]:
+        """(P, 3, 169) filters that give a sample's shift and correlation, and the shift's variance.
+
+        All three ignore the sample's offset, and dividing by the third removes its gain.
+        """
+        patch = self.patches.astype(np.float32)
+        parts = np.stack(
+            [
+                (patch[:, 1:-1, 2:] - patch[:, 1:-1, :-2]) / 2,
+                (patch[:, 2:, 1:-1] - patch[:, :-2, 1:-1]) / 2,
+                patch[:, 1:-1, 1:-1],
+            ],
+            1,
+        ).reshape(len(self), 3, _SIDE**2)
+        parts -= parts.mean(2, keepdims=True)
+        parts /= norm(parts[:, 2])[:, None, None] + 1e-6
+        gradient, template = parts[:, :2], parts[:, 2:]
+        gradient -= (gradient @ template.transpose(0, 2, 1)) * template
+        inverse = np.linalg.inv(gradient @ gradient.transpose(0, 2, 1) + 1e-6 * np.eye(2))
+        parts[:, :2] = inverse @ gradient
+        return parts, np.trace(inverse, axis1=1, axis2=2) / (2 * _SIDE**2)
+
+    def _ranked(
+        self, camera: Camera, camera_from_valve: Pose, max_turn_deg: float, handicap: Array | float
+    ) -> tuple[Array, Array]:
+        direction, pixel_m = self._sight
+        line = self.points - camera_from_valve.inverse().xyz
+        range_m = norm(line) + 1e-9
+        turn2 = 2 - 2 * np.einsum('ni,ni->n', line, direction) / range_m
+        zoom = np.log(pixel_m * camera.focal / range_m)
+        index = np.flatnonzero((turn2 < np.radians(max_turn_deg) ** 2) & (np.abs(zoom) < 0.55))
+        cost = (8 * turn2 + 4 * zoom**2 + 3 * self.noise_px + handicap)[index]
+        pixels = camera.project(camera_from_valve.apply(self.points[index]))
+        shown = np.flatnonzero(camera.contains(pixels, HALF + 3))
+        shown = shown[cost[shown].argsort()]
+        return index[shown], pixels[shown]
+
+    def visible(self, camera: Camera, camera_from_valve: Pose, max_turn_deg: float) -> Array:
+        """Return the points in view whose patches were seen much like this; the likest first."""
+        return self._ranked(camera, camera_from_valve, max_turn_deg, 0.0)[0]
+
+    def select(
+        self,
+        camera: Camera,
+        camera_from_valve: Pose,
+        count: int,
+        max_turn_deg: float,
+        handicap: Array | float = 0.0,
+    ) -> Array:
+        """Like `visible`, but each corner only once, although it was mapped from many views."""
+        index, pixels = self._ranked(camera, camera_from_valve, max_turn_deg, handicap)
+        cell = (pixels // (HALF + 3)).astype(int) @ (1, camera.width)
+        return index[np.sort(np.unique(cell, return_index=True)[1])[:count]]
+
+    def _warps(self, camera: Camera, camera_from_valve: Pose, index: Array) -> Array:
+        """Return (2, N, 3) affine maps from patch to image: the rows for u, then those for v."""
+        pixels = camera.project(camera_from_valve.apply(self._anchors[index].reshape(-1, 3)))
+        warps = np.nan_to_num(pixels.T.reshape(2, -1, 3), nan=-1e3).astype(np.float32)
+        warps[..., :2] -= warps[..., 2:]
+        return warps
+
+    def align(
+        self, grey: Array, camera: Camera, camera_from_valve: Pose, index: Array, steps: int = 4
+    ) -> Matches:
+        """Find patches within about two pixels of where the pose puts them. `grey` is float32."""
+        if not len(index):
+            return Matches(index, np.empty((0, 2)), np.empty(0))
+        filters, variance = self._filters[0][index], self._filters[1][index]
+        warps, moved = self._warps(camera, camera_from_valve, index), 0.0
+        for _ in range(steps):
+            samples = _sample(grey, warps, _GRID)
+            response = (filters @ samples[..., None])[..., 0]
+            shift = (response[:, :2] / np.maximum(response[:, 2:], 1e-3)).clip(-1.5, 1.5)
+            warps[..., 2] -= warps[..., 0] * shift[:, 0] + warps[..., 1] * shift[:, 1]
+            moved = moved + shift
+        samples -= samples.mean(1, keepdims=True)
+        correlation = (response[:, 2] / (norm(samples) + 1e-3)).clip(0.1, 1)
+        pixel = warps[..., 2].T.astype(float)
+        good = (correlation > _MIN_CORRELATION) & (norm(np.asarray(moved)) < _MAX_SHIFT_PX)
+        good &= (norm(shift) < 0.3) & camera.contains(pixel, HALF)
+        # What the patch fails to explain is smooth, so it counts for about 8 pixels at a time.
+        unexplained = 8 * variance * (1 / correlation**2 - 1)
+        sigma = np.sqrt(unexplained + 0.5 * self.noise_px[index] ** 2 + 0.02**2)
+        return Matches(index[good], pixel[good], sigma[good])
+
+    def search(
+        self, grey: Array, camera: Camera, camera_from_valve: Pose, index: Array, radius: int
+    ) -> Matches:
+        """Find patches to the nearest pixel, up to `radius` from where the pose puts them."""
+        warps, side = self._warps(camera, camera_from_valve, index), _SIDE + 2 * radius
+        areas = _sample(grey, warps, _grid(HALF + radius)).reshape(-1, side, side)
+        templates = self.patches[index, 1:-1, 1:-1].astype(np.float32)
+        peaks = [
+            cv2.minMaxLoc(cv2.matchTemplate(area, template, cv2.TM_CCOEFF_NORMED))
+            for area, template in zip(areas, templates, strict=True)
+        ]
+        good = np.array([peak[1] for peak in peaks]) > _MIN_CORRELATION - 0.05
+        offset = np.array([(peak[3][0] - radius, peak[3][1] - radius, 1) for peak in peaks])
+        pixel = np.einsum('inj,nj->ni', warps, offset)
+        return Matches(index[good], pixel[good], np.full(good.sum(), 0.5))
+
+
+def _sample(grey: Array, warps: Array, grid: Array) -> Array:
+    u, v = warps @ grid
+    return cv2.remap(grey, u, v, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)

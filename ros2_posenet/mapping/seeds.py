@@ -1,0 +1,78 @@
+"""The first map: corners of a few frames, placed by following them through their neighbours."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ros2_posenet.core.arrays import Array, norm, unit
+from ros2_posenet.core.pose import Pose
+from ros2_posenet.mapping.patches import PatchMap, cut_patches
+from ros2_posenet.mapping.tracks import Sightings, find_corners, track, triangulate
+from ros2_posenet.mapping.views import Views
+
+MIN_PARALLAX = np.radians(1.5)
+_CORNERS, _KEPT = 200, 90
+_STEP, _ENOUGH = 0.012, 0.2  # Changes of view, in radians: between tracked frames, and in all.
+_MAX_PAUSE_S = 0.5
+
+
+def neighbours(views: Views, viewpoints: Array, seed: int, way: int) -> list[int]:
+    """Return frames to track through, later (+1) or earlier (-1), skipping those that hover."""
+    chosen, last = [], seed
+    for frame in range(seed + way, len(views) if way > 0 else -1, way)[:300]:
+        unbroken = abs(views.time_s[frame] - views.time_s[frame - way]) < _MAX_PAUSE_S
+        if not unbroken or views.cameras[frame] != views.cameras[seed] or len(chosen) == 14:
+            break
+        if norm(viewpoints[frame] - viewpoints[last]) > _STEP or abs(frame - last) >= 20:
+            chosen.append(last := frame)
+            if norm(viewpoints[frame, :3] - viewpoints[seed, :3]) > _ENOUGH:
+                break
+    return chosen
+
+
+def track_seed(views: Views, viewpoints: Array, seed: int) -> tuple[Array, Sightings]:
+    """Return the patches of a frame's corners, and their sightings, the frame's own first."""
+    grey = views.grey(seed)
+    corners = find_corners(grey, _CORNERS)
+    parts = [Sightings.in_frame(seed, np.arange(len(corners)), corners)]
+    for way in (1, -1):
+        frames = neighbours(views, viewpoints, seed, way)
+        parts.append(track(grey, corners, ((frame, views.grey(frame)) for frame in frames)))
+    return cut_patches(grey, corners), Sightings.join(parts)
+
+
+def place_seed(views: Views, patches: Array, seen: Sightings) -> tuple[PatchMap, Array]:
+    """Return the corners that triangulate well, and their pixels in the seed frame."""
+    count, seed = len(patches), seen.frame[0]
+    camera, poses = views.cameras[seed], views.camera_from_valve
+    rays = seen.rays(views.cameras)
+    points, parallax, residual = triangulate(seen.point, rays, poses[seen.frame], count)
+    depth = poses[seed].apply(points)[:, 2]
+    good = (parallax > MIN_PARALLAX) & (depth > 0.05) & (np.bincount(seen.point) >= 3)
+    if good.any():  # Caustics and snow move, so their rays do not meet.
+        limit = np.clip(2.5 * np.quantile(residual[good], 0.25) * camera.focal, 0.8, 6.0)
+        good &= residual * camera.focal < limit
+    keep = np.flatnonzero(good)
+    # Strong corners come first already; those far behind the valve go last.
+    far = norm(points[keep]) > max(norm(poses.xyz[seed]), views.typical_range_m)
+    keep = keep[np.argsort(np.arange(len(keep)) * (1 + 3 * far), kind='stable')[:_KEPT]]
+    pixels = seen.pixel[keep]
+    return _on_rays(views, seed, patches[keep], pixels, depth[keep]), pixels
+
+
+def _on_rays(views: Views, seed: int, patches: Array, pixels: Array, depth: Array) -> PatchMap:
+    valve_from_camera: Pose = views.camera_from_valve[seed].inverse()
+    rays = views.cameras[seed].unproject(pixels)
+    points = valve_from_camera.apply(rays * depth[:, None])
+    centres = np.broadcast_to(valve_from_camera.xyz, points.shape)
+    steps = valve_from_camera.rotate(ray_steps(views, seed, pixels))
+    return PatchMap(points, patches, centres, steps, unit(points - centres), 0 * depth + 0.15)
+
+
+def ray_steps(views: Views, frame: int, pixels: Array) -> Array:
+    """Return (N, 2, 3): the change of the unit ray for a pixel right and down, in the camera."""
+    unproject = views.cameras[frame].unproject
+    return np.stack(
+        [unit(unproject(pixels + half)) - unit(unproject(pixels - half)) for half in np.eye(2) / 2],
+        1,
+    )

@@ -1,0 +1,120 @@
+"""Corners followed from frame to frame, and their triangulation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+
+from ros2_posenet.core.arrays import Array, norm, unit
+from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.pose import Pose
+
+_FLOW: dict[str, Any] = {
+    'winSize': (15, 15),
+    'maxLevel': 3,
+    'criteria': (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 0.02),
+}
+_BORDER_PX = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Sightings:
+    """Which point was seen where in which frame, one sighting a row."""
+
+    frame: Array
+    point: Array
+    pixel: Array
+
+    @staticmethod
+    def join(parts: Sequence[Sightings]) -> Sightings:
+        return Sightings(
+            np.concatenate([np.empty(0, int), *(part.frame for part in parts)]),
+            np.concatenate([np.empty(0, int), *(part.point for part in parts)]),
+            np.concatenate([np.empty((0, 2)), *(part.pixel for part in parts)]),
+        )
+
+    @staticmethod
+    def in_frame(frame: int, point: Array, pixel: Array) -> Sightings:
+        return Sightings(np.full(len(point), frame), point, pixel.astype(float))
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __getitem__(self, index: Any) -> Sightings:
+        return Sightings(self.frame[index], self.point[index], self.pixel[index])
+
+    def of_points(self, keep: Array) -> Sightings:
+        """Return the sightings of the points in a mask, renumbered to match points[keep]."""
+        kept = self[keep[self.point]]
+        return Sightings(kept.frame, (np.cumsum(keep) - 1)[kept.point], kept.pixel)
+
+    def rays(self, cameras: Sequence[Camera]) -> Array:
+        """Return each sighting's ray, with z = 1, given the camera of each frame."""
+        numbers: dict[Camera, int] = {}
+        frames, inverse = np.unique(self.frame, return_inverse=True)
+        number = np.array([numbers.setdefault(cameras[f], len(numbers)) for f in frames])[inverse]
+        rays = np.empty((len(self), 3))
+        for camera, n in numbers.items():
+            rays[number == n] = camera.unproject(self.pixel[number == n])
+        return rays
+
+
+def find_corners(grey: Array, count: int, spacing_px: int = 7) -> Array:
+    """Return the strongest corners, at whole pixels."""
+    inner = grey[_BORDER_PX:-_BORDER_PX, _BORDER_PX:-_BORDER_PX]
+    corners = cv2.goodFeaturesToTrack(inner, count, 0.004, spacing_px, blockSize=5)
+    return np.empty((0, 2), np.float32) if corners is None else corners[:, 0] + _BORDER_PX
+
+
+def follow(before: Array, after: Array, pixels: Array) -> tuple[Array, Array]:
+    """Return where the pixels went, and which of them also find their way back."""
+    if not len(pixels):
+        return pixels, np.empty(0, bool)
+    moved, found, _ = cv2.calcOpticalFlowPyrLK(before, after, pixels, pixels.copy(), **_FLOW)
+    back, returned, _ = cv2.calcOpticalFlowPyrLK(after, before, moved, moved.copy(), **_FLOW)
+    inside = ((moved > 4) & (moved < np.array(after.shape[::-1]) - 5)).all(1)
+    return moved, (found & returned).ravel().astype(bool) & inside & (norm(back - pixels) < 0.5)
+
+
+def track(first: Array, corners: Array, later: Iterable[tuple[int, Array]]) -> Sightings:
+    """Follow corners of one picture through (frame number, picture) pairs."""
+    alive, parts = np.arange(len(corners)), []
+    for frame, grey in later:
+        corners, found = follow(first, grey, corners)
+        first, corners, alive = grey, corners[found], alive[found]
+        if not len(alive):
+            break
+        parts.append(Sightings.in_frame(frame, alive, corners))
+    return Sightings.join(parts)
+
+
+def sum_by(index: Array, values: Array, count: int) -> Array:
+    """Add up the rows of `values` that share an index."""
+    columns = values.reshape(len(values), int(np.prod(values.shape[1:]))).T
+    sums = np.stack([np.bincount(index, column, count) for column in columns], 1)
+    return sums.reshape(count, *values.shape[1:])
+
+
+def triangulate(
+    point: Array, rays: Array, camera_from_valve: Pose, count: int
+) -> tuple[Array, Array, Array]:
+    """Intersect rays, given a pose and a point number for each.
+
+    Returns the points, their parallax and their RMS residual, both in radians.
+    """
+    valve_from_camera = camera_from_valve.inverse()
+    directions = unit(valve_from_camera.rotate(rays))
+    across = np.eye(3) - directions[:, :, None] * directions[:, None, :]
+    normal = sum_by(point, across, count) + 1e-9 * np.eye(3)
+    target = sum_by(point, across @ valve_from_camera.xyz[..., None], count)
+    points = np.linalg.solve(normal, target)[..., 0]
+    seen = np.maximum(np.bincount(point, minlength=count), 1)
+    towards = unit(points[point] - valve_from_camera.xyz + 1e-12)
+    residual = np.sqrt(sum_by(point, norm(towards - directions) ** 2, count) / seen)
+    # Twice the spread of the directions: for two rays, the angle between them.
+    parallax = 2 * np.sqrt(np.maximum(1 - norm(sum_by(point, towards, count) / seen[:, None]) ** 2, 0))
+    return points, np.where(seen > 1, parallax, 0), residual

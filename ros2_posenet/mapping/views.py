@@ -1,0 +1,53 @@
+"""Posed pictures, as mapping needs them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ros2_posenet.core.arrays import Array, norm
+from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.pose import Pose
+
+MAX_WORKING_WIDTH = 1000
+
+
+def working_reduction(camera: Camera) -> int:
+    """Return by how much, of 1, 2, 4 and 8, images are reduced before they are mapped."""
+    return next((n for n in (1, 2, 4) if camera.width <= n * MAX_WORKING_WIDTH), 8)
+
+
+@dataclass(frozen=True, eq=False)
+class Views:
+    """Frames in the order of filming."""
+
+    grey: Callable[[int], Array]  # At the working resolution.
+    cameras: Sequence[Camera]  # One for each frame, at that resolution.
+    camera_from_valve: Pose
+    time_s: Array  # Separate recordings lie far apart.
+
+    def __len__(self) -> int:
+        return len(self.time_s)
+
+    @property
+    def typical_range_m(self) -> float:
+        return float(np.median(norm(self.camera_from_valve.xyz)))
+
+    def viewpoints(self) -> Array:
+        """Return coordinates in which distance is roughly the change of view, in radians."""
+        valve_from_camera = self.camera_from_valve.inverse()
+        range_m = np.maximum(norm(valve_from_camera.xyz), 0.5 * self.typical_range_m)
+        position = valve_from_camera.xyz / range_m[:, None]
+        return np.c_[position, 0.7 * np.log(range_m), 0.4 * valve_from_camera.rotation[:, :, 2]]
+
+
+def farthest_first(coordinates: Array, count: int) -> Array:
+    """Return up to `count` rows, each the farthest from those before it."""
+    chosen = [int(norm(coordinates - coordinates.mean(0)).argmin())]
+    distance = norm(coordinates - coordinates[chosen[0]])
+    while len(chosen) < count and distance.max() > 0:
+        chosen.append(int(distance.argmax()))
+        distance = np.minimum(distance, norm(coordinates - coordinates[chosen[-1]]))
+    return np.array(chosen)
