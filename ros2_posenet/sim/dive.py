@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import heapq
 import multiprocessing
-import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
@@ -20,6 +19,7 @@ from ros2_posenet.core.images import Frame, Layout
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.core.progress import progress
 from ros2_posenet.core.rig import Rig, Transform, save_rig
+from ros2_posenet.core.threads import core_count
 from ros2_posenet.core.trajectory import Trajectory, write_tum
 from ros2_posenet.data.bag_writer import BagWriter
 from ros2_posenet.sim import sensors
@@ -90,7 +90,7 @@ class Dive:
 
     def render(self) -> Iterator[Array]:
         """Yield the JPEG frames, rendered on every core."""
-        workers = min(len(os.sched_getaffinity(0)), 1 + len(self.frame_s) // 60)
+        workers = min(core_count(), 1 + len(self.frame_s) // 60)
         pool = ProcessPoolExecutor(workers, multiprocessing.get_context('spawn'))
         try:
             yield from pool.map(partial(_jpeg, self.settings), self.frame_s.tolist(), chunksize=8)

@@ -1,0 +1,130 @@
+"""An error-state Kalman filter for the IMU's motion in the valve frame.
+
+The state is the IMU's position p, orientation R and velocity v, the biases of the gyro and the
+accelerometer, and gravity g, which the valve frame need not be aligned with. With readings w, a:
+
+    p' = v      R' = R [w - gyro bias]x      v' = R (a - accel bias) + g
+
+The error of (p, R) is the delta of Pose.plus, so the angle error lies in the valve frame.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.pose import Pose, exp_rotation, skew
+from ros2_posenet.core.settings import Settings
+
+POSE = slice(0, 6)
+POSITION, ANGLE, VELOCITY, GYRO_BIAS, ACCEL_BIAS, GRAVITY = (
+    slice(n, n + 3) for n in range(0, 18, 3)
+)
+_EYE3, _EYE = np.eye(3), np.eye(18)
+_START_SIGMA = np.repeat([0, 0, 0.5, 0.03, 0.2, 1.0], 3)
+Positive = Annotated[float, Field(gt=0)]
+
+
+class FilterNoise(Settings):
+    """Densities, per root second. train_fusion tunes them; the defaults suit a shaken MEMS IMU."""
+
+    gyro: Positive = 1e-3
+    accel: Positive = 0.015
+    gyro_walk: Positive = 5e-5
+    accel_walk: Positive = 1e-3
+    fix_scale: Positive = 1.0
+    """The part of a fix's sigma that is new in each frame."""
+
+    @property
+    def variances(self) -> Array:
+        return np.repeat([0, self.gyro, self.accel, self.gyro_walk, self.accel_walk, 0], 3) ** 2
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    time_ns: int
+    valve_from_imu: Pose
+    rest: Array  # Velocity, gyro bias, accelerometer bias and gravity.
+    covariance: Array
+
+    @property
+    def velocity(self) -> Array:
+        return self.rest[:3]
+
+    @property
+    def gyro_bias(self) -> Array:
+        return self.rest[3:6]
+
+    def plus(self, delta: Array, covariance: Array) -> State:
+        pose = self.valve_from_imu.plus(delta[POSE])
+        return State(self.time_ns, pose, self.rest + delta[6:], covariance)
+
+    def minus(self, other: State) -> Array:
+        return np.r_[self.valve_from_imu.minus(other.valve_from_imu), self.rest - other.rest]
+
+
+def start(time_ns: int, fix: Pose, covariance: Array, camera_from_imu: Pose, accel: Array) -> State:
+    """Begin at a fix of camera_from_valve, taking the vehicle to be barely accelerating."""
+    valve_from_imu = fix.inverse() @ camera_from_imu
+    rest = np.r_[np.zeros(9), -valve_from_imu.rotate(accel)]
+    state = State(time_ns, valve_from_imu, rest, np.diag(_START_SIGMA**2))
+    back = np.linalg.inv(observe(state, camera_from_imu)[1][:, POSE])
+    state.covariance[POSE, POSE] = back @ covariance @ back.T
+    return state
+
+
+def propagate(state: State, time_ns: int, steps: Array, variances: Array) -> State:
+    """Advance by (N, 7) steps: seconds, mean gyro, mean accel. They should span under 0.2 s."""
+    seconds, turns = steps[:, :1], (steps[:, 1:4] - state.gyro_bias) * steps[:, :1]
+    rotations = np.empty((len(steps) + 1, 3, 3))
+    rotations[0] = state.valve_from_imu.rotation
+    for n, turn in enumerate(turns):
+        rotations[n + 1] = rotations[n] @ exp_rotation(turn)
+    middle = (rotations[1:] + rotations[:-1]) / 2
+    pushes = (middle @ (steps[:, 4:] - state.rest[6:9])[..., None])[..., 0] * seconds
+    dt = float(seconds.sum())
+    remaining = dt - (seconds.cumsum() - seconds[:, 0] / 2)
+    push, shove, gravity = pushes.sum(0), remaining @ pushes, state.rest[9:]
+    position = state.valve_from_imu.xyz + state.velocity * dt + shove + gravity * (dt * dt / 2)
+    rest = state.rest.copy()
+    rest[:3] += push + gravity * dt
+
+    swept = (seconds[:, 0] @ middle.reshape(-1, 9)).reshape(3, 3)
+    transition = _EYE.copy()
+    transition[POSITION, ANGLE] = -skew(shove)
+    transition[VELOCITY, ANGLE] = -skew(push)
+    transition[POSITION, VELOCITY] = transition[VELOCITY, GRAVITY] = _EYE3 * dt
+    transition[POSITION, GRAVITY] = _EYE3 * (dt * dt / 2)
+    transition[ANGLE, GYRO_BIAS] = transition[VELOCITY, ACCEL_BIAS] = -swept
+    transition[POSITION, ACCEL_BIAS] = swept * (-dt / 2)
+    transition[VELOCITY, GYRO_BIAS] = transition[VELOCITY, ANGLE] @ swept / -2
+    half = np.diag(variances * (dt / 2))  # Noise enters half before the step and half after.
+    covariance = transition @ (state.covariance + half) @ transition.T + half
+    return State(time_ns, Pose(rotations[-1], position), rest, covariance)
+
+
+def observe(state: State, camera_from_imu: Pose) -> tuple[Pose, Array]:
+    """Return camera_from_valve, and its 6x18 slope over the state's error."""
+    camera_from_valve = camera_from_imu @ state.valve_from_imu.inverse()
+    turn, slope = camera_from_valve.rotation, np.zeros((6, 18))
+    slope[:3, POSITION] = slope[3:, ANGLE] = -turn
+    slope[:3, ANGLE] = -turn @ skew(state.valve_from_imu.xyz)
+    return camera_from_valve, slope
+
+
+def observe_velocity(state: State) -> tuple[Array, Array]:
+    """Return the velocity in the IMU's own frame, and its 3x18 slope."""
+    back, slope = state.valve_from_imu.rotation.T, np.zeros((3, 18))
+    slope[:, VELOCITY], slope[:, ANGLE] = back, back @ skew(state.velocity)
+    return back @ state.velocity, slope
+
+
+def correct(state: State, slope: Array, innovation: Array, noise: Array) -> State:
+    cross = slope @ state.covariance
+    gain = np.linalg.solve(cross @ slope.T + noise, cross).T
+    kept = _EYE - gain @ slope  # Joseph's form stays positive despite rounding.
+    return state.plus(gain @ innovation, kept @ state.covariance @ kept.T + gain @ noise @ gain.T)

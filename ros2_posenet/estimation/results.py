@@ -1,0 +1,32 @@
+"""What the estimator returns. A frame without a pose is an ordinary result, with a reason."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.pose import Pose
+
+
+@dataclass(frozen=True, eq=False)
+class Fix:
+    """The valve's pose in the optical frame."""
+
+    camera_from_valve: Pose
+    covariance: Array  # 6x6, over the delta of Pose.plus.
+    matches: int = 0
+    match_share: float = 1.0  # Of the points that should have been found.
+    pixels: Array = field(default_factory=lambda: np.empty((0, 2)))  # As shares of the width.
+
+
+@dataclass(frozen=True)
+class Rejected:
+    reason: str
+
+
+def expected_error(covariance: Array) -> tuple[float, float]:
+    """Return the RMS error that a covariance stands for, in metres and in degrees."""
+    variances = covariance.diagonal()
+    return float(np.sqrt(variances[:3].sum())), float(np.degrees(np.sqrt(variances[3:].sum())))

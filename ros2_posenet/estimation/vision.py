@@ -1,0 +1,91 @@
+"""The pose from one frame alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from ros2_posenet.core.arrays import Array, norm
+from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.images import Frame, to_grey
+from ros2_posenet.core.pose import FORWARD_FROM_OPTICAL, Pose
+from ros2_posenet.estimation.model import Model
+from ros2_posenet.estimation.results import Fix, Rejected, expected_error
+from ros2_posenet.estimation.solver import Refiner, solve_landmarks
+from ros2_posenet.estimation.view import Viewer
+from ros2_posenet.mapping.views import working_reduction
+
+# A pose 50 mm or 5 degrees off counts as wrong. These keep that beyond three sigma.
+MAX_ERROR_M, MAX_ERROR_DEG = 0.015, 1.5
+
+
+def too_uncertain(covariance: Array) -> bool:
+    metres, degrees = expected_error(covariance)
+    return not (metres < MAX_ERROR_M and degrees < MAX_ERROR_DEG)
+
+
+class Vision:
+    """Keeps no state between frames, so threads may share it.
+
+    `network` runs the model's vision graph on a (1, height, width, 3) BGR view.
+    """
+
+    def __init__(self, model: Model, network: Callable[[Array], list[Array]]) -> None:
+        self.card, self._network = model.card, network
+        self._map_focal = self.card.camera.focal / working_reduction(self.card.camera)
+        self._viewer = lru_cache(8)(lambda camera: Viewer(camera, self.card.view))
+        self._sized = lru_cache(8)(_sized)
+        if self.card.architecture == 'landmarks':
+            self._landmarks, patch_map = model.read_map()
+            self._refiner = Refiner(patch_map, self._landmarks)
+
+    def decode(self, frame: Frame, camera: Camera) -> tuple[Array, Camera]:
+        """Return the image at about the map's resolution, and the camera that fits it."""
+        reduce = next((n for n in (1, 2, 4) if camera.focal / n < 1.45 * self._map_focal), 8)
+        bgr = frame.decode(reduce)
+        if reduce > 1 and bgr.shape[1] < camera.width // reduce:  # Smaller than calibrated.
+            bgr, reduce = frame.decode(), 1
+        fitted = self._sized(camera, reduce, bgr.shape[1], bgr.shape[0])
+        return bgr[: fitted.height, : fitted.width], fitted
+
+    def locate(self, bgr: Array, camera: Camera) -> Fix | Rejected:
+        found = self.propose(bgr, camera)
+        if isinstance(found, Rejected) or self.card.architecture != 'landmarks':
+            return found
+        return self.refine(bgr, camera, found.camera_from_valve)
+
+    def propose(self, bgr: Array, camera: Camera) -> Fix | Rejected:
+        """Return the network's own answer, unchecked."""
+        output = self._network(self._viewer(camera)(bgr)[None])[0][0]
+        if self.card.architecture == 'landmarks':
+            return solve_landmarks(output, self._landmarks, self.card.view)
+        pose = FORWARD_FROM_OPTICAL.inverse() @ Pose.from_row(output)
+        if not pose.valid:
+            return Rejected('the network gave no pose')
+        return self._calibrated(Fix(pose, np.zeros((6, 6))))
+
+    def refine(self, bgr: Array, camera: Camera, start: Pose) -> Fix | Rejected:
+        fix = self._refiner.refine(to_grey(bgr), camera, start)
+        if isinstance(fix, Rejected):
+            return fix
+        fix = self._calibrated(fix)
+        return Rejected('the pose is too uncertain') if too_uncertain(fix.covariance) else fix
+
+    def _calibrated(self, fix: Fix) -> Fix:
+        floor = floor_covariance(self.card.sigma_floor, fix.camera_from_valve)
+        return replace(fix, covariance=self.card.sigma_scale**2 * fix.covariance + floor)
+
+
+def floor_covariance(sigma_floor: tuple[float, float], camera_from_valve: Pose) -> Array:
+    share, angle = sigma_floor
+    return np.diag(np.repeat([share * float(norm(camera_from_valve.xyz)), angle], 3) ** 2)
+
+
+def _sized(camera: Camera, reduce: int, width: int, height: int) -> Camera:
+    small = camera.reduced(reduce)
+    if reduce > 1 and 0 <= width - small.width <= 1 and 0 <= height - small.height <= 1:
+        return small
+    return camera.resized(width, height)

@@ -1,0 +1,73 @@
+"""Start weights, and the step from bytes to a backbone's input."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from ros2_posenet.core.errors import ConfigError
+from ros2_posenet_training.settings import TrainSettings
+
+
+class Normalise(nn.Module):
+    """(N, H, W, 3) BGR bytes to (N, 3, H, W), scaled by ImageNet's mean and deviation."""
+
+    mean: Tensor
+    gain: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer('mean', 255 * torch.tensor([0.406, 0.456, 0.485]).view(3, 1, 1))
+        self.register_buffer('gain', 1 / (255 * torch.tensor([0.225, 0.224, 0.229]).view(3, 1, 1)))
+
+    def forward(self, bgr: Tensor) -> Tensor:
+        return (bgr.permute(0, 3, 1, 2).float() - self.mean) * self.gain
+
+
+def take_bgr(first: nn.Conv2d) -> None:
+    """Reorder a pretrained first layer, which is cheaper than reordering every image."""
+    with torch.no_grad():
+        first.weight.copy_(first.weight.flip(1))
+
+
+def load_weights(network: nn.Module, path: Path, ignored: tuple[str, ...]) -> None:
+    """Load a state dict that has everything but the entries that start with `ignored`."""
+    logging.getLogger('timm').setLevel(logging.CRITICAL)
+    try:
+        given = timm.models.load_state_dict(str(path))
+    except Exception as error:  # torch, pickle and safetensors each raise their own.
+        raise ConfigError(
+            f'Cannot read weights from {path} ({type(error).__name__}). Give a .safetensors or '
+            '.pth file that holds a state dict.'
+        ) from None
+    wanted = {
+        name: value
+        for name, value in network.state_dict().items()
+        if not name.startswith(ignored) and not name.endswith('num_batches_tracked')
+    }
+    for name, value in wanted.items():
+        if name not in given or given[name].shape != value.shape:
+            raise ConfigError(
+                f'{path} has no {name} of shape {tuple(value.shape)}, so it is for another '
+                'network. Give weights for this --arch.'
+            )
+    network.load_state_dict({name: given[name] for name in wanted}, strict=False)
+
+
+def timm_backbone(name: str, settings: TrainSettings) -> Any:
+    download = not (settings.weights or settings.from_scratch)
+    try:
+        network = timm.create_model(name, pretrained=download)
+    except Exception as error:  # The hub's client passes on the errors of its HTTP library.
+        raise ConfigError(
+            f'Cannot download the start weights ({type(error).__name__}). Fetch model.safetensors '
+            f'from https://huggingface.co/timm/{name} on another machine, and give it as --weights.'
+        ) from None
+    if settings.weights:
+        load_weights(network, settings.weights, ('fc.', 'classifier.', 'conv_head.', 'norm_head.'))
+    return network

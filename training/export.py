@@ -1,0 +1,50 @@
+"""From torch to ONNX."""
+
+from __future__ import annotations
+
+import logging
+import warnings
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from ros2_posenet.core.arrays import Array
+
+_OPSET = 18
+
+
+def to_onnx(
+    network: nn.Module, example: Sequence[Tensor], inputs: list[str], outputs: list[str]
+) -> bytes:
+    """Return one self-contained graph with fixed shapes."""
+    for name in ('torch.onnx', 'onnxscript', 'onnx_ir'):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter('ignore')
+        program = torch.onnx.export(
+            network.eval(),
+            tuple(example),
+            input_names=inputs,
+            output_names=outputs,
+            opset_version=_OPSET,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    proto = program.model_proto
+    graph = proto.graph
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+        del part.metadata_props[:]  # Stack traces, with the paths of this machine.
+    return proto.SerializeToString()
+
+
+def as_function(network: nn.Module) -> Callable[..., list[Array]]:
+    """Return a torch network with the calling convention of its export."""
+
+    def run(*inputs: Array) -> list[Array]:
+        with torch.inference_mode():
+            outputs = network(*map(torch.from_numpy, inputs))
+        return [out.numpy() for out in ((outputs,) if isinstance(outputs, Tensor) else outputs)]
+
+    return run

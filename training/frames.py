@@ -1,0 +1,103 @@
+"""The labelled frames of several sets, as one list."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ros2_posenet.core.arrays import Array, runs
+from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.errors import DataError
+from ros2_posenet.core.images import to_grey
+from ros2_posenet.core.pose import Pose
+from ros2_posenet.data.labelled_set import LabelledSet, Take
+from ros2_posenet.estimation.model import Span
+from ros2_posenet.mapping.views import Views, working_reduction
+
+MIN_FRAMES = 30
+_BLOCK_FRAMES = 150
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    sources: Sequence[tuple[LabelledSet, Take]]
+    source: Array  # For each frame: which of those, its number in that set, and so on.
+    number: Array
+    stamp_ns: Array
+    camera_from_valve: Pose
+
+    @staticmethod
+    def of(sets: Sequence[LabelledSet]) -> Frames:
+        sources = [(data, take) for data in sets for take in data.takes]
+        numbers = [
+            take.start + np.flatnonzero(data.camera_from_valve.valid[take.start : take.stop])
+            for data, take in sources
+        ]
+        if (count := sum(map(len, numbers))) < MIN_FRAMES:
+            raise DataError(
+                f'Training needs at least {MIN_FRAMES} labelled frames, and was given {count}. '
+                'Record a longer dive, and see in the labelling report why frames were rejected.'
+            )
+        pairs = [(data, number) for (data, _), number in zip(sources, numbers, strict=True)]
+        return Frames(
+            sources,
+            np.repeat(np.arange(len(sources)), [len(number) for number in numbers]),
+            np.concatenate(numbers),
+            np.concatenate([data.stamp_ns[number] for data, number in pairs]),
+            Pose.stack([data.camera_from_valve[number] for data, number in pairs]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.number)
+
+    def __getitem__(self, index: Any) -> Frames:
+        columns = self.source, self.number, self.stamp_ns, self.camera_from_valve
+        return Frames(self.sources, *(column[index] for column in columns))  # type: ignore[arg-type]
+
+    @property
+    def main_take(self) -> Take:
+        """The take with the most frames, whose calibration the model carries."""
+        return self.sources[int(np.bincount(self.source).argmax())][1]
+
+    @cached_property
+    def _cameras(self) -> list[Camera]:
+        return [take.camera.reduced(working_reduction(take.camera)) for _, take in self.sources]
+
+    def camera(self, index: int) -> Camera:
+        return self._cameras[self.source[index]]
+
+    def picture(self, index: int) -> Array:
+        """Return BGR at the working resolution, which `camera` describes."""
+        data, take = self.sources[self.source[index]]
+        return data.picture(self.number[index], take.camera, working_reduction(take.camera))
+
+    def views(self) -> Views:
+        step_s = np.abs(np.diff(self.stamp_ns)) / 1e9 + 1e3 * np.diff(self.source)
+        return Views(
+            lambda index: to_grey(self.picture(index)),
+            [self._cameras[source] for source in self.source],
+            self.camera_from_valve,
+            np.r_[0, step_s.cumsum()],
+        )
+
+    def held_out(self, share: float) -> Array:
+        """Mark blocks of time, spread evenly. Neighbouring frames are too alike to split apart."""
+        count, marked = round(share * len(self)), np.zeros(len(self), bool)
+        blocks = max(round(count / _BLOCK_FRAMES), min(count // 15, 3), 1)
+        for middle in (np.arange(blocks) + 0.5) * len(self) / blocks:
+            start = round(middle - count / blocks / 2)
+            marked[start : start + count // blocks] = True
+        return marked
+
+    def spans(self, chosen: Array) -> list[Span]:
+        """Return the stretches of time that the chosen frames cover."""
+        stretches = [
+            self.stamp_ns[start:stop]
+            for source in range(len(self.sources))
+            for start, stop in runs(chosen & (self.source == source))
+        ]
+        return [Span(first_ns=int(s.min()), last_ns=int(s.max())) for s in stretches]

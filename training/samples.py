@@ -1,0 +1,78 @@
+"""An endless, seeded stream of training samples."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from torch.utils.data import Dataset
+
+from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.pose import FORWARD_FROM_OPTICAL, Pose, exp_rotation
+from ros2_posenet.estimation.view import Viewer
+from ros2_posenet_training import augment
+from ros2_posenet_training.frames import Frames
+
+Sample = tuple[Array, Array]
+_TURN_SIGMA = np.radians([6, 8, 8])  # About the optical x, y and z.
+
+
+class _Samples(Dataset[Sample]):
+    """Sample n depends on n and the seed alone, whichever worker makes it."""
+
+    def __init__(self, frames: Frames, view: Camera, seed: int) -> None:
+        self._frames, self._view, self._seed = frames, view, seed
+        self._epoch, self._order = -1, np.empty(0, int)
+
+    def _draw(self, n: int) -> tuple[int, np.random.Generator]:
+        epoch, place = divmod(n, len(self._frames))
+        if epoch != self._epoch:
+            order = np.random.default_rng([self._seed, 0, epoch]).permutation(len(self._frames))
+            self._epoch, self._order = epoch, order
+        return int(self._order[place]), np.random.default_rng([self._seed, 1, n])
+
+    def _look(self, index: int, view: Camera, turn: Array) -> tuple[Array, Pose]:
+        """Turning and zooming the camera moves every pixel alike, so labels stay exact."""
+        turned = Pose(exp_rotation(turn), np.zeros(3))
+        viewer = Viewer(self._frames.camera(index), view, turned.rotation)
+        return viewer(self._frames.picture(index)), turned @ self._frames.camera_from_valve[index]
+
+
+class LandmarkSamples(_Samples):
+    """A view, and each landmark's pixel in it; NaN where it is absent."""
+
+    def __init__(self, frames: Frames, view: Camera, seed: int, landmarks: Array) -> None:
+        super().__init__(frames, view, seed)
+        self._landmarks = landmarks
+
+    def __getitem__(self, n: int) -> Sample:
+        index, rng = self._draw(n)
+        focal = self._view.focal * float(np.exp(rng.normal(0, 0.17)))
+        view = replace(self._view, fx=focal, fy=focal)
+        image, pose = self._look(index, view, rng.normal(0, _TURN_SIGMA))
+        pixels = view.project(pose.apply(self._landmarks))
+        camera = self._frames.camera(index)
+        filmed = camera.project(self._frames.camera_from_valve[index].apply(self._landmarks))
+        shown = view.contains(pixels) & camera.contains(filmed)
+        if (chance := rng.random()) < 0.04:
+            image, shown = augment.clutter(rng, image), shown & False
+        elif chance < 0.3 and shown.sum() >= 3:
+            image = augment.swap_surroundings(rng, image, pixels[np.isfinite(pixels[:, 0])])
+        pixels[~shown] = np.nan
+        return augment.weather(rng, image), pixels.astype(np.float32)
+
+
+class PoseSamples(_Samples):
+    """A view, and the valve's xyz and xyzw in the thesis's x-forward camera."""
+
+    def __init__(self, frames: Frames, view: Camera, seed: int, augmented: bool) -> None:
+        super().__init__(frames, view, seed)
+        self._augmented = augmented
+
+    def __getitem__(self, n: int) -> Sample:
+        index, rng = self._draw(n)
+        # No zoom: a network that is not told the focal length would take it for range.
+        image, pose = self._look(index, self._view, self._augmented * rng.normal(0, _TURN_SIGMA))
+        image = augment.weather(rng, image) if self._augmented else image
+        return image, (FORWARD_FROM_OPTICAL @ pose).row().astype(np.float32)
