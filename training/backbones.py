@@ -15,18 +15,10 @@ from ros2_posenet_training.settings import TrainSettings
 
 
 class Normalise(nn.Module):
-    """(N, H, W, 3) BGR bytes to (N, 3, H, W), scaled by ImageNet's mean and deviation."""
-
-    mean: Tensor
-    gain: Tensor
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer('mean', 255 * torch.tensor([0.406, 0.456, 0.485]).view(3, 1, 1))
-        self.register_buffer('gain', 1 / (255 * torch.tensor([0.225, 0.224, 0.229]).view(3, 1, 1)))
+    """(N, H, W, 3) bytes to (N, 3, H, W), scaled by ImageNet's overall mean and deviation."""
 
     def forward(self, bgr: Tensor) -> Tensor:
-        return (bgr.permute(0, 3, 1, 2).float() - self.mean) * self.gain
+        return bgr.permute(0, 3, 1, 2).float().sub_(114.5).mul_(1 / 57.6)
 
 
 def take_bgr(first: nn.Conv2d) -> None:

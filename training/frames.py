@@ -95,9 +95,11 @@ class Frames:
 
     def spans(self, chosen: Array) -> list[Span]:
         """Return the stretches of time that the chosen frames cover."""
-        stretches = [
-            self.stamp_ns[start:stop]
-            for source in range(len(self.sources))
-            for start, stop in runs(chosen & (self.source == source))
-        ]
-        return [Span(first_ns=int(s.min()), last_ns=int(s.max())) for s in stretches]
+        spans = []
+        for source, (data, _) in enumerate(self.sources):
+            for start, stop in runs(chosen & (self.source == source)):
+                stamps = self.stamp_ns[start:stop]
+                checksum = data.frame(self.number[start + stamps.argmin()]).checksum()
+                first, last = int(stamps.min()), int(stamps.max())
+                spans.append(Span(first_ns=first, last_ns=last, first_checksum=checksum))
+        return spans

@@ -34,6 +34,18 @@ def _freeze_costly(backbone: Any) -> None:
         layer.requires_grad_(False)
 
 
+class _Fp32(nn.Module):
+    """Runs a strided depthwise layer in fp32. In bf16, oneDNN's backward is six times slower."""
+
+    def __init__(self, layer: nn.Module) -> None:
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, features: Tensor) -> Tensor:
+        with torch.autocast('cpu', enabled=False):
+            return self.layer(features.float()).to(features.dtype)
+
+
 class LandmarkNet(nn.Module):
     def __init__(self, count: int, settings: TrainSettings) -> None:
         super().__init__()
@@ -42,6 +54,8 @@ class LandmarkNet(nn.Module):
         blocks = backbone.blocks
         if not settings.from_scratch:
             _freeze_costly(backbone)
+        for stage in blocks[2:4]:
+            stage[0].dw_mid.conv = _Fp32(stage[0].dw_mid.conv)
         self.to_8 = nn.Sequential(Normalise(), backbone.conv_stem, backbone.bn1, *blocks[:2])
         self.to_16, self.to_32 = blocks[2], blocks[3]
         self.from_8, self.from_16, self.from_32 = (_block(n, _WIDTH) for n in (64, 96, 128))

@@ -28,3 +28,10 @@ class TrainSettings(Settings):
     """auto takes a GPU where there is one."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Seeds the weights, the order of frames and the augmentation."""
+
+
+class FusionSettings(Settings):
+    steps: Annotated[int, Field(gt=0, le=100_000)] = 900
+    """How many batches the LSTM trains on."""
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    """Seeds the weights and the made-up faults."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import zlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -92,6 +93,9 @@ class Frame:
                 f'The {self.layout.encoding!r} frame cannot be converted ({error.err}). '
                 'Check the camera driver.'
             ) from None
+
+    def checksum(self) -> int:
+        return zlib.crc32(self.data.data)
 
     def check(self) -> tuple[int, ...]:
         """Raise ImageError if corrupt, at the least cost. The result changes with the size."""

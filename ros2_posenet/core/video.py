@@ -1,20 +1,21 @@
-"""H.264 and H.265 packets into frames, shared by the labeller and the node."""
+"""Image and video messages into frames, shared by the labeller and the node."""
 
 from __future__ import annotations
 
 from typing import Any, Generic, TypeVar
 
-import av
+import numpy as np
 
 from ros2_posenet.core.errors import ImageError
-from ros2_posenet.core.images import Frame
+from ros2_posenet.core.images import Frame, Layout
 
 T = TypeVar('T')
 _CODECS = {'264': 'h264', '265': 'hevc', 'hevc': 'hevc'}
 _MAX_REORDER = 32
+_UNDECODED = Frame(np.empty(0, np.uint8), Layout('video'))
 
 
-def video_codec(msg: Any) -> str | None:
+def _video_codec(msg: Any) -> str | None:
     """Return the codec of an FFMPEGPacket, CompressedVideo or CompressedImage; None for stills."""
     name = (msg.format if hasattr(msg, 'format') else msg.encoding).lower()
     codec = next((codec for word, codec in _CODECS.items() if word in name), None)
@@ -23,44 +24,63 @@ def video_codec(msg: Any) -> str | None:
     return codec
 
 
-class VideoDecoder(Generic[T]):
-    """Gives each packet's tag back once: with its frame, or with None if that cannot be trusted.
+class _VideoDecoder(Generic[T]):
+    """Gives each packet's tag back once: with its frame, which is empty if it cannot be trusted.
 
     A frame is built on those before it, so after damage none is trusted until the next keyframe.
     """
 
     def __init__(self, codec: str) -> None:
+        import av  # Large, and only video needs it.
+
+        self._av = av
         self._context: Any = av.CodecContext.create(codec, 'r')
         self._context.thread_count = 1  # Threads hold frames back, and hide damage.
         self._waiting: dict[int, T] = {}
         self._count = 0
         self._sound = False
 
-    def add(self, data: Any, tag: T) -> list[tuple[T, Frame | None]]:
+    def add(self, data: Any, tag: T) -> list[tuple[T, Frame]]:
         if not len(data):  # An empty packet would end the stream.
-            return [(tag, None)]
-        packet = av.Packet(bytes(data))
+            return [(tag, _UNDECODED)]
+        packet = self._av.Packet(bytes(data))
         packet.pts = self._count
         self._waiting[self._count] = tag
         self._count += 1
         return self._decode(packet, self._count - _MAX_REORDER)
 
-    def flush(self) -> list[tuple[T, Frame | None]]:
+    def flush(self) -> list[tuple[T, Frame]]:
         return self._decode(None, self._count)
 
-    def _decode(self, packet: Any, overdue: int) -> list[tuple[T, Frame | None]]:
+    def _decode(self, packet: Any, overdue: int) -> list[tuple[T, Frame]]:
         try:
             pictures = self._context.decode(packet)
-        except av.FFmpegError:
+        except self._av.FFmpegError:
             pictures, self._sound = [], False
-        done: list[tuple[T, Frame | None]] = []
+        done: list[tuple[T, Frame]] = []
         for picture in (p for p in pictures if p.pts in self._waiting):
             if picture.key_frame:
                 done += self._give_up(picture.pts)
             self._sound = (self._sound or picture.key_frame) and not picture.is_corrupt
-            frame = Frame.from_bgr(picture.to_ndarray(format='bgr24')) if self._sound else None
+            frame = Frame.from_bgr(picture.to_ndarray(format='bgr24')) if self._sound else _UNDECODED
             done.append((self._waiting.pop(picture.pts), frame))
         return done + self._give_up(overdue)
 
-    def _give_up(self, before: int) -> list[tuple[T, Frame | None]]:
-        return [(self._waiting.pop(n), None) for n in list(self._waiting) if n < before]
+    def _give_up(self, before: int) -> list[tuple[T, Frame]]:
+        return [(self._waiting.pop(n), _UNDECODED) for n in list(self._waiting) if n < before]
+
+
+class Unpacker(Generic[T]):
+    """Takes a topic's messages in order. Stills come back at once; video may lag a few frames."""
+
+    def __init__(self) -> None:
+        self._video: _VideoDecoder[T] | None = None
+
+    def add(self, msg: Any, tag: T) -> list[tuple[T, Frame]]:
+        if (codec := _video_codec(msg)) is None:
+            return [(tag, Frame.from_message(msg))]
+        self._video = self._video or _VideoDecoder(codec)
+        return self._video.add(msg.data, tag)
+
+    def flush(self) -> list[tuple[T, Frame]]:
+        return self._video.flush() if self._video else []

@@ -14,16 +14,15 @@ import numpy as np
 from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.errors import BagError, ConfigError, ImageError
-from ros2_posenet.core.images import Frame, Layout
+from ros2_posenet.core.images import Frame
 from ros2_posenet.core.imu import read_imu
 from ros2_posenet.core.rig import Rig
 from ros2_posenet.core.stamps import to_ns
-from ros2_posenet.core.video import VideoDecoder, video_codec
+from ros2_posenet.core.video import Unpacker
 from ros2_posenet.data.bags import Bag, Message
 from ros2_posenet.data.mocap import POSE_READERS, short_kind
 
 IMAGE_KINDS = ('CompressedImage', 'Image', 'FFMPEGPacket', 'CompressedVideo')
-_UNDECODED = Frame(np.empty(0, np.uint8), Layout('video'))
 
 
 @dataclass
@@ -119,24 +118,19 @@ class Recording:
 
     def frames(self) -> Iterator[Frame]:
         """Yield every frame. Video that cannot be decoded yields empty frames."""
-        video: VideoDecoder[Message] | None = None
-        for message in self._image_messages():
-            try:
-                codec = video_codec(message.content)
-            except ImageError as error:
-                raise BagError(f'{self.name}: {error}') from None
-            if codec:
-                video = video or VideoDecoder(codec)
-                yield from self._stamped(video.add(message.content.data, message))
-            else:
-                yield from self._stamped([(message, Frame.from_message(message.content))])
-        if video:
-            yield from self._stamped(video.flush())
+        unpacker: Unpacker[tuple[int, int]] = Unpacker()
+        try:
+            for message in self._image_messages():
+                times = message_stamp(message.content), message.received_ns
+                yield from self._stamped(unpacker.add(message.content, times))
+        except ImageError as error:
+            raise BagError(f'{self.name}: {error}') from None
+        yield from self._stamped(unpacker.flush())
 
-    def _stamped(self, frames: list[tuple[Message, Frame | None]]) -> Iterator[Frame]:
-        for message, frame in frames:
-            self.images.append(message_stamp(message.content), message.received_ns)
-            yield frame or _UNDECODED
+    def _stamped(self, frames: list[tuple[tuple[int, int], Frame]]) -> Iterator[Frame]:
+        for times, frame in frames:
+            self.images.append(*times)
+            yield frame
 
     def _image_messages(self) -> Iterator[Message]:
         imu_topic = self._rig.imu.topic if self._rig.imu else None

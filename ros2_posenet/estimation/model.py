@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import io
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Literal
@@ -15,6 +16,7 @@ from pydantic import ValidationError
 from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.errors import ModelError
+from ros2_posenet.core.images import Frame
 from ros2_posenet.core.rig import Rig
 from ros2_posenet.core.settings import Settings, explain
 from ros2_posenet.estimation.filter import FilterNoise
@@ -32,6 +34,8 @@ class Span(Settings):
 
     first_ns: int
     last_ns: int
+    first_checksum: int
+    """Of the first frame's bytes, since two recordings may have the same stamps."""
 
 
 class ModelCard(Settings):
@@ -52,11 +56,13 @@ class ModelCard(Settings):
     filter_noise: FilterNoise = FilterNoise()
     sha256: dict[str, str] = {}
 
-    def saw(self, stamp_ns: Array) -> Array:
-        """Tell which frames the vision network or the map was made from."""
+    def saw(self, stamp_ns: Array, frame: Callable[[int], Frame]) -> Array:
+        """Tell which frames of a set the vision network or the map was made from."""
         seen = np.zeros(len(stamp_ns), bool)
         for span in self.trained_on:
-            seen |= (stamp_ns >= span.first_ns) & (stamp_ns <= span.last_ns)
+            firsts = np.flatnonzero(stamp_ns == span.first_ns)
+            if any(frame(index).checksum() == span.first_checksum for index in firsts):
+                seen |= (stamp_ns >= span.first_ns) & (stamp_ns <= span.last_ns)
         return seen
 
 

@@ -9,6 +9,9 @@ import numpy as np
 from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.pose import Pose
 
+# A pose 50 mm or 5 degrees off counts as wrong. These keep that beyond three sigma.
+MAX_ERROR_M, MAX_ERROR_DEG = 0.015, 1.5
+
 
 @dataclass(frozen=True, eq=False)
 class Fix:
@@ -30,3 +33,8 @@ def expected_error(covariance: Array) -> tuple[float, float]:
     """Return the RMS error that a covariance stands for, in metres and in degrees."""
     variances = covariance.diagonal()
     return float(np.sqrt(variances[:3].sum())), float(np.degrees(np.sqrt(variances[3:].sum())))
+
+
+def too_uncertain(covariance: Array) -> bool:
+    metres, degrees = expected_error(covariance)
+    return not (metres < MAX_ERROR_M and degrees < MAX_ERROR_DEG)

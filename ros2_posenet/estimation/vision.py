@@ -13,18 +13,10 @@ from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.images import Frame, to_grey
 from ros2_posenet.core.pose import FORWARD_FROM_OPTICAL, Pose
 from ros2_posenet.estimation.model import Model
-from ros2_posenet.estimation.results import Fix, Rejected, expected_error
+from ros2_posenet.estimation.results import Fix, Rejected, too_uncertain
 from ros2_posenet.estimation.solver import Refiner, solve_landmarks
 from ros2_posenet.estimation.view import Viewer
 from ros2_posenet.mapping.views import working_reduction
-
-# A pose 50 mm or 5 degrees off counts as wrong. These keep that beyond three sigma.
-MAX_ERROR_M, MAX_ERROR_DEG = 0.015, 1.5
-
-
-def too_uncertain(covariance: Array) -> bool:
-    metres, degrees = expected_error(covariance)
-    return not (metres < MAX_ERROR_M and degrees < MAX_ERROR_DEG)
 
 
 class Vision:

@@ -1,0 +1,107 @@
+"""The estimator that the node and evaluate_pose both drive."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.errors import ConfigError, ImageError
+from ros2_posenet.core.images import Frame
+from ros2_posenet.core.pose import Pose
+from ros2_posenet.core.rig import Rig
+from ros2_posenet.core.stamps import seconds_to_ns
+from ros2_posenet.estimation.advisor import Advisor
+from ros2_posenet.estimation.filter import POSE, observe_velocity
+from ros2_posenet.estimation.fusion import LASTING_SHARE, Fusion
+from ros2_posenet.estimation.model import FUSION, VISION, Model
+from ros2_posenet.estimation.results import Fix, Rejected
+from ros2_posenet.estimation.runtime import Device, Network
+from ros2_posenet.estimation.vision import Vision
+
+# The valve frame turned z-up: x into the panel, y left, z up.
+UPRIGHT_FROM_VALVE = Pose(np.diag([1.0, -1, -1]), np.zeros(3))
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    capture_ns: int
+    vision: Fix | Rejected  # From this frame alone.
+    fused: Fix | Rejected
+
+
+@dataclass(frozen=True, eq=False)
+class Odometry:
+    time_ns: int
+    upright_from_imu: Pose
+    pose_covariance: Array
+    twist: Array  # Linear then angular velocity, in the IMU's frame.
+    twist_covariance: Array
+
+
+class Estimator:
+    """Takes images and IMU samples with their own stamps, in the order in which they arrive."""
+
+    def __init__(
+        self, model: Model, rig: Rig | None = None, device: Device = 'auto', threads: int = 1
+    ) -> None:
+        self.card = model.card
+        network = Network(model.files[VISION], device, threads)
+        self.provider = network.provider
+        self.vision = Vision(model, network.run)
+        # One small step is quicker on the CPU than the trip to a GPU.
+        self._lstm = Network(model.files[FUSION]).run if FUSION in model.files else None
+        self.reset(rig or model.card.rig)
+
+    def reset(self, rig: Rig | None = None) -> None:
+        """Forget all motion, and take the delays and the mounts from another rig if given."""
+        self.rig: Rig = rig or self.rig
+        self._fusion, mount = None, self.rig.camera_from_imu
+        if mount is not None:
+            advisor = Advisor(self._lstm) if self._lstm else None
+            self._fusion = Fusion(mount, self.card.filter_noise, advisor)
+
+    @property
+    def vision_only(self) -> str:
+        """Why the IMU is not in use; empty while it is."""
+        return self._fusion.vision_only if self._fusion else 'the rig has no IMU'
+
+    def add_imu(self, stamp_ns: int, sample: Array) -> None:
+        """Take gyro (rad/s) then accelerometer (m/s^2), in the IMU's frame."""
+        if self._fusion and self.rig.imu and np.isfinite(sample).all():
+            self._gyro = sample[:3]
+            self._fusion.imu.add(stamp_ns - seconds_to_ns(self.rig.imu.delay_s), sample)
+
+    def add_image(self, stamp_ns: int, frame: Frame, camera: Camera | None = None) -> Estimate:
+        return self.add_seen(stamp_ns, self.see(frame, camera))
+
+    def see(self, frame: Frame, camera: Camera | None = None) -> Fix | Rejected:
+        """The first half of add_image. It keeps no state, so threads may run it at once."""
+        try:
+            return self.vision.locate(*self.vision.decode(frame, camera or self.card.camera))
+        except (ImageError, ConfigError) as error:
+            return Rejected(str(error))
+
+    def add_seen(self, stamp_ns: int, seen: Fix | Rejected) -> Estimate:
+        """The second half of add_image."""
+        capture_ns = stamp_ns - seconds_to_ns(self.rig.camera.delay_s)
+        fused = self._fusion.add_frame(capture_ns, seen) if self._fusion else seen
+        return Estimate(capture_ns, seen, fused)
+
+    def odometry(self) -> Odometry | None:
+        """Return the IMU's motion at its newest sample, if that is known well enough."""
+        if not self._fusion or (state := self._fusion.newest()) is None:
+            return None
+        turn = np.kron(np.eye(2), UPRIGHT_FROM_VALVE.rotation)
+        velocity, slope = observe_velocity(state)
+        twist_covariance = np.diag([0, 0, 0, *[100 * self.card.filter_noise.gyro**2] * 3])
+        twist_covariance[:3, :3] = slope @ state.covariance @ slope.T
+        return Odometry(
+            state.time_ns,
+            UPRIGHT_FROM_VALVE @ state.valve_from_imu,
+            turn @ state.covariance[POSE, POSE] @ turn.T / (1 - LASTING_SHARE),
+            np.concatenate([velocity, self._gyro - state.gyro_bias]),
+            twist_covariance,
+        )

@@ -1,0 +1,150 @@
+"""Decides what the filter believes: when it starts, which fixes it takes, and when it is lost."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.pose import Pose
+from ros2_posenet.estimation import advisor as lstm
+from ros2_posenet.estimation import filter as kalman
+from ros2_posenet.estimation.gyro_check import GyroCheck
+from ros2_posenet.estimation.imu_buffer import ImuBuffer
+from ros2_posenet.estimation.results import Fix, Rejected, too_uncertain
+
+_GATE_CHI2 = 45.0  # Far out, for six degrees of freedom: real errors have heavy tails.
+_CONFLICT = (0.02, 2.0)  # Metres and degrees. This far apart, the fix or the filter is wrong.
+_PROVEN_FIXES = 8
+_MAX_FRAME_GAP_NS = 1_000_000_000
+_MAX_BLIND_S = 10.0
+_ADVICE_LASTS_S = 2.0  # The LSTM's velocity errs alike for about this long.
+LASTING_SHARE = 0.5  # Of a fix's variance. It repeats in each frame, so never averages out.
+NO_IMU = 'no IMU samples at the time of the images'
+WRONG_MOUNT = 'the gyro and the camera disagree; check vehicle_from_imu and the camera tilt'
+
+
+class Fusion:
+    """Times are those of capture. Whenever the IMU cannot help, fixes pass through unchanged."""
+
+    def __init__(
+        self, camera_from_imu: Pose, noise: kalman.FilterNoise, advisor: lstm.Advisor | None = None
+    ) -> None:
+        self._camera_from_imu, self._noise, self._advisor = camera_from_imu, noise, advisor
+        self._variances = noise.variances
+        self.imu = ImuBuffer()
+        self._gyro_check = GyroCheck(camera_from_imu.rotation)
+        self._previous: tuple[int, Fix | Rejected] | None = None
+        self._state: kalman.State | None = None
+        self._lead: kalman.State | None = None
+        self._stress = 1.0  # Raises the process noise while fixes keep surprising.
+        self.vision_only = ''  # Why, if so.
+        self.innovation: tuple[Array, Array] | None = None  # The last, with its covariance.
+
+    def add_frame(self, time_ns: int, seen: Fix | Rejected) -> Fix | Rejected:
+        before_ns, before = self._previous or (time_ns - 2 * _MAX_FRAME_GAP_NS, None)
+        self.innovation = None
+        if -_MAX_FRAME_GAP_NS < time_ns - before_ns <= 0:
+            return seen  # Out of order: the filter has moved on.
+        self._previous, self._lead = (time_ns, seen), None
+        unbroken = 0 < time_ns - before_ns <= _MAX_FRAME_GAP_NS
+        steps = self.imu.steps(before_ns if unbroken else time_ns - 10**8, time_ns)
+        if steps is not None and unbroken and isinstance(before, Fix) and isinstance(seen, Fix):
+            self._gyro_check.add(before, seen, steps)
+        self.vision_only = NO_IMU if steps is None else WRONG_MOUNT * self._gyro_check.disagrees
+        if steps is None or self.vision_only:
+            self._state = None
+            return seen
+        if self._state is None or not unbroken:
+            return self._start(time_ns, seen, steps)
+        return self._update(self._propagate(self._state, time_ns, steps), seen, steps)
+
+    def _start(self, time_ns: int, seen: Fix | Rejected, steps: Array) -> Fix | Rejected:
+        self._state = None
+        if isinstance(seen, Fix):
+            pose, accel = seen.camera_from_valve, steps[:, 4:].mean(0)
+            state = kalman.start(time_ns, pose, seen.covariance, self._camera_from_imu, accel)
+            self._accepted = 0
+            self._accept(state, seen)
+            if self._advisor:
+                self._advisor.reset()
+        return seen
+
+    def _accept(self, state: kalman.State, fix: Fix) -> None:
+        self._state, self._fixed_ns, self._refused = state, state.time_ns, 0
+        self._accepted += 1
+        self._last_velocity = kalman.observe_velocity(state)[0]
+        self._lasting = LASTING_SHARE * fix.covariance
+
+    def _propagate(self, state: kalman.State, time_ns: int, steps: Array) -> kalman.State:
+        # Past the newest sample the readings are held, which is a guess.
+        held_s = max(time_ns - (self.imu.newest_ns or time_ns), 0) / 1e9
+        variances = self._variances * (self._stress + (held_s / 0.03) ** 3)
+        return kalman.propagate(state, time_ns, steps, variances)
+
+    def _update(self, state: kalman.State, seen: Fix | Rejected, steps: Array) -> Fix | Rejected:
+        fix = seen if isinstance(seen, Fix) else None
+        blind_s = (state.time_ns - self._fixed_ns) / 1e9
+        predicted, slope = kalman.observe(state, self._camera_from_imu)
+        spread, surprise = slope @ state.covariance @ slope.T, np.zeros(6)
+        if fix:
+            miss = fix.camera_from_valve.minus(predicted)
+            noise = self._noise.fix_scale**2 * fix.covariance
+            self.innovation = miss, spread + noise
+            surprise = miss / np.sqrt((spread + noise).diagonal())
+        advice = np.zeros(lstm.OUTPUTS)
+        if self._advisor:
+            moment = lstm.Moment(state, steps, fix, surprise, blind_s, self._last_velocity)
+            advice = self._advisor.advise(moment)
+        if isinstance(seen, Rejected):
+            return self._coast(state, advice, steps, blind_s) or seen
+
+        miss = miss - advice[lstm.FIX_BIAS] * np.sqrt(seen.covariance.diagonal())
+        scale = np.exp(advice[lstm.FIX_LOG_SCALE])
+        noise = noise * scale * scale[:, None]
+        chi2 = float(miss @ np.linalg.solve(spread + noise, miss))
+        self._stress = min(max(self._stress * (min(chi2, 90) / 12) ** 0.15, 1.0), 1e4)
+        metres, degrees = seen.camera_from_valve.distance(predicted)
+        conflict = metres > _CONFLICT[0] or degrees > _CONFLICT[1]
+        if chi2 > _GATE_CHI2:
+            self._state, self._refused = state, self._refused + 1
+            if self._accepted < _PROVEN_FIXES or self._refused > 2 or blind_s > 0.5:
+                return self._start(state.time_ns, seen, steps)  # Vision has the better case.
+            return Rejected('the fix and the IMU conflict') if conflict else self._report(state)
+        state = kalman.correct(state, slope, miss, noise)
+        self._accept(state, seen)
+        fused = self._report(state)
+        return replace(seen, camera_from_valve=fused.camera_from_valve, covariance=fused.covariance)
+
+    def _coast(
+        self, state: kalman.State, advice: Array, steps: Array, blind_s: float
+    ) -> Fix | None:
+        if advice.any():
+            velocity, slope = kalman.observe_velocity(state)
+            told = self._last_velocity + lstm.VELOCITY_UNIT * advice[lstm.VELOCITY_CHANGE]
+            sigma = lstm.VELOCITY_SIGMA * np.exp(advice[lstm.VELOCITY_LOG_SCALE])
+            noise = np.diag(sigma**2 * _ADVICE_LASTS_S / steps[:, 0].sum())
+            state = kalman.correct(state, slope, told - velocity, noise)
+        self._state = state if blind_s < _MAX_BLIND_S else None
+        return self._report(state) if self._trusted(state) else None
+
+    def _report(self, state: kalman.State) -> Fix:
+        pose, slope = kalman.observe(state, self._camera_from_imu)
+        return Fix(pose, slope @ state.covariance @ slope.T + self._lasting)
+
+    def _trusted(self, state: kalman.State) -> bool:
+        proven = self._accepted >= _PROVEN_FIXES and not self._refused
+        return proven and not too_uncertain(self._report(state).covariance)
+
+    def newest(self) -> kalman.State | None:
+        """Return the state at the newest IMU sample; None unless it can be trusted."""
+        state, time_ns = self._lead or self._state, self.imu.newest_ns
+        if state is None or time_ns is None or time_ns <= state.time_ns:
+            return None
+        if time_ns - self._fixed_ns > _MAX_BLIND_S * 1e9:
+            return None
+        if (steps := self.imu.steps(state.time_ns, time_ns)) is None:
+            return None
+        self._lead = self._propagate(state, time_ns, steps)
+        return self._lead if self._trusted(self._lead) else None

@@ -1,0 +1,54 @@
+"""The LSTM that advises the filter, and the likelihood that it is trained by."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+
+from ros2_posenet.estimation import advisor as lstm
+
+
+class FusionNet(nn.Module):
+    """Its last layer starts at zero, where the advice changes nothing."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.encode = nn.Sequential(nn.Linear(lstm.FEATURES, lstm.MEMORY), nn.SiLU())
+        self.cell = nn.LSTMCell(lstm.MEMORY, lstm.MEMORY)
+        self.head = nn.Linear(2 * lstm.MEMORY, lstm.OUTPUTS)
+        nn.init.zeros_(self.head.weight)
+        nn.init.zeros_(self.head.bias)
+
+    def forward(self, features: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, ...]:
+        encoded = self.encode(features)
+        hidden, cell = self.cell(encoded, (hidden, cell))
+        return 8 * torch.tanh(self.head(torch.cat([hidden, encoded], 1)) / 8), hidden, cell
+
+    def loss(self, features: Tensor, targets: Tensor) -> Tensor:
+        """Take (batch, time, ...) sequences. A target that is not known is NaN.
+
+        Targets are the fix's error, its assumed noise and the label's noise, six each in the
+        fix's sigmas, then the change of velocity since the last fix.
+        """
+        memory, steps = [features.new_zeros(len(features), lstm.MEMORY)] * 2, []
+        for row in features.unbind(1):
+            advice, *memory = self(row, *memory)
+            steps.append(advice)
+        advice = torch.stack(steps, 1)
+        fixed, blind = targets[..., 0].isfinite(), targets[..., -1].isfinite()
+
+        error, assumed, label_noise = targets[fixed][:, :18].chunk(3, 1)
+        bias, log_scale = advice[fixed][:, lstm.FIX_BIAS], advice[fixed][:, lstm.FIX_LOG_SCALE]
+        variance = (assumed * log_scale.exp()) ** 2 + label_noise**2
+        # Labels noisier than the fixes cannot tell small errors apart, so stay near zero there.
+        prior = 0.05 * bias**2 + 0.02 * log_scale**2 + log_scale.clamp(max=0) ** 2
+        total = (_student(error - bias, variance) + prior).sum()
+
+        change = lstm.VELOCITY_UNIT * advice[blind][:, lstm.VELOCITY_CHANGE]
+        sigma = lstm.VELOCITY_SIGMA * advice[blind][:, lstm.VELOCITY_LOG_SCALE].exp()
+        total = total + _student(targets[blind][:, 18:] - change, sigma**2).sum()
+        return total / (fixed.sum() + blind.sum()).clamp(min=1)
+
+
+def _student(miss: Tensor, variance: Tensor) -> Tensor:
+    return 5.5 * torch.log1p(miss**2 / (10 * variance)) + variance.log() / 2

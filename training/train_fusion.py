@@ -1,0 +1,181 @@
+"""The steps of train_fusion: tune the filter, train the LSTM around it, compare, export."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+from torch import Tensor
+
+from ros2_posenet.core.arrays import Array, norm
+from ros2_posenet.core.errors import ModelError
+from ros2_posenet.core.pose import Pose
+from ros2_posenet.core.progress import progress
+from ros2_posenet.data.labelled_set import LabelledSet
+from ros2_posenet.estimation import advisor as lstm
+from ros2_posenet.estimation.estimator import Estimator
+from ros2_posenet.estimation.filter import FilterNoise, observe_velocity
+from ros2_posenet.estimation.model import FUSION, Model
+from ros2_posenet.estimation.runtime import Network
+from ros2_posenet.evaluation.metrics import cell, summarise
+from ros2_posenet.evaluation.replay import Answers
+from ros2_posenet_training.episodes import Episode, gather_episodes
+from ros2_posenet_training.export import as_function, to_onnx
+from ros2_posenet_training.filter_tuning import tune_filter
+from ros2_posenet_training.fusion_net import FusionNet
+from ros2_posenet_training.settings import FusionSettings
+
+_SEQUENCE, _BATCH, _FRAMES, _CHECKS = 48, 32, 15_000, 6
+
+
+class _Listener(lstm.Advisor):
+    """Gives no advice, and keeps what it was told."""
+
+    def __init__(self) -> None:
+        self.moments: list[lstm.Moment] = []
+
+    def reset(self) -> None:
+        return
+
+    def advise(self, moment: lstm.Moment) -> Array:
+        self.moments.append(moment)
+        return np.zeros(lstm.OUTPUTS)
+
+
+def train_fusion(
+    sets: Sequence[LabelledSet], model: Model, settings: FusionSettings
+) -> tuple[Model, list[list[str]]]:
+    """Return the model with fusion, and a comparison on frames that nothing was fitted to."""
+    with threadpool_limits(1):
+        return fit_fusion(gather_episodes(sets, Estimator(model)), model, settings)
+
+
+def fit_fusion(
+    episodes: list[Episode], model: Model, settings: FusionSettings
+) -> tuple[Model, list[list[str]]]:
+    torch.manual_seed(settings.seed)
+    torch.set_num_threads(1)
+    rng = np.random.default_rng(settings.seed)
+    choosing, testing = episodes[1::4], episodes[2::4]
+    training = episodes[0::4] + episodes[3::4]
+    noise = tune_filter(training[:4])
+    network = _train(training, choosing, noise, settings, rng)
+
+    example = [torch.zeros(1, size) for size in (lstm.FEATURES, lstm.MEMORY, lstm.MEMORY)]
+    graph = to_onnx(
+        network, example, ['features', 'hidden', 'cell'], ['advice', 'next_hidden', 'next_cell']
+    )
+    step = Network(graph).run
+    inputs = [rng.standard_normal(tensor.shape, np.float32) for tensor in example]
+    for ours, theirs in zip(step(*inputs), as_function(network)(*inputs), strict=True):
+        if not np.allclose(ours, theirs, atol=1e-4):
+            raise ModelError('The exported LSTM differs from torch. Upgrade torch and onnxscript.')
+    card = model.card.model_copy(update={'filter_noise': noise})
+    trained = replace(model, card=card, files=model.files | {FUSION: graph})
+    return trained, _compare(testing, noise, step, rng)
+
+
+def _examples(
+    episodes: list[Episode], noise: FilterNoise, rng: np.random.Generator
+) -> tuple[Tensor, Tensor]:
+    """Return a row of features and of targets for each frame of many troubled replays."""
+    misses = np.concatenate([Answers.of(e.seen).poses.minus(e.labels) for e in episodes])
+    misses = misses[np.isfinite(misses[:, 0])]
+    label_noise = 1.48 * np.median(np.abs(misses), 0) if len(misses) else np.zeros(6)
+    features, targets = [], []
+    repeats = int(np.clip(_FRAMES // sum(len(e.seen) for e in episodes), 2, 30))
+    for episode in progress(episodes, 'Replaying'):
+        episode.play(noise, sighted := _Listener())
+        velocity = {m.state.time_ns: observe_velocity(m.state)[0] for m in sighted.moments if m.fix}
+        frame_at = {time_ns: n for n, time_ns in enumerate(episode.time_ns.tolist())}
+        listener = _Listener()
+        for _ in range(repeats):
+            episode.troubled(rng).play(noise, listener)
+        for moment in listener.moments:
+            target, time_ns = np.full(21, np.nan), moment.state.time_ns
+            if moment.fix:
+                error = moment.fix.camera_from_valve.minus(episode.labels[frame_at[time_ns]])
+                sigma = np.sqrt(moment.fix.covariance.diagonal())
+                target[:18] = np.r_[error / sigma, [noise.fix_scale] * 6, label_noise / sigma]
+            elif time_ns in velocity:
+                target[18:] = velocity[time_ns] - moment.last_velocity
+            features.append(moment.features()[0])
+            targets.append(target)
+    if not features:
+        raise ModelError(
+            'The filter never ran on these sets: the IMU is silent during the images, or its '
+            'gyro disagrees with them. Check imu and vehicle_from_imu in the rig file.'
+        )
+    return torch.from_numpy(np.array(features)), torch.from_numpy(np.array(targets, np.float32))
+
+
+def _train(
+    training: list[Episode],
+    choosing: list[Episode],
+    noise: FilterNoise,
+    settings: FusionSettings,
+    rng: np.random.Generator,
+) -> FusionNet:
+    """Return the checkpoint that does best in trouble without doing worse out of it."""
+    features, targets = _examples(training, noise, rng)
+    troubled = [episode.troubled(rng) for episode in choosing for _ in range(3)]
+    network = FusionNet()
+    best, best_gain = copy.deepcopy(network), 0.0
+    start = _costs(choosing, troubled, noise, network)
+    optimiser = torch.optim.AdamW(network.parameters(), 5e-3, weight_decay=0.05)
+    length = min(_SEQUENCE, len(features))
+    for step in progress(range(1, settings.steps + 1), 'Training'):
+        rows = rng.integers(len(features) - length + 1, size=(_BATCH, 1)) + np.arange(length)
+        optimiser.zero_grad()
+        network.loss(features[rows], targets[rows]).backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        optimiser.step()
+        if step % -(-settings.steps // _CHECKS) == 0 or step == settings.steps:
+            ratio = _costs(choosing, troubled, noise, network) / start
+            if (ratio < 1.01).all() and (gain := 1 - ratio[-2:].mean()) > best_gain:
+                best, best_gain = copy.deepcopy(network), gain
+    return best
+
+
+def _costs(
+    calm: list[Episode], troubled: list[Episode], noise: FilterNoise, network: FusionNet
+) -> Array:
+    """Return, for position and rotation: the calm innovations, then calm and troubled errors.
+
+    Innovations are there because label noise hides a small loss of accuracy.
+    """
+    costs = []
+    for episodes in (calm, troubled):
+        plays = [episode.play(noise, lstm.Advisor(as_function(network))) for episode in episodes]
+        poses = Answers.of([result for results, _ in plays for result in results]).poses
+        labels = Pose.stack([episode.labels for episode in episodes])
+        errors = norm(poses.minus(labels)[labels.valid].reshape(-1, 2, 3))
+        if episodes is calm:
+            misses = np.array([miss for _, pairs in plays for miss, _ in pairs]).reshape(-1, 2, 3)
+            costs.append(norm(misses).sum(0) / max(len(misses), 1))
+        # A miss costs as much as a poor pose, so that silence cannot win.
+        costs.append(np.where(np.isfinite(errors), errors, 0.01).sum(0) / max(len(errors), 1))
+    return np.concatenate(costs) + 1e-9
+
+
+def _compare(
+    episodes: list[Episode], noise: FilterNoise, step: lstm.Step, rng: np.random.Generator
+) -> list[list[str]]:
+    rows = [['Held-out frames, against labels', 'with a pose', 'RMS mm', 'RMS deg']]
+    troubled = [episode.troubled(rng) for episode in episodes for _ in range(3)]
+    for kind, group in (('as recorded', episodes), ('with made-up faults', troubled)):
+        labels = Pose.stack([episode.labels for episode in group])
+        for method, results in {
+            'vision alone': [e.seen for e in group],
+            'tuned filter': [e.play(noise)[0] for e in group],
+            'filter with LSTM': [e.play(noise, lstm.Advisor(step))[0] for e in group],
+        }.items():
+            poses = Answers.of([result for part in results for result in part]).poses
+            s = summarise(poses[labels.valid], labels[labels.valid])
+            errors = (cell(s[key]['rms']) for key in ('position_mm', 'rotation_deg'))
+            rows.append([f'{method}, {kind}', f'{s["found"]}/{s["frames"]}', *errors])
+    return rows
