@@ -1,0 +1,51 @@
+"""The evaluate_pose command."""
+
+from pathlib import Path
+
+import tyro
+
+from ros2_posenet.cli.common import Output, run
+from ros2_posenet.core.output import staged
+from ros2_posenet.core.report import as_text
+from ros2_posenet.data.labelled_set import LabelledSet
+from ros2_posenet.estimation.estimator import Estimator
+from ros2_posenet.estimation.model import Model
+from ros2_posenet.estimation.runtime import Device
+from ros2_posenet.evaluation.metrics import headline
+from ros2_posenet.evaluation.replay import replay
+from ros2_posenet.evaluation.report import write_evaluation
+from ros2_posenet.evaluation.scoring import Evaluation, read_truth
+
+
+def evaluate_pose(
+    set: tyro.conf.Positional[Path],  # noqa: A002
+    model: Path,
+    output: Output,
+    truth: Path | None = None,
+    device: Device = 'auto',
+) -> None:
+    """Score a model on a labelled set, with the estimator that the node runs.
+
+    Example: evaluate_pose other_dive.h5 --model model -o scores
+
+    Args:
+        set: A file from label_bags, best of a dive that the model has not seen.
+        model: A folder from train_posenet.
+        output: The folder for report.html, metrics.json, vision.tum and fused.tum.
+        truth: A TUM file of camera_from_valve to score against, in place of the labels.
+        device: Where the network runs.
+    """
+    data, estimator = LabelledSet(set), Estimator(Model.load(model), device=device)
+    poses = read_truth(truth, data) if truth else data.camera_from_valve
+    against = str(truth) if truth else 'the labels, whose own noise is part of these errors'
+    with staged(output) as folder:
+        trained_on = estimator.card.saw(data.stamp_ns, data.frame)
+        evaluation = Evaluation(data, replay(data, estimator), poses, against, trained_on)
+        subject = f'The {estimator.card.architecture} model {model} on {set}.'
+        write_evaluation(evaluation, folder, subject)
+    print(as_text(headline(evaluation.summaries)), *evaluation.caveats, sep='\n')
+    print(f'Report: {output / "report.html"}')
+
+
+def main() -> None:
+    run(evaluate_pose)

@@ -1,0 +1,41 @@
+"""The train_fusion command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+
+from ros2_posenet.cli.common import Inline, run
+from ros2_posenet.core.output import staged
+from ros2_posenet.core.report import as_text
+from ros2_posenet.data.labelled_set import LabelledSet
+from ros2_posenet.estimation.model import Model
+from ros2_posenet_training.settings import FusionSettings
+
+
+def train_fusion(
+    sets: tyro.conf.Positional[list[Path]], model: Path, settings: Annotated[FusionSettings, Inline]
+) -> None:
+    """Tune the Kalman filter, train the LSTM that advises it, and add both to a model.
+
+    It uses the frames that the vision network did not train on: the blocks that train_posenet
+    held out, and any other dives.
+
+    Example: train_fusion monday.h5 --model model
+
+    Args:
+        sets: Files from label_bags, with IMU samples.
+        model: A folder from train_posenet.
+    """
+    opened, loaded = [LabelledSet(path) for path in sets], Model.load(model)
+    from ros2_posenet_training.train_fusion import train_fusion as train
+
+    with staged(model) as folder:
+        trained, comparison = train(opened, loaded, settings)
+        trained.save(folder)
+    print(as_text(comparison))
+    print(f'Added fusion to {model}')
+
+
+def main() -> None:
+    run(train_fusion)

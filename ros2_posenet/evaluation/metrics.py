@@ -1,0 +1,106 @@
+"""The four measures of the thesis's chapter 7, with frames that lack a pose counted as misses."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ros2_posenet.core.arrays import Array, norm
+from ros2_posenet.core.pose import FORWARD_FROM_OPTICAL, Pose, log_rotation
+
+AXES = ('surge', 'sway', 'heave', 'roll', 'pitch', 'yaw')
+UNITS = ('mm',) * 3 + ('deg',) * 3
+WRONG_MM, WRONG_DEG = 50.0, 5.0
+_CHI2_95 = 12.592  # Six degrees of freedom.
+
+
+def six_axes(camera_from_valve: Pose) -> Array:
+    """Return millimetres and z-y-x Euler angles in degrees, for an x-forward camera."""
+    pose = FORWARD_FROM_OPTICAL @ camera_from_valve
+    r = pose.rotation
+    roll, yaw = np.arctan2(r[:, 2, 1], r[:, 2, 2]), np.arctan2(r[:, 1, 0], r[:, 0, 0])
+    return np.c_[1e3 * pose.xyz, np.degrees([roll, -np.arcsin(r[:, 2, 0].clip(-1, 1)), yaw]).T]
+
+
+@dataclass(frozen=True, eq=False)
+class Errors:
+    """One row a frame; NaN where there is no pose."""
+
+    position_mm: Array  # Equation 7.1.
+    rotation_deg: Array  # Equations 7.2 and 7.3, with the inverse that 7.2 omits.
+    axes: Array  # Equation 7.4: truth less estimate.
+    position_share: Array  # Equation 7.5.
+    rotation_share: Array
+
+    @staticmethod
+    def between(estimate: Pose, truth: Pose) -> Errors:
+        metres, degrees = estimate.distance(truth)
+        axes = six_axes(truth) - six_axes(estimate)
+        axes[:, 3:] = (axes[:, 3:] + 180) % 360 - 180
+        angle = np.degrees(norm(log_rotation((FORWARD_FROM_OPTICAL @ truth).rotation)))
+        shares = metres / np.maximum(norm(truth.xyz), 1e-12), degrees / np.maximum(angle, 1e-12)
+        return Errors(1e3 * metres, degrees, axes, *shares)
+
+
+def _number(value: Any) -> float | None:
+    return float(value) if np.isfinite(value) else None
+
+
+def _statistics(errors: Array) -> dict[str, float | None]:
+    """Quantiles rank a miss above every error, and are None if they land on one."""
+    found = errors[np.isfinite(errors)]
+    if not len(found):
+        return dict.fromkeys(('median', 'p95', 'mean', 'rms', 'max'))
+    ranked = np.where(np.isfinite(errors), np.abs(errors), np.inf)
+    return {
+        'median': _number(np.median(ranked)),
+        'p95': _number(np.quantile(ranked, 0.95, method='inverted_cdf')),
+        'mean': float(found.mean()),
+        'rms': float(np.sqrt(np.mean(found**2))),
+        'max': float(np.abs(found).max()),
+    }
+
+
+def summarise(estimate: Pose, truth: Pose, covariance: Array | None = None) -> dict[str, Any]:
+    """Score frames, all of which have a true pose. docs/formats.md explains the keys."""
+    errors, found = Errors.between(estimate, truth), estimate.valid
+    frames = max(len(truth), 1)
+    summary = {
+        'frames': len(truth),
+        'found': int(found.sum()),
+        'wrong': int(((errors.position_mm > WRONG_MM) | (errors.rotation_deg > WRONG_DEG)).sum()),
+        'position_mm': _statistics(errors.position_mm),
+        'rotation_deg': _statistics(errors.rotation_deg),
+        'axes': {
+            f'{axis}_{unit}': _statistics(column)
+            for axis, unit, column in zip(AXES, UNITS, errors.axes.T, strict=True)
+        },
+        'position_within_10_percent': float((errors.position_share < 0.1).sum() / frames),
+        'rotation_within_10_percent': float((errors.rotation_share < 0.1).sum() / frames),
+        'inside_95_ellipsoid': None,
+    }
+    if covariance is not None and found.any():
+        miss = estimate.minus(truth)[found][..., None]
+        chi2 = (miss * (np.linalg.pinv(covariance[found], 1e-14) @ miss)).sum((1, 2))
+        summary['inside_95_ellipsoid'] = float((chi2 < _CHI2_95).mean())
+    return summary
+
+
+def cell(value: float | None, digits: int = 3) -> str:
+    return 'miss' if value is None else f'{value:.{digits}f}'
+
+
+def headline(summaries: dict[str, dict[str, Any]]) -> list[list[str]]:
+    """Return a table with a row for each method."""
+    titles = ['', 'with a pose', 'wrong', 'median mm', '95% mm', 'median deg', '95% deg']
+    return [titles] + [
+        [
+            name,
+            f'{s["found"]}/{s["frames"]}',
+            str(s['wrong']),
+            *(cell(s[kind][q]) for kind in ('position_mm', 'rotation_deg') for q in ('median', 'p95')),
+        ]
+        for name, s in summaries.items()
+    ]

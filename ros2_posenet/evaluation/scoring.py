@@ -1,0 +1,74 @@
+"""Scores answers against the truth, and writes the files of an evaluation."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.errors import DataError
+from ros2_posenet.core.pose import Pose
+from ros2_posenet.core.trajectory import Trajectory, read_tum, write_tum
+from ros2_posenet.data.labelled_set import LabelledSet
+from ros2_posenet.evaluation.metrics import summarise
+from ros2_posenet.evaluation.replay import Answers
+
+_SAME_STAMP_S = 0.002
+
+
+def read_truth(path: Path, data: LabelledSet) -> Pose:
+    """Return the pose that a TUM file gives for each frame, by the image's own stamp."""
+    truth = read_tum(path).nearest(data.stamp_ns, _SAME_STAMP_S)
+    if not truth.valid.any():
+        raise DataError(
+            f'No stamp in {path} is that of a frame in {data.path}. Give the truth of the same '
+            "dive, with each image's own stamp in seconds."
+        )
+    return truth
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    data: LabelledSet
+    answers: dict[str, Answers]
+    truth: Pose
+    truth_name: str
+    trained_on: Array  # Frames that the model has seen.
+
+    @cached_property
+    def scored(self) -> Array:
+        """Frames with a true pose that played no part in training, if there are any such."""
+        unseen = self.truth.valid & ~self.trained_on
+        return unseen if unseen.any() else self.truth.valid
+
+    @cached_property
+    def summaries(self) -> dict[str, dict[str, Any]]:
+        index = self.scored
+        return {
+            name: summarise(answers.poses[index], self.truth[index], answers.covariance[index])
+            | {'misses': dict(Counter(filter(None, np.array(answers.reasons, object)[index])))}
+            for name, answers in self.answers.items()
+        }
+
+    @property
+    def caveats(self) -> list[str]:
+        if not self.scored.any():
+            return ['No frame has a true pose, so nothing is scored.']
+        if self.trained_on[self.scored].any():
+            return ['The model was trained on these very frames. Score it on another dive.']
+        if seen := int(self.trained_on.sum()):
+            return [f'{seen} frames that the model was trained on are left out of the scores.']
+        return []
+
+    def write_tables(self, folder: Path) -> None:
+        """Write metrics.json, and a TUM file for each method."""
+        about = {'truth': self.truth_name, 'caveats': self.caveats}
+        (folder / 'metrics.json').write_text(json.dumps(about | self.summaries, indent=1) + '\n')
+        for name, answers in self.answers.items():
+            write_tum(folder / f'{name}.tum', Trajectory(self.data.stamp_ns, answers.poses))
