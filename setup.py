@@ -6,6 +6,7 @@ NAME = 'ros2_posenet'
 COMMANDS = [
     'evaluate_pose',
     'label_bags',
+    'play_dive',
     'pose_estimator',
     'posenet_demo',
     'simulate_dive',

@@ -1,0 +1,28 @@
+# Parameters of pose_estimator. Copy this file, and start with config:=your_copy.yaml.
+# Launch arguments (model, rig, image_transport, device) override it.
+/**:
+  ros__parameters:
+    # The folder that train_posenet wrote. With none here or on the command line, the launch
+    # file runs the simulated demo instead.
+    model: ''
+
+    # A rig file whose delays and mounts replace those in the model: for another vehicle, or
+    # after the camera was tilted. label_bags writes a calibrated one beside each set.
+    rig: ''
+
+    # raw reads sensor_msgs/Image on `image`.
+    # compressed reads sensor_msgs/CompressedImage on `image/compressed`.
+    image_transport: raw
+
+    # auto takes CUDA if that works, else the CPU. cuda and tensorrt fail if they cannot be had.
+    device: auto
+
+    # CPU threads for the network. One leaves the other cores to the controller.
+    threads: 1
+
+    # Best effort hears every camera driver. Try reliable if large raw images get lost.
+    reliable: false
+
+    # Send camera -> valve on /tf, with this name for the valve.
+    publish_tf: true
+    valve_frame: valve

@@ -1,0 +1,20 @@
+"""The dive that the demos show. The shipped model was trained on another dive at the same valve."""
+
+from pathlib import Path
+
+from ros2_posenet.core.rig import load_rig
+from ros2_posenet.core.settings import validate
+from ros2_posenet.data.labelled_set import LabelledSet
+from ros2_posenet.labelling.label import LabelSettings, label_recordings
+from ros2_posenet.sim.settings import DiveSettings
+
+
+def make_demo_dive(folder: Path, seconds: float) -> LabelledSet:
+    """Simulate and label a dive, in an existing folder."""
+    from ros2_posenet.sim.dive import simulate
+
+    print(f'Simulating a {seconds:g} s dive.', flush=True)
+    simulate(validate(DiveSettings, {'seconds': seconds, 'seed': 7}, 'The dive'), folder)
+    rig = load_rig(folder / 'rig.yaml')
+    label_recordings([folder / 'bag'], rig, folder / 'set.h5', LabelSettings(calibrate=False))
+    return LabelledSet(folder / 'set.h5')

@@ -1,0 +1,97 @@
+"""Tells the log and /diagnostics how the node is doing, and explains silence."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from statistics import median
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
+from rclpy.qos import ReliabilityPolicy
+
+from ros2_posenet.estimation.estimator import Estimate
+from ros2_posenet.estimation.results import Fix, Rejected
+
+_PERIOD_S, _SILENCE_S = 1.0, 2.0
+
+
+class Health:
+    """Runs on the steady clock, which goes on when a bag is paused."""
+
+    def __init__(
+        self, node: Node, topic: str, reliable: bool, facts: Callable[[], dict[str, str]]
+    ) -> None:
+        self._node, self._topic, self._reliable, self._facts = node, topic, reliable, facts
+        self._last_image_at = self._reported_at = time.monotonic()
+        self._state, self._reason, self._logged = 'searching', 'no image yet', ''
+        self._seconds: list[float] = []
+        self._poses = self.imu_samples = 0
+        self._publisher = node.create_publisher(DiagnosticArray, '/diagnostics', 10)
+        node.create_timer(_PERIOD_S, self._report, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+    def add(self, estimate: Estimate, arrived_at: float) -> None:
+        self._last_image_at = arrived_at
+        self._seconds.append(time.monotonic() - arrived_at)
+        self._poses += isinstance(estimate.fused, Fix)
+        if isinstance(estimate.fused, Rejected):
+            self._lose(estimate.fused.reason)
+        elif isinstance(estimate.vision, Rejected):
+            self._state, self._reason = 'coasting', estimate.vision.reason
+        else:
+            self._state, self._reason = 'tracking', ''
+
+    def _lose(self, reason: str) -> None:
+        self._state, self._reason = 'searching' if self._state == 'searching' else 'lost', reason
+
+    def _explain_silence(self) -> str:
+        topic, publishers = self._topic, self._node.get_publishers_info_by_topic(self._topic)
+        compressed = topic.endswith('/compressed')
+        other = topic.removesuffix('/compressed') if compressed else f'{topic}/compressed'
+        wanted = f'sensor_msgs/msg/{"Compressed" * compressed}Image'
+        if not publishers and self._node.count_publishers(other):
+            transport = 'raw' if compressed else 'compressed'
+            return f'images are only on {other}; set image_transport:={transport}'
+        if not publishers:
+            return f'nothing publishes {topic}; start the camera, or remap image'
+        if all(publisher.topic_type != wanted for publisher in publishers):
+            return f'{topic} is {publishers[0].topic_type}; check image and image_transport'
+        policies = {publisher.qos_profile.reliability for publisher in publishers}
+        if self._reliable and policies == {ReliabilityPolicy.BEST_EFFORT}:
+            return f'QoS mismatch: {topic} is best effort; set reliable:=false'
+        return f'no images arrive on {topic}; check the camera, or try reliable:=true'
+
+    def _report(self) -> None:
+        now = time.monotonic()
+        silent = now - self._last_image_at > _SILENCE_S
+        if silent:
+            self._lose(self._explain_silence())
+        facts = self._facts()
+        vision_only = f'vision only: {facts["vision_only"]}' if facts['vision_only'] else ''
+        text = '; '.join(filter(None, [self._state, self._reason, vision_only]))
+        span = now - self._reported_at
+        values = facts | {
+            'state': self._state,
+            'image_hz': f'{len(self._seconds) / span:.1f}',
+            'pose_hz': f'{self._poses / span:.1f}',
+            'imu_hz': f'{self.imu_samples / span:.1f}',
+            'latency_ms': f'{1e3 * median(self._seconds):.1f}' if self._seconds else '',
+        }
+        level = DiagnosticStatus.OK if self._state == 'tracking' else DiagnosticStatus.WARN
+        status = DiagnosticStatus(
+            level=DiagnosticStatus.ERROR if silent else level,
+            name=self._node.get_fully_qualified_name(),
+            hardware_id=self._topic,
+            message=text,
+            values=[KeyValue(key=key, value=value) for key, value in values.items()],
+        )
+        msg = DiagnosticArray(status=[status])
+        msg.header.stamp = self._node.get_clock().now().to_msg()
+        self._publisher.publish(msg)
+        if text != self._logged and self._state == 'tracking':
+            self._node.get_logger().info(text)
+        elif text != self._logged:
+            self._node.get_logger().warning(text)
+        self._logged, self._reported_at = text, now
+        self._seconds, self._poses, self.imu_samples = [], 0, 0

@@ -1,0 +1,86 @@
+"""Conversions between our results and ROS messages."""
+
+from __future__ import annotations
+
+import array
+from typing import Any
+
+from builtin_interfaces.msg import Time
+from geometry_msgs.msg import Point, PoseStamped, PoseWithCovarianceStamped, Quaternion
+from geometry_msgs.msg import Pose as PoseMessage
+from geometry_msgs.msg import TransformStamped, Vector3
+from nav_msgs.msg import Odometry as OdometryMessage
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu
+from std_msgs.msg import Header
+
+from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.images import Frame
+from ros2_posenet.core.pose import Pose
+from ros2_posenet.estimation.estimator import Odometry
+
+
+def header(stamp_ns: int, frame: str) -> Header:
+    sec, nanosec = divmod(max(stamp_ns, 0), 1_000_000_000)
+    return Header(stamp=Time(sec=sec, nanosec=nanosec), frame_id=frame)
+
+
+def _vector(values: Array) -> Vector3:
+    x, y, z = values.tolist()
+    return Vector3(x=x, y=y, z=z)
+
+
+def _pose(pose: Pose) -> PoseMessage:
+    x, y, z, qx, qy, qz, qw = pose.row().tolist()
+    return PoseMessage(position=Point(x=x, y=y, z=z), orientation=Quaternion(x=qx, y=qy, z=qz, w=qw))
+
+
+def pose_stamped(head: Header, pose: Pose) -> PoseStamped:
+    return PoseStamped(header=head, pose=_pose(pose))
+
+
+def read_pose(msg: Any) -> Pose:
+    p, q = msg.position, msg.orientation
+    return Pose.from_row([p.x, p.y, p.z, q.x, q.y, q.z, q.w])
+
+
+def with_covariance(stamped: PoseStamped, covariance: Array) -> PoseWithCovarianceStamped:
+    msg = PoseWithCovarianceStamped(header=stamped.header)
+    msg.pose.pose, msg.pose.covariance = stamped.pose, covariance.ravel()
+    return msg
+
+
+def transform(stamped: PoseStamped, child: str) -> TransformStamped:
+    msg, p = TransformStamped(header=stamped.header, child_frame_id=child), stamped.pose.position
+    msg.transform.translation = Vector3(x=p.x, y=p.y, z=p.z)
+    msg.transform.rotation = stamped.pose.orientation
+    return msg
+
+
+def odometry(state: Odometry, frame: str, child: str) -> OdometryMessage:
+    msg = OdometryMessage(header=header(state.time_ns, frame), child_frame_id=child)
+    msg.pose.pose, msg.pose.covariance = _pose(state.upright_from_imu), state.pose_covariance.ravel()
+    msg.twist.twist.linear, msg.twist.twist.angular = map(_vector, state.twist.reshape(2, 3))
+    msg.twist.covariance = state.twist_covariance.ravel()
+    return msg
+
+
+def image(head: Header, frame: Frame) -> Image | CompressedImage:
+    # rclpy takes an array.array as it is, and checks any other sequence byte by byte.
+    data, at = array.array('B', frame.data.tobytes()), frame.layout
+    if at.compressed:
+        return CompressedImage(header=head, format=at.encoding, data=data)
+    size = {'width': at.width, 'height': at.height, 'step': at.step}
+    return Image(header=head, encoding=at.encoding, is_bigendian=at.big_endian, data=data, **size)
+
+
+def camera_info(head: Header, camera: Camera) -> CameraInfo:
+    msg = CameraInfo(header=head, width=camera.width, height=camera.height, k=camera.matrix.ravel())
+    msg.distortion_model, msg.d = camera.model, [float(value) for value in camera.distortion]
+    return msg
+
+
+def imu(head: Header, gyro: Array, accel: Array) -> Imu:
+    msg = Imu(header=head, angular_velocity=_vector(gyro), linear_acceleration=_vector(accel))
+    msg.orientation_covariance[0] = -1
+    return msg

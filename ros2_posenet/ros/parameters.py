@@ -1,0 +1,59 @@
+"""ROS parameters that fill a settings class, so that each default has one home."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import rclpy
+from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.executors import ExternalShutdownException
+from rclpy.impl.implementation_singleton import rclpy_implementation
+from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
+
+from ros2_posenet.core.errors import ConfigError
+from ros2_posenet.core.settings import Settings, validate
+
+S = TypeVar('S', bound=Settings)
+_OF_ROS = ('use_sim_time', 'start_type_description_service', 'qos_overrides.')
+
+
+@contextmanager
+def ros_context(handle_signals: bool = True) -> Iterator[None]:
+    """Start and stop rclpy. With `handle_signals`, SIGINT and SIGTERM end the block cleanly."""
+    options = SignalHandlerOptions.ALL if handle_signals else SignalHandlerOptions.NO
+    try:
+        rclpy.init(signal_handler_options=options)
+    except (rclpy_implementation.RCLError, rclpy_implementation.UnknownROSArgsError) as error:
+        raise ConfigError(f'Bad ROS arguments: {error!s:.200}. Write -p name:=value.') from None
+    try:
+        yield
+    except (KeyboardInterrupt, ExternalShutdownException):
+        if not handle_signals:
+            raise
+    except RuntimeError:
+        if rclpy.ok():  # Otherwise the signal came in the middle of a call.
+            raise
+    finally:
+        rclpy.try_shutdown()
+
+
+def make_node(name: str) -> Node:
+    """Return a node that has declared every parameter it was given, so that typos can be named."""
+    return Node(name, automatically_declare_parameters_from_overrides=True)
+
+
+def read_settings(node: Node, kind: type[S]) -> S:
+    """Validate the parameters of a node from make_node, and declare them all, read-only."""
+    given: dict[str, Any] = {}
+    for name, parameter in node.get_parameters_by_prefix('').items():
+        if not name.startswith(_OF_ROS):
+            node.undeclare_parameter(name)
+            given |= {} if parameter.value in ('', None) else {name: parameter.value}
+    settings = validate(kind, given, f'The parameters of {node.get_name()}')
+    for name, value in settings.model_dump(mode='json').items():
+        about = ParameterDescriptor(description=kind.model_fields[name].description, read_only=True)
+        node.declare_parameter(name, '' if value is None else value, about, ignore_override=True)
+    return settings

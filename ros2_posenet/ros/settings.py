@@ -1,0 +1,28 @@
+"""The parameters of pose_estimator."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from ros2_posenet.core.settings import Settings
+from ros2_posenet.estimation.runtime import Device
+
+
+class NodeSettings(Settings):
+    model: Path
+    """The folder that train_posenet wrote."""
+    rig: Path | None = None
+    """A rig file whose delays and mounts replace those in the model."""
+    image_transport: Literal['raw', 'compressed'] = 'raw'
+    """raw reads image; compressed reads image/compressed."""
+    device: Device = 'auto'
+    """Where the network runs: auto, cpu, cuda or tensorrt. auto takes CUDA if that works."""
+    threads: Annotated[int, Field(ge=1, le=64)] = 1
+    """CPU threads for the network."""
+    reliable: bool = False
+    """Ask for reliable delivery of images. A best-effort camera then delivers none."""
+    publish_tf: bool = False
+    """Also send the valve's pose on /tf."""
+    valve_frame: Annotated[str, Field(min_length=1)] = 'valve'
+    """The valve's name in TF. Odometry is in this name plus _up."""
