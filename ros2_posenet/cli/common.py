@@ -8,12 +8,13 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import tyro
 
 from ros2_posenet.core.errors import ConfigError, PoseNetError
 
+T = TypeVar('T')
 Output = Annotated[Path, tyro.conf.arg(aliases=['-o'])]
 Inline = tyro.conf.arg(name='')  # The options of a settings class, without a prefix.
 
@@ -52,7 +53,11 @@ def plain_errors() -> Iterator[None]:
         sys.exit(130)
 
 
+def parse(target: Callable[..., T], arguments: list[str] | None = None) -> T:
+    """Call a function or a settings class with the command line as its arguments."""
+    return tyro.cli(target, args=arguments, config=(tyro.conf.FlagCreatePairsOff,))
+
+
 def run(command: Callable[..., None]) -> None:
-    """Call a function with the command line as its arguments."""
     with plain_errors():
-        tyro.cli(command, config=(tyro.conf.FlagCreatePairsOff,))
+        parse(command)

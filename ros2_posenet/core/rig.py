@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import warnings
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 from scipy.spatial.transform import Rotation
 
+from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.errors import ConfigError
 from ros2_posenet.core.pose import Pose
@@ -54,6 +56,13 @@ class Transform(Settings):
     def pose(self) -> Pose:
         angles = Rotation.from_euler('xyz', self.rpy_deg or (0, 0, 0), degrees=True)
         return Pose.from_row([*self.xyz, *(self.xyzw or angles.as_quat())])
+
+
+def euler_deg(pose: Pose) -> Array:
+    """Return the rig file's rpy_deg for a pose."""
+    with warnings.catch_warnings():
+        warnings.simplefilter('ignore')  # In gimbal lock any of the answers will do.
+        return Rotation.from_matrix(pose.rotation).as_euler('xyz', degrees=True).round(6) + 0.0
 
 
 class CameraSource(Settings):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import threading
 from array import array
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -96,6 +97,7 @@ class SetWriter(FrameStore):
         self._numbers: dict[Layout, int] = {}
         self._buffer = np.zeros(_CHUNK, np.uint8)
         self._size = self._stored = 0
+        self._lock = threading.Lock()
 
     def append(self, frame: Frame) -> None:
         if frame.layout not in self._numbers:
@@ -119,8 +121,9 @@ class SetWriter(FrameStore):
         self._stored = self._size
 
     def _read(self, start: int, end: int) -> Array:
-        if end > self._stored:
-            self._store(self._buffer)
+        with self._lock:
+            if end > self._stored:
+                self._store(self._buffer)
         return super()._read(start, end)
 
     def finish(

@@ -65,6 +65,8 @@ class Sightings:
 
 def find_corners(grey: Array, count: int, spacing_px: int = 7) -> Array:
     """Return the strongest corners, at whole pixels."""
+    if min(grey.shape) < 4 * _BORDER_PX:
+        return np.empty((0, 2), np.float32)
     inner = grey[_BORDER_PX:-_BORDER_PX, _BORDER_PX:-_BORDER_PX]
     corners = cv2.goodFeaturesToTrack(inner, count, 0.004, spacing_px, blockSize=5)
     return np.empty((0, 2), np.float32) if corners is None else corners[:, 0] + _BORDER_PX

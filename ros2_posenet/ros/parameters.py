@@ -45,9 +45,9 @@ def make_node(name: str) -> Node:
     return Node(name, automatically_declare_parameters_from_overrides=True)
 
 
-def read_settings(node: Node, kind: type[S]) -> S:
+def read_settings(node: Node, kind: type[S], start: dict[str, Any] | None = None) -> S:
     """Validate the parameters of a node from make_node, and declare them all, read-only."""
-    given: dict[str, Any] = {}
+    given = dict(start or {})
     for name, parameter in node.get_parameters_by_prefix('').items():
         if not name.startswith(_OF_ROS):
             node.undeclare_parameter(name)

@@ -1,0 +1,189 @@
+"""Fits the camera's delay, mount and lens to the recording itself, with no chessboard.
+
+Short hops give a rough fit without a map. A map built on that gives sightings that do not drift,
+and bundle adjustment on those gives the fit that counts.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from ros2_posenet.core.arrays import Array, norm, spread
+from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.errors import ConfigError
+from ros2_posenet.core.pose import Pose
+from ros2_posenet.core.rig import Rig, euler_deg
+from ros2_posenet.labelling.camera_model import DELAY, SHIFT, TURN, CameraModel
+from ros2_posenet.labelling.camera_moves import Move, find_move
+from ros2_posenet.labelling.clock_search import best_delay
+from ros2_posenet.labelling.findings import Finding, conclude
+from ros2_posenet.labelling.pairs import Pairs, misfit, unexplained
+from ros2_posenet.labelling.sources import MotionCapture
+from ros2_posenet.labelling.template import template_at
+from ros2_posenet.mapping.adjustment import adjust
+from ros2_posenet.mapping.build import MappingError, build_map
+from ros2_posenet.mapping.views import Views, working_reduction
+
+_LEAST_PAIRS, _LEAST_FLOW_PX = 10, 1.0
+_CONTRADICTED = 0.4  # Share of the image motion left unexplained.
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """A time during which the camera stayed as it was mounted."""
+
+    start_ns: int  # On the images' clock.
+    end_ns: int
+    rig: Rig
+    camera: Camera
+    findings: list[Finding]
+    mapped: bool
+
+
+@dataclass(frozen=True, eq=False)
+class CameraCalibrator:
+    model: CameraModel
+    mocap: MotionCapture
+    pairs: Pairs
+    grey: Callable[[int], Array]
+    frames: Array  # Those that can be decoded, in order of time.
+    time_ns: Array
+
+    def calibrate(self, start_ns: int, end_ns: int) -> list[Piece]:
+        """Return the pieces in order. Between two of them the camera was moving."""
+        model = self.model
+        pairs = self.pairs[(self.pairs.time_ns[:, 0] >= start_ns) & (self.pairs.time_ns[:, 1] <= end_ns)]
+        x, covariance, move, mapped = model.zero(), np.eye(len(model.zero())), None, False
+        if (pairs.flow_px > _LEAST_FLOW_PX).sum() >= _LEAST_PAIRS:
+            x, covariance, move = self._fit_pairs(pairs)
+            try:
+                for _ in range(1 + model.fit_lens if model.fit_mount and not move else 0):
+                    x, covariance, move = self._fit_map(x, start_ns, end_ns)
+                    mapped = True
+            except MappingError:
+                pass  # No parallax: the hops alone must serve.
+        if move:
+            return self.calibrate(start_ns, move.start_ns) + self.calibrate(move.end_ns, end_ns)
+        x, findings = conclude(x, covariance, model.groups)
+        return [Piece(start_ns, end_ns, model.calibrated_rig(x), model.camera(x), findings, mapped)]
+
+    def _camera(self, x: Array) -> Camera:
+        camera = self.model.camera(x)
+        return camera.reduced(working_reduction(camera))
+
+    def _world_from_camera(self, x: Array, time_ns: Array) -> Pose:
+        """Bridges gaps, so that a small change of the delay never loses a frame."""
+        sound = self.mocap.vehicle.sound
+        capture_ns = (time_ns.ravel() - self.model.delay_ns(x)).clip(*sound.stamp_ns[[0, -1]])
+        return sound.interpolate(capture_ns, np.inf) @ self.model.mount(x)
+
+    def _posed(self, x: Array, time_ns: Array) -> Array:
+        """Tell which images have a sound pose, also if the delay is a little off."""
+        capture_ns = time_ns.ravel() - self.model.delay_ns(x)
+        around = (capture_ns[:, None] + (-40_000_000, 0, 40_000_000)).ravel()
+        valid = self.mocap.vehicle.at(around).valid & template_at(self.mocap.stands, around).valid
+        return valid.reshape(len(time_ns), -1).all(1)
+
+    def _fit_pairs(self, pairs: Pairs) -> tuple[Array, Array, Move | None]:
+        model, x = self.model, self.model.zero()
+        given_ns = model.delay_ns(x)
+        lag_ns, _ = best_delay(pairs, self._camera(x), self.mocap.vehicle, model.given_mount, given_ns)
+        x[0] = (lag_ns - given_ns) / 1e6 / DELAY.prior
+        pairs = pairs[self._posed(x, pairs.time_ns)]
+        if (pairs.flow_px > _LEAST_FLOW_PX).sum() < _LEAST_PAIRS:
+            return model.zero(), np.eye(len(x)), None
+        fixed_rays = pairs.rays(self._camera(x))
+
+        def residual(x: Array) -> Array:
+            camera = self._camera(x)
+            rays = pairs.rays(camera) if model.fit_lens else fixed_rays
+            return np.nan_to_num(misfit(rays, self._world_from_camera(x, pairs.time_ns)) * camera.focal)
+
+        # A free depth for each corner hides the mount's position; only the map shows that.
+        free = np.delete(np.arange(len(x)), SHIFT.columns)
+        covariance = np.eye(len(x))
+        for _ in range(20):
+            now = residual(x)
+            sigma = max(1.5 * float(np.median(norm(now))), 0.05)
+            # A hop's corners share one error of the motion capture, so together they count as two.
+            root = np.sqrt(2 / now.shape[1] / (sigma**2 + norm(now) ** 2 / 4))[..., None]
+            slopes = [(residual(x + 2e-3 * axis) - now) * root / 2e-3 for axis in np.eye(len(x))[free]]
+            slope = np.stack(slopes, -1).reshape(len(pairs), -1, len(free))
+            normal = slope.transpose(0, 2, 1) @ slope
+            gradient = -np.einsum('nri,nr->ni', slope, (now * root).reshape(len(pairs), -1))
+            inverse = covariance[np.ix_(free, free)] = np.linalg.inv(normal.sum(0) + np.eye(len(free)))
+            step = inverse @ (gradient.sum(0) - x[free])
+            x[free] += step.clip(-1, 1)
+            if (np.abs(step) < 0.2 * np.sqrt(inverse.diagonal())).all():
+                break
+        if not model.fit_mount:
+            return x, covariance, None
+        turn = TURN.columns
+        move = find_move(
+            pairs.time_ns[:, 0], normal[:, turn, turn] / TURN.prior**2, gradient[:, turn] / TURN.prior, 1.5
+        )
+        if not move:
+            self._require_agreement(x, pairs)
+        return x, covariance, move
+
+    def _require_agreement(self, x: Array, pairs: Pairs) -> None:
+        pairs = pairs[spread(len(pairs), 200)]
+        rays, poses = pairs.rays(self._camera(x)), self._world_from_camera(x, pairs.time_ns)
+        score = unexplained(rays, poses)
+        if score < _CONTRADICTED / 3 or np.median(pairs.flow_px) < 2 * _LEAST_FLOW_PX:
+            return
+        # The usual mistake is a mount whose axes are swapped.
+        given = self.model.given_mount
+        others = [Pose(given.rotation @ turn, given.xyz) for turn in Rotation.create_group('O').as_matrix()]
+        vehicle = poses @ self.model.mount(x).inverse()
+        scores = [unexplained(rays, vehicle @ other) for other in others]
+        if min(scores) < 0.6 * score:
+            roll, pitch, yaw = euler_deg(others[int(np.argmin(scores))])
+            raise ConfigError(
+                'The images contradict the rotation of vehicle_from_camera, which is that of the '
+                'optical frame: x right, y down, z forward. They fit about '
+                f'rpy_deg: [{roll:.0f}, {pitch:.0f}, {yaw:.0f}]. Correct the rig file.'
+            )
+        if score > _CONTRADICTED:
+            raise ConfigError(
+                'The images do not move as the motion capture says. Check mocap.vehicle, '
+                'vehicle_from_camera and the calibration; or, to trust them, add --no-calibrate.'
+            )
+
+    def _fit_map(self, x: Array, start_ns: int, end_ns: int) -> tuple[Array, Array, Move | None]:
+        usable = (self.time_ns >= start_ns) & (self.time_ns <= end_ns) & self._posed(x, self.time_ns)
+        frames, time_ns = self.frames[usable], self.time_ns[usable]
+        if len(frames) < 20:
+            raise MappingError('Too few frames.')
+        template = template_at(self.mocap.stands, time_ns - self.model.delay_ns(x))
+        valve_from_world = (template @ self.model.rig.template_from_valve.pose).inverse()
+        views = Views(
+            lambda n: self.grey(frames[n]),
+            [self._camera(x)] * len(frames),
+            (valve_from_world @ self._world_from_camera(x, time_ns)).inverse(),
+            (time_ns - time_ns[0]) / 1e9,
+        )
+        seconds = views.time_s[-1]
+        survey = build_map(views, int(np.clip(seconds / 3, 10, 24)), int(np.clip(3 * seconds, 60, 260)))
+        keys = survey.keyframes
+
+        def rig(x: Array) -> tuple[Camera, Pose]:
+            return self._camera(x), valve_from_world[keys] @ self._world_from_camera(x, time_ns[keys])
+
+        bundle = adjust(replace(survey.bundle, shared=x), survey.seen, rig, steps=6)
+        assert bundle.shared_covariance is not None
+        sighted = np.flatnonzero(np.bincount(survey.seen.frame, minlength=len(keys)) >= 15)
+        if len(sighted) < 15:
+            raise MappingError('Too few frames see the map.')
+        sighted = sighted[time_ns[keys[sighted]].argsort()]
+        poses = bundle.valve_from_camera[sighted]
+        miss = np.degrees(poses.inverse().rotate(poses.minus(rig(bundle.shared)[1][sighted])[:, 3:]))
+        weight = 1 / max(1.5 * np.median(np.abs(np.diff(miss, axis=0))), 0.01) ** 2
+        normal = np.broadcast_to(weight * np.eye(3), (len(miss), 3, 3))
+        least_deg = max(0.2, 8 * weight**-0.5)
+        move = find_move(time_ns[keys[sighted]], normal, weight * miss, least_deg)
+        return bundle.shared, bundle.shared_covariance, move

@@ -1,0 +1,123 @@
+"""What labelling did, for the terminal and as a page beside the set."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ros2_posenet.core.arrays import Array, norm, spread
+from ros2_posenet.core.drawing import overlay
+from ros2_posenet.core.report import Report, new_figure
+from ros2_posenet.core.rig import Rig, euler_deg
+from ros2_posenet.data.labelled_set import LabelledSet, Reason
+from ros2_posenet.labelling.takes import LabelledTake
+from ros2_posenet.mapping.views import working_reduction
+
+
+def count_reasons(takes: Sequence[LabelledTake]) -> dict[str, int]:
+    counts = np.bincount(np.concatenate([take.reason for take in takes]))
+    return {Reason(number).text: int(count) for number, count in enumerate(counts) if count}
+
+
+def _numbers(values: Iterable[float], digits: int = 2) -> str:
+    return ', '.join(f'{round(value, digits) + 0.0:.{digits}f}' for value in values)
+
+
+def summary(takes: Sequence[LabelledTake]) -> list[str]:
+    """Return the lines that label_bags prints."""
+    lines = []
+    for each in takes:
+        reasons = count_reasons([each])
+        kept = reasons.pop(Reason.LABELLED.text, 0)
+        rejected = ''.join(f'; {count} {text}' for text, count in reasons.items())
+        lines.append(f'{each.take.name}: {kept} of {len(each.reason)} frames labelled{rejected}')
+        lines += [f'  warning: {note}' for note in each.notes]
+        lines += [
+            f'  {f.name} corrected by {_numbers(f.change)} (+- {_numbers(f.sigma)}) {f.unit}'
+            for f in each.findings
+            if f.change.any()
+        ]
+    return lines
+
+
+def _values(rig: Rig) -> dict[str, str]:
+    mount = rig.vehicle_from_camera.pose
+    values = {
+        'camera delay': f'{1e3 * rig.camera.delay_s:.1f}',
+        'camera mount rotation': _numbers(euler_deg(mount)),
+        'camera mount position': _numbers(1e3 * mount.xyz, 1),
+    }
+    if rig.imu and rig.vehicle_from_imu:
+        values['IMU delay'] = f'{1e3 * rig.imu.delay_s:.1f}'
+        values['IMU mount rotation'] = _numbers(euler_deg(rig.vehicle_from_imu.pose))
+    if lens := rig.camera.intrinsics:
+        values['focal length'] = f'{lens.focal:.1f} px'
+        values['image centre'] = f'{_numbers((lens.cx, lens.cy), 1)} px'
+        values['radial distortion'] = _numbers(lens.distortion[:2], 4)
+    return values
+
+
+def write_report(
+    path: Path, name: str, data: LabelledSet, takes: Sequence[LabelledTake], given: Rig
+) -> None:
+    report = Report(f'Labels of {name}')
+    rows = [[text, count, f'{count / len(data):.1%}'] for text, count in count_reasons(takes).items()]
+    report.table([['Frames', 'count', 'share'], *rows])
+    _coverage(report, data)
+    for each in takes:
+        take = each.take
+        report.heading(f'{take.name}, frames {take.start} to {take.stop - 1}')
+        for note in each.notes:
+            report.warning(note)
+        before, after = _values(given), _values(take.rig)
+        rows = [
+            [f'{f.name} ({f.unit})', before.get(f.name, '-'), after[f.name], _numbers(f.sigma, 3), f.verdict]
+            for f in each.findings
+        ]
+        if rows:
+            report.table([['Calibration', 'before', 'after', 'uncertainty', 'verdict'], *rows])
+            report.text(
+                'Rotations are roll, pitch and yaw. Uncertainties are one sigma, along the '
+                "sensor's own axes."
+            )
+        else:
+            report.text('Calibration is off: the rig file is taken as it is.')
+        labelled = take.start + np.flatnonzero(each.camera_from_valve.valid)
+        shown = labelled[spread(len(labelled), 6 if len(takes) < 4 else 3)].tolist()
+        report.text('The axes should sit on the valve: x (red) into the panel, z (blue) down.')
+        report.gallery([(_picture(data, frame), f'Frame {frame}') for frame in shown])
+    report.write(path)
+
+
+def _picture(data: LabelledSet, frame: int) -> Array:
+    camera = data.take_of(frame).camera
+    reduce = working_reduction(camera)
+    image = data.picture(frame, camera, reduce)
+    return overlay(image, camera.reduced(reduce), data.camera_from_valve[frame])
+
+
+def _coverage(report: Report, data: LabelledSet) -> None:
+    poses = data.camera_from_valve[data.camera_from_valve.valid]
+    position = poses[spread(len(poses), 5000)].inverse().xyz
+    x, y, z = position.T
+    figure, (above, front, fate) = new_figure(1, 3, 3.4)
+    above.plot(y, x, '.', markersize=2)
+    above.plot(0, 0, 'o', color='tab:orange')
+    above.set(title='Camera, from above', xlabel='y (m)', ylabel='x (m)')
+    above.set_aspect('equal', 'datalim')
+    bearing, height = np.degrees([np.arctan2(y, -x), np.arctan2(-z, np.hypot(x, y))])
+    dots = front.scatter(bearing, height, 3, norm(position))
+    figure.colorbar(dots, label='range (m)')
+    front.set(title='Camera, from the valve', xlabel='bearing (deg)', ylabel='height (deg)')
+    reasons = np.unique(data.reason)
+    for row, reason in enumerate(reasons):
+        frames = np.flatnonzero(data.reason == reason)
+        frames = frames[spread(len(frames), 2000)]
+        fate.plot(frames, np.full(len(frames), row), '|')
+    fate.set_yticks(range(len(reasons)), [Reason(reason).text for reason in reasons])
+    fate.set(title='What became of each frame', xlabel='frame')
+    report.heading('Coverage')
+    report.text('The model will know the valve from these viewpoints, and near them.')
+    report.figure(figure, 'Where the camera was, and which frames were rejected')

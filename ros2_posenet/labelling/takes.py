@@ -1,0 +1,183 @@
+"""Labels one recording: one take, or several if the camera was moved."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.errors import BagError
+from ros2_posenet.core.images import to_grey
+from ros2_posenet.core.imu import ImuSamples
+from ros2_posenet.core.pose import Pose
+from ros2_posenet.core.rig import Rig
+from ros2_posenet.core.stamps import seconds_to_ns
+from ros2_posenet.data.labelled_set import Reason, SetWriter, Take
+from ros2_posenet.data.recording import Recording
+from ros2_posenet.labelling.camera_calibration import CameraCalibrator, Piece
+from ros2_posenet.labelling.camera_model import CameraModel, guess_camera
+from ros2_posenet.labelling.clock_search import find_lag
+from ros2_posenet.labelling.clocks import repair
+from ros2_posenet.labelling.findings import Finding
+from ros2_posenet.labelling.footage import copy_frames
+from ros2_posenet.labelling.imu_calibration import calibrate_imu
+from ros2_posenet.labelling.pairs import Pairs, track_pairs
+from ros2_posenet.labelling.settings import LabelSettings
+from ros2_posenet.labelling.sources import read_motion_capture
+from ros2_posenet.mapping.views import working_reduction
+
+_EPOCH_NS = 10**17  # Stamps past 1973 are dates; smaller ones count from some start.
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledTake:
+    take: Take
+    stamp_ns: Array
+    capture_ns: Array
+    camera_from_valve: Pose
+    reason: Array
+    imu: ImuSamples
+    findings: list[Finding]
+    notes: list[str]
+
+
+class RecordingLabeller:
+    def __init__(
+        self, recording: Recording, rig: Rig, writer: SetWriter, settings: LabelSettings
+    ) -> None:
+        self._recording, self._rig, self._writer, self._settings = recording, rig, writer, settings
+        self._footage = footage = copy_frames(recording, rig, writer)
+        self._camera = footage.camera or guess_camera(*footage.size)
+        self._mocap = read_motion_capture(recording, rig)
+        images = recording.images
+        self._images = repair(images.stamp_ns, images.received_ns, self._mocap.lag_ns)
+        self._notes = self._mocap.problems + [f'{rig.camera.topic}: {p}' for p in self._images.problems]
+        readable = np.flatnonzero(~footage.corrupt)
+        self._frames = readable[np.unique(self._images.time_ns[readable], return_index=True)[1]]
+        self._own_clock = False
+
+    def label(self) -> list[LabelledTake]:
+        if self._rig.mocap.vehicle.file:
+            self._align_file()
+        imu, findings = self._read_imu(), []
+        if self._rig.imu and len(imu) > 1 and self._settings.calibrate:
+            findings = self._calibrate_imu(imu)
+        pieces = self._pieces()
+        time_ns = np.maximum.accumulate(self._images.time_ns)
+        edges = [0, *np.searchsorted(time_ns, [p.start_ns for p in pieces[1:]]).tolist(), len(time_ns)]
+        if self._rig.imu:
+            imu = replace(imu, stamp_ns=imu.stamp_ns - seconds_to_ns(self._rig.imu.delay_s))
+        return [
+            self._take(piece, slice(start, stop), imu, findings, moved=len(pieces) > 1)
+            for piece, start, stop in zip(pieces, edges, edges[1:], strict=False)
+            if stop > start
+        ]
+
+    def _grey(self, frame: int) -> Array:
+        reduce = working_reduction(self._camera)
+        return to_grey(self._writer.picture(self._footage.start + frame, self._camera, reduce))
+
+    @cached_property
+    def _pairs(self) -> Pairs:
+        return track_pairs(self._grey, self._frames, self._images.time_ns[self._frames])
+
+    def _align_file(self) -> None:
+        """Put a file's poses on the images' clock, which it may not share."""
+        source, time_ns = self._rig.mocap.vehicle, self._images.time_ns
+        first_ns, last_ns = self._mocap.vehicle.stamp_ns[[0, -1]]
+        overlap = first_ns < time_ns.max() and last_ns > time_ns.min()
+        if overlap and first_ns > _EPOCH_NS and not self._settings.calibrate:
+            return
+        camera = self._camera.reduced(working_reduction(self._camera))
+        lag_ns = find_lag(self._pairs, camera, self._mocap.vehicle, self._rig.vehicle_from_camera.pose)
+        same_epoch = overlap and (first_ns > _EPOCH_NS or source.file.suffix.lower() != '.tsv')  # type: ignore[union-attr]
+        if same_epoch and (lag_ns is None or abs(lag_ns) < 1e9):
+            return
+        if lag_ns is None:
+            raise BagError(
+                f'{source.file} has a clock of its own, and its motion matches no one time in '
+                f'{self._recording.name}. Check that they are of the same run, with 10 s or more '
+                'of varied motion in view of texture, and check vehicle_from_camera.'
+            )
+        self._own_clock = True
+        self._shift_mocap(lag_ns - seconds_to_ns(self._rig.camera.delay_s))
+        self._notes.append(f'{source.file} has a clock of its own; it is aligned by motion')
+
+    def _shift_mocap(self, by_ns: int) -> None:
+        template = self._rig.mocap.template
+        self._mocap = self._mocap.shifted(by_ns, template_too=bool(template and template.file))
+
+    def _read_imu(self) -> ImuSamples:
+        stream = self._recording.imu
+        if not self._rig.imu:
+            return ImuSamples.empty()
+        if not len(stream):
+            raise BagError(
+                f'Every sample on {self._rig.imu.topic} in {self._recording.name} is NaN or flagged '
+                'as missing. Name another topic, or leave imu out of the rig file.'
+            )
+        lag_ns = self._images.lag_ns if self._mocap.lag_ns is None else self._mocap.lag_ns
+        timeline = repair(stream.stamp_ns, stream.received_ns, lag_ns)
+        self._notes += [f'{self._rig.imu.topic}: {problem}' for problem in timeline.problems]
+        return ImuSamples(timeline.time_ns, *np.hsplit(stream.values, 2))
+
+    def _calibrate_imu(self, imu: ImuSamples) -> list[Finding]:
+        given = self._rig.imu
+        rig, findings, problem = calibrate_imu(self._rig, imu, self._mocap.vehicle)
+        assert given
+        assert rig.imu
+        self._notes += [f'{given.topic}: {problem}'] if problem else []
+        if self._own_clock:  # Then the IMU is the best witness of true time, and the file follows it.
+            self._shift_mocap(seconds_to_ns(rig.imu.delay_s - given.delay_s))
+            rig, findings = rig.model_copy(update={'imu': given}), findings[1:]
+        self._rig = rig
+        return findings
+
+    def _pieces(self) -> list[Piece]:
+        rig, time_ns = self._rig, self._images.time_ns
+        span = int(time_ns.min()), int(time_ns.max())
+        pieces = [Piece(*span, rig, self._camera, [], mapped=False)]
+        unknown_lens = self._footage.camera is None
+        if self._settings.calibrate or self._own_clock:
+            model = CameraModel(
+                rig, rig.vehicle_from_camera.pose, self._camera, unknown_lens, self._settings.calibrate
+            )
+            frames = self._frames
+            calibrator = CameraCalibrator(model, self._mocap, self._pairs, self._grey, frames, time_ns[frames])
+            pieces = calibrator.calibrate(*span)
+        if unknown_lens and not any(piece.mapped for piece in pieces):
+            why = 'it shows too little motion or texture' if self._settings.calibrate else 'calibration is off'
+            raise BagError(
+                f'{self._recording.name} has no camera calibration, and none can be estimated: '
+                f'{why}. Set camera.calibration or camera.info_topic in the rig file.'
+            )
+        if len(pieces) > 1:
+            self._notes.append('the camera moved on its mount; each part is calibrated by itself')
+        return pieces
+
+    def _take(
+        self, piece: Piece, frames: slice, imu: ImuSamples, findings: list[Finding], moved: bool
+    ) -> LabelledTake:
+        time_ns, start = self._images.time_ns[frames], self._footage.start
+        capture_ns = time_ns - seconds_to_ns(piece.rig.camera.delay_s)
+        poses = self._mocap.camera_from_valve(piece.rig, capture_ns, self._settings.match == 'nearest')
+        reason = np.where(poses.valid, Reason.LABELLED, self._mocap.why_missing(capture_ns))
+        if moved:  # Without a map of its own, a part's mount is unknown.
+            reason[(time_ns > piece.end_ns) | (not piece.mapped)] = Reason.CAMERA_MOVED
+        # A picture that is sent again under the same stamp cannot be of the same moment twice.
+        reason[np.r_[False, np.diff(time_ns) == 0]] = Reason.BAD_STAMP
+        reason[self._footage.corrupt[frames]] = Reason.CORRUPT_IMAGE
+        during = (imu.stamp_ns > capture_ns.min() - 2e9) & (imu.stamp_ns < capture_ns.max() + 2e9)
+        name, numbers = self._recording.name, {'start': start + frames.start, 'stop': start + frames.stop}
+        return LabelledTake(
+            Take(name=name, camera=piece.camera, rig=piece.rig, **numbers),
+            self._images.stamp_ns[frames],
+            capture_ns,
+            poses.only(reason == Reason.LABELLED),
+            reason.astype(np.uint8),
+            imu[during],
+            piece.findings + findings,
+            self._notes,
+        )
