@@ -26,7 +26,10 @@ setup(
     data_files=[
         ('share/ament_index/resource_index/packages', [f'resource/{NAME}']),
         (f'share/{NAME}', ['package.xml']),
-        *((f'share/{NAME}/{d}', sorted(map(str, Path(d).glob('*.*')))) for d in ('launch', 'config')),
+        *(
+            (f'share/{NAME}/{d}', sorted(map(str, Path(d).glob('*.*'))))
+            for d in ('launch', 'config')
+        ),
     ],
     install_requires=[
         'av>=12',
@@ -49,7 +52,14 @@ setup(
     extras_require={
         'cpu': ['onnxruntime>=1.19'],
         'gpu': ['onnxruntime-gpu[cuda,cudnn]>=1.21'],
-        'train': ['lightning>=2.5', 'onnx', 'onnxscript', 'timm>=1.0.15', 'torch>=2.9', 'torchvision'],
+        'train': [
+            'lightning>=2.5',
+            'onnx',
+            'onnxscript',
+            'timm>=1.0.15',
+            'torch>=2.9',
+            'torchvision',
+        ],
         'test': ['hypothesis', 'pytest'],
         'lint': ['import-linter', 'mypy', 'ruff'],
     },

@@ -20,8 +20,9 @@
     # CPU threads for the network. One leaves the other cores to the controller.
     threads: 1
 
-    # Best effort hears every camera driver. Try reliable if large raw images get lost.
-    reliable: false
+    # auto is best effort, which hears every driver. For raw images it turns reliable if the
+    # driver offers that, because Fast DDS drops best-effort messages over 0.5 MB.
+    reliability: auto
 
     # Send camera -> valve on /tf, with this name for the valve.
     publish_tf: true

@@ -39,7 +39,9 @@ def start(context: LaunchContext) -> list[Node]:
         # The demo model must never meet a real camera, nor its valve the vehicle's TF tree.
         namespace, remappings = '/demo', [('/tf', 'tf')]
         parameters |= {'model': str(files(PACKAGE) / 'demo_model'), 'image_transport': 'compressed'}
-        nodes.append(Node(package=PACKAGE, executable='play_dive', namespace=namespace, output='screen'))
+        nodes.append(
+            Node(package=PACKAGE, executable='play_dive', namespace=namespace, output='screen')
+        )
     estimator = Node(
         package=PACKAGE,
         executable='pose_estimator',

@@ -64,7 +64,9 @@ def weather(rng: np.random.Generator, image: Array) -> Array:
     water = rng.uniform(20, 170) * rng.uniform((0.7, 0.7, 0.2), (1.2, 1.2, 1.0))
     image = cv2.transform(image, np.c_[mix, veil * water])
     if rng.random() < 0.5:  # Uneven lamps.
-        light = cv2.cvtColor(cv2.extractChannel(_blotches(rng, image.shape, 3), 0), cv2.COLOR_GRAY2BGR)
+        light = cv2.cvtColor(
+            cv2.extractChannel(_blotches(rng, image.shape, 3), 0), cv2.COLOR_GRAY2BGR
+        )
         image = cv2.multiply(image, cv2.convertScaleAbs(light, alpha=0.35, beta=80), scale=1 / 128)
     for u, v in rng.integers(0, (width, height), (rng.choice([0, 0, 10, 60]), 2)).tolist():
         cv2.circle(image, (u, v), int(rng.exponential(0.8)), [rng.uniform(120, 255)] * 3, -1)

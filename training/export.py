@@ -34,7 +34,14 @@ def to_onnx(
     assert program is not None
     proto = program.model_proto
     graph = proto.graph
-    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+    for part in (
+        graph,
+        *graph.node,
+        *graph.input,
+        *graph.output,
+        *graph.value_info,
+        *graph.initializer,
+    ):
         del part.metadata_props[:]  # Stack traces, with the paths of this machine.
     return proto.SerializeToString()
 

@@ -90,9 +90,12 @@ def fit(network: Any, samples: Dataset[Any], settings: TrainSettings) -> int:
     # Emulated bf16 is slower than fp32.
     bf16 = torch.cuda.is_bf16_supported(False) if on_gpu else torch.cpu._is_avx512_bf16_supported()
     workers = min(core_count() - 1, 16) if on_gpu else core_count() // 6
-    loader = DataLoader(samples, batch, sampler=range(2**40), num_workers=workers, pin_memory=on_gpu)
-    with tqdm(desc='Training', total=100, unit='%', leave=False, disable=None) as bar, (
-        warnings.catch_warnings()
+    loader = DataLoader(
+        samples, batch, sampler=range(2**40), num_workers=workers, pin_memory=on_gpu
+    )
+    with (
+        tqdm(desc='Training', total=100, unit='%', leave=False, disable=None) as bar,
+        warnings.catch_warnings(),
     ):
         warnings.filterwarnings('ignore', module='lightning')
         trainer = lightning.Trainer(

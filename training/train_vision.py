@@ -78,7 +78,9 @@ def train_vision(sets: Sequence[LabelledSet], settings: TrainSettings) -> Model:
     exported = Vision(model, Network(files[VISION]).run)
     checking = frames[held_out] if held_out.any() else training
     check_export(exported, Vision(model, as_function(network)), checking)
-    return _with_uncertainty(model, exported, checking, 'Held-out' if held_out.any() else 'Training')
+    return _with_uncertainty(
+        model, exported, checking, 'Held-out' if held_out.any() else 'Training'
+    )
 
 
 def check_export(exported: Vision, original: Vision, frames: Frames) -> None:
@@ -89,7 +91,7 @@ def check_export(exported: Vision, original: Vision, frames: Frames) -> None:
         ours, theirs = exported.propose(*image), original.propose(*image)
         if isinstance(ours, Fix) and isinstance(theirs, Fix):
             both.append(ours.camera_from_valve.distance(theirs.camera_from_valve))
-            agree.append(both[-1][0] < 1e-4 and both[-1][1] < 0.02)
+            agree.append(bool(np.less(both[-1], (1e-4, 0.02)).all()))
         else:
             agree.append(ours == theirs)
     # Rounding may tip a tie between two cells, or between two RANSAC samples.
@@ -108,7 +110,9 @@ def _with_uncertainty(model: Model, vision: Vision, frames: Frames, kind: str) -
     results = thread_map(
         lambda index: vision.locate(frames.picture(index), frames.camera(index)), range(len(frames))
     )
-    poses = Pose.stack([r.camera_from_valve if isinstance(r, Fix) else Pose.missing() for r in results])
+    poses = Pose.stack(
+        [r.camera_from_valve if isinstance(r, Fix) else Pose.missing() for r in results]
+    )
     metres, degrees = (e[poses.valid] for e in poses.distance(frames.camera_from_valve))
     if not len(metres):
         log.warning(f'{kind} frames: none gets a pose. Train for longer.')

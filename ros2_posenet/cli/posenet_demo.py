@@ -34,7 +34,10 @@ def posenet_demo(output: Output, seconds: float = 20.0, live: bool = False) -> N
             print('Playing it to the node.', flush=True)
             answers['node'] = Answers.of(ask_node(data, DEMO_MODEL))
             subject += ' "node" is what pose_estimator published, live over DDS.'
-        truth, seen = read_truth(dive / 'truth.tum', data), estimator.card.saw(data.stamp_ns, data.frame)
+        truth, seen = (
+            read_truth(dive / 'truth.tum', data),
+            estimator.card.saw(data.stamp_ns, data.frame),
+        )
         evaluation = Evaluation(data, answers, truth, "the simulator's exact truth", seen)
         write_evaluation(evaluation, folder, subject)
     print('Errors on a simulated dive, against exact truth:')

@@ -59,7 +59,7 @@ class Camera:
 
     @staticmethod
     def from_matrix(
-        width: int, height: int, k: Sequence[float], model: str, d: Sequence[float]
+        width: int, height: int, k: Sequence[float] | Array, model: str, d: Sequence[float]
     ) -> Camera:
         """Build from the row-major 3x3 matrix and the coefficients that ROS uses."""
         model = {'': 'plumb_bob', 'fisheye': 'equidistant'}.get(model, model)

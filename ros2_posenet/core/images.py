@@ -20,7 +20,7 @@ _BAYER = {
     'gbrg': cv2.COLOR_BayerGR2BGR,
     'grbg': cv2.COLOR_BayerGB2BGR,
 }
-_COLOURS = {
+_COLOURS: dict[str, tuple[int, int | None]] = {
     'mono': (1, cv2.COLOR_GRAY2BGR),
     'bgr': (3, None),
     'rgb': (3, cv2.COLOR_RGB2BGR),

@@ -89,7 +89,7 @@ class Pose:
 
     @property
     def valid(self) -> Array:
-        return np.isfinite(self.xyz).all(-1)
+        return np.asarray(np.isfinite(self.xyz).all(-1))
 
     def only(self, keep: Array) -> Pose:
         """Return the batch with every pose outside the mask missing."""

@@ -157,7 +157,7 @@ class _CalibrationFile(BaseModel):
     image_width: int
     image_height: int
     camera_matrix: _Matrix
-    distortion_model: str = 'plumb_bob'
+    distortion_model: str = ''
     distortion_coefficients: _Matrix
 
 
@@ -169,6 +169,8 @@ def load_calibration(path: Path) -> Camera:
         raise ConfigError(f'{path}: camera_matrix.data must be [fx, 0, cx, 0, fy, cy, 0, 0, 1].')
     if len(d := file.distortion_coefficients.data) not in (0, 4, 5, 8, 12, 14):
         raise ConfigError(f'{path} has {len(d)} distortion coefficients. Give 4, 5 or 8.')
+    if len(d) == 4 and not file.distortion_model:
+        raise ConfigError(f'{path} names no distortion_model. Add plumb_bob or equidistant.')
     try:
         return Camera.from_matrix(*size, k, file.distortion_model, d)
     except ConfigError as error:
@@ -177,4 +179,6 @@ def load_calibration(path: Path) -> Camera:
 
 def fixed_intrinsics(source: CameraSource) -> Camera | None:
     """Return the intrinsics that the rig file gives without a topic."""
-    return source.intrinsics or (source.calibration and load_calibration(source.calibration))
+    if source.calibration and not source.intrinsics:
+        return load_calibration(source.calibration)
+    return source.intrinsics

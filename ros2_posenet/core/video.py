@@ -62,7 +62,9 @@ class _VideoDecoder(Generic[T]):
             if picture.key_frame:
                 done += self._give_up(picture.pts)
             self._sound = (self._sound or picture.key_frame) and not picture.is_corrupt
-            frame = Frame.from_bgr(picture.to_ndarray(format='bgr24')) if self._sound else _UNDECODED
+            frame = (
+                Frame.from_bgr(picture.to_ndarray(format='bgr24')) if self._sound else _UNDECODED
+            )
             done.append((self._waiting.pop(picture.pts), frame))
         return done + self._give_up(overdue)
 

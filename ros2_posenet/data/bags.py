@@ -132,7 +132,7 @@ class Bag:
         return {
             '.mcap': 'If the recording was cut short, run `mcap recover` on its last file.',
             '.zstd': 'Give the folder with its metadata.yaml, or unpack the files with `unzstd`.',
-            '.db3': 'Copy the whole bag again, or mend it with sqlite3\'s `.recover`.',
+            '.db3': "Copy the whole bag again, or mend it with sqlite3's `.recover`.",
         }.get(files[-1].suffix if files else '', 'Give a whole .bag, .db3 or .mcap recording.')
 
     def _decoder(self, connection: Connection) -> Callable[[bytes], Any]:

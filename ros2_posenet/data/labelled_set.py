@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import json
+import os
+import re
 import threading
 from array import array
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from enum import IntEnum
 from pathlib import Path
@@ -146,6 +149,19 @@ class SetWriter(FrameStore):
             group['about'] = take.model_dump_json(exclude_none=True)
             group['imu_ns'], group['gyro'], group['accel'] = imu.stamp_ns, imu.gyro, imu.accel
         file.attrs.update(format=FORMAT, format_version=VERSION)  # Last: a half set never opens.
+
+
+@contextmanager
+def create_set(path: Path) -> Iterator[SetWriter]:
+    try:
+        with h5py.File(path, 'w', rdcc_nbytes=0) as file:
+            yield SetWriter(file)
+    except (OSError, RuntimeError) as error:  # HDF5 buries a full disk in a page of its own.
+        if code := re.search(r'errno = (\d+)', str(error)):
+            raise OSError(
+                int(code[1]), f'Cannot write the set: {os.strerror(int(code[1]))}'
+            ) from None
+        raise
 
 
 class LabelledSet(FrameStore):

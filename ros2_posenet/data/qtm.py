@@ -25,7 +25,9 @@ def read_qtm(path: Path) -> dict[str, Trajectory]:
         reader = csv.reader(file, delimiter='\t')
         try:
             for cells in ([cell.strip() for cell in line] for line in reader):
-                if rows or (cells and not cells[0][:1].isalpha() and any(cells) and keys):
+                if rows or (
+                    cells and not cells[0][:1].isalpha() and any(cells) and 'BODY_NAMES' in keys
+                ):
                     if cells:
                         rows.append(np.array([cell or 'nan' for cell in cells], float))
                 elif 'Rot[0]' in cells:

@@ -75,8 +75,8 @@ class Recording:
         self.name = ' + '.join(str(bag.path) for bag in bags)
         self.frame_count = self._require('camera.topic', rig.camera.topic, IMAGE_KINDS)
         self._refuse_two_cameras()
-        self._info_topic = None if rig.camera.intrinsics or rig.camera.calibration else (
-            rig.camera.info_topic
+        self._info_topic = (
+            None if rig.camera.intrinsics or rig.camera.calibration else (rig.camera.info_topic)
         )
         if self._info_topic:
             self._require('camera.info_topic', self._info_topic, ['CameraInfo'])

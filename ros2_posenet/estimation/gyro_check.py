@@ -10,7 +10,8 @@ from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.pose import log_rotation
 from ros2_posenet.estimation.results import Fix
 
-_WINDOW, _LEAST = 60, 12  # Pairs of frames.
+_SPAN_S = 0.3  # Long enough for a turn to stand out from the noise of two fixes.
+_WINDOW, _LEAST = 20, 5  # Spans.
 _TOLERANCE = 0.2  # Of the rotation; a mount 14 degrees off leaves about this much.
 _RATE_NOISE = 0.01  # rad/s
 
@@ -19,22 +20,26 @@ class GyroCheck:
     def __init__(self, camera_from_imu: Array) -> None:
         self._camera_from_imu = camera_from_imu
         self._rates: deque[Array] = deque(maxlen=_WINDOW)
+        self._sum = np.zeros(7)
         self.disagrees = False
 
     def add(self, before: Fix, after: Fix, steps: Array) -> None:
         """Compare the turn between two fixes with the IMU's steps between them."""
-        seconds = steps[:, 0].sum()
         turn = before.camera_from_valve.rotation @ after.camera_from_valve.rotation.T
         seen = log_rotation(turn) @ self._camera_from_imu
-        noise = np.sqrt((before.covariance + after.covariance).diagonal()[3:].sum())
         felt = steps[:, 0] @ steps[:, 1:4]
-        self._rates.append(np.concatenate([seen, seen - felt, [noise]]) / seconds)
+        self._sum += np.concatenate([seen, seen - felt, [steps[:, 0].sum()]])
+        if self._sum[6] < _SPAN_S:
+            return
+        noise = np.sqrt(2 * after.covariance.diagonal()[3:].sum())
+        self._rates.append(np.append(self._sum[:6], noise) / self._sum[6])
+        self._sum = np.zeros(7)
         if len(self._rates) < _LEAST:
             return
         rates = np.array(self._rates)
         squares = (rates[:, :6] - rates[:, :6].mean(0)) ** 2  # Centring removes the gyro's bias.
         turning, missed = np.median(squares.reshape(-1, 2, 3).sum(2), 0)
-        floor = _RATE_NOISE**2 + 4 * (rates[:, 6] ** 2).mean()
+        floor = _RATE_NOISE**2 + 2 * (rates[:, 6] ** 2).mean()
         if missed > _TOLERANCE**2 * turning + floor:
             self.disagrees = True
         elif missed < _TOLERANCE**2 * turning / 2:  # A still vehicle proves nothing.

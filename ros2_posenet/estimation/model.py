@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.camera import Camera
@@ -54,13 +54,13 @@ class ModelCard(Settings):
     sigma_scale: float = 1.0
     """By how much real errors exceed what the solver expects."""
     filter_noise: FilterNoise = FilterNoise()
-    sha256: dict[str, str] = {}
+    sha256: dict[str, str] = Field(default_factory=dict)
 
     def saw(self, stamp_ns: Array, frame: Callable[[int], Frame]) -> Array:
         """Tell which frames of a set the vision network or the map was made from."""
         seen = np.zeros(len(stamp_ns), bool)
         for span in self.trained_on:
-            firsts = np.flatnonzero(stamp_ns == span.first_ns)
+            firsts = np.flatnonzero(stamp_ns == span.first_ns).tolist()
             if any(frame(index).checksum() == span.first_checksum for index in firsts):
                 seen |= (stamp_ns >= span.first_ns) & (stamp_ns <= span.last_ns)
         return seen

@@ -38,7 +38,7 @@ class Network:
         if device in _INSTALL:
             raise ConfigError(
                 f'The device {device} is not available: {failure}. Run `pip uninstall onnxruntime` '
-                f'and `pip install onnxruntime-gpu`, with {_INSTALL[device]}; or use the device cpu.'
+                f'and `pip install onnxruntime-gpu`, with {_INSTALL[device]}; or use cpu.'
             )
         self._start(onnxruntime, graph, _CPU, threads)
 
@@ -49,9 +49,11 @@ class Network:
         # Idle threads would spin on cores that the controller needs.
         options.add_session_config_entry('session.intra_op.allow_spinning', '0')
         cuda = (_CUDA, {'use_tf32': '0'})  # TF32 would round more than training did.
-        providers = {_CPU: [], _CUDA: [cuda], _TENSORRT: [_TENSORRT, cuda]}[provider]
+        providers: dict[str, list[Any]] = {_CPU: [], _CUDA: [cuda], _TENSORRT: [_TENSORRT, cuda]}
         try:
-            self._session = onnxruntime.InferenceSession(graph, options, [*providers, _CPU])
+            self._session = onnxruntime.InferenceSession(
+                graph, options, [*providers[provider], _CPU]
+            )
             self._session.disable_fallback()
             self._inputs = self._session.get_inputs()
             self.run(*self.zeros())

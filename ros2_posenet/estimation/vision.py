@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 
+import cv2
 import numpy as np
 
 from ros2_posenet.core.arrays import Array, norm
@@ -18,9 +19,11 @@ from ros2_posenet.estimation.solver import Refiner, solve_landmarks
 from ros2_posenet.estimation.view import Viewer
 from ros2_posenet.mapping.views import working_reduction
 
+_ZOOM = 1.2  # Patches match across this much difference in resolution, at any range.
+
 
 class Vision:
-    """Keeps no state between frames, so threads may share it.
+    """No result depends on another frame, so threads may share it.
 
     `network` runs the model's vision graph on a (1, height, width, 3) BGR view.
     """
@@ -29,19 +32,30 @@ class Vision:
         self.card, self._network = model.card, network
         self._map_focal = self.card.camera.focal / working_reduction(self.card.camera)
         self._viewer = lru_cache(8)(lambda camera: Viewer(camera, self.card.view))
-        self._sized = lru_cache(8)(_sized)
+        self._reduced = lru_cache(8)(Camera.reduced)
+        self._last_size = self.card.camera, self.card.camera  # A guess that saves a decoding.
         if self.card.architecture == 'landmarks':
             self._landmarks, patch_map = model.read_map()
             self._refiner = Refiner(patch_map, self._landmarks)
 
     def decode(self, frame: Frame, camera: Camera) -> tuple[Array, Camera]:
         """Return the image at about the map's resolution, and the camera that fits it."""
-        reduce = next((n for n in (1, 2, 4) if camera.focal / n < 1.45 * self._map_focal), 8)
-        bgr = frame.decode(reduce)
-        if reduce > 1 and bgr.shape[1] < camera.width // reduce:  # Smaller than calibrated.
-            bgr, reduce = frame.decode(), 1
-        fitted = self._sized(camera, reduce, bgr.shape[1], bgr.shape[0])
-        return bgr[: fitted.height, : fitted.width], fitted
+        sized = self._last_size[1] if self._last_size[0] == camera else camera
+        reduce = next((n for n in (8, 4, 2) if sized.focal / n > self._map_focal / _ZOOM), 1)
+        bgr, small = frame.decode(reduce), self._reduced(sized, reduce)
+        spare = bgr.shape[0] - small.height, bgr.shape[1] - small.width
+        if min(spare) < 0 or max(spare) > (reduce > 1):  # The calibration is for another size.
+            bgr = frame.decode() if reduce > 1 else bgr
+            small = camera.resized(bgr.shape[1], bgr.shape[0])
+            self._last_size = camera, small
+        bgr, zoom = bgr[: small.height, : small.width], small.focal / self._map_focal
+        if 1 / _ZOOM < zoom < _ZOOM:
+            return bgr, small
+        width, height = (max(round(side / max(zoom, 0.4)), 1) for side in bgr.shape[1::-1])
+        bgr = cv2.resize(
+            bgr, (width, height), None, 0, 0, cv2.INTER_AREA if zoom > 2 else cv2.INTER_LINEAR
+        )
+        return bgr, self._reduced(small, small.width / width, small.height / height)
 
     def locate(self, bgr: Array, camera: Camera) -> Fix | Rejected:
         found = self.propose(bgr, camera)
@@ -74,10 +88,3 @@ class Vision:
 def floor_covariance(sigma_floor: tuple[float, float], camera_from_valve: Pose) -> Array:
     share, angle = sigma_floor
     return np.diag(np.repeat([share * float(norm(camera_from_valve.xyz)), angle], 3) ** 2)
-
-
-def _sized(camera: Camera, reduce: int, width: int, height: int) -> Camera:
-    small = camera.reduced(reduce)
-    if reduce > 1 and 0 <= width - small.width <= 1 and 0 <= height - small.height <= 1:
-        return small
-    return camera.resized(width, height)

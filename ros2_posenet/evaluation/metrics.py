@@ -100,7 +100,11 @@ def headline(summaries: dict[str, dict[str, Any]]) -> list[list[str]]:
             name,
             f'{s["found"]}/{s["frames"]}',
             str(s['wrong']),
-            *(cell(s[kind][q]) for kind in ('position_mm', 'rotation_deg') for q in ('median', 'p95')),
+            *(
+                cell(s[kind][q])
+                for kind in ('position_mm', 'rotation_deg')
+                for q in ('median', 'p95')
+            ),
         ]
         for name, s in summaries.items()
     ]

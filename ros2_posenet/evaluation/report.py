@@ -56,7 +56,9 @@ def _tables(report: Report, evaluation: Evaluation) -> None:
         for title, key in shares.items()
     ]
     for reason in sorted({reason for s in summaries.values() for reason in s['misses']}):
-        rows.append([f'No pose: {reason}', *(s['misses'].get(reason, 0) for s in summaries.values())])
+        rows.append(
+            [f'No pose: {reason}', *(s['misses'].get(reason, 0) for s in summaries.values())]
+        )
     report.table([['Frames', *summaries], *rows])
 
     report.heading('Six axes')

@@ -56,12 +56,18 @@ class CameraCalibrator:
     def calibrate(self, start_ns: int, end_ns: int) -> list[Piece]:
         """Return the pieces in order. Between two of them the camera was moving."""
         model = self.model
-        pairs = self.pairs[(self.pairs.time_ns[:, 0] >= start_ns) & (self.pairs.time_ns[:, 1] <= end_ns)]
+        pairs = self.pairs[
+            (self.pairs.time_ns[:, 0] >= start_ns) & (self.pairs.time_ns[:, 1] <= end_ns)
+        ]
         x, covariance, move, mapped = model.zero(), np.eye(len(model.zero())), None, False
         if (pairs.flow_px > _LEAST_FLOW_PX).sum() >= _LEAST_PAIRS:
             x, covariance, move = self._fit_pairs(pairs)
             try:
-                for _ in range(1 + model.fit_lens if model.fit_mount and not move else 0):
+                if model.fit_mount and not move:
+                    if (
+                        model.fit_lens
+                    ):  # A small map first: patches warp wrongly under a rough lens.
+                        x = self._fit_map(x, start_ns, end_ns, size=0.3)[0]
                     x, covariance, move = self._fit_map(x, start_ns, end_ns)
                     mapped = True
             except MappingError:
@@ -86,12 +92,14 @@ class CameraCalibrator:
         capture_ns = time_ns.ravel() - self.model.delay_ns(x)
         around = (capture_ns[:, None] + (-40_000_000, 0, 40_000_000)).ravel()
         valid = self.mocap.vehicle.at(around).valid & template_at(self.mocap.stands, around).valid
-        return valid.reshape(len(time_ns), -1).all(1)
+        return np.asarray(valid.reshape(len(time_ns), len(around) // max(len(time_ns), 1)).all(1))
 
     def _fit_pairs(self, pairs: Pairs) -> tuple[Array, Array, Move | None]:
         model, x = self.model, self.model.zero()
         given_ns = model.delay_ns(x)
-        lag_ns, _ = best_delay(pairs, self._camera(x), self.mocap.vehicle, model.given_mount, given_ns)
+        lag_ns, _ = best_delay(
+            pairs, self._camera(x), self.mocap.vehicle, model.given_mount, given_ns
+        )
         x[0] = (lag_ns - given_ns) / 1e6 / DELAY.prior
         pairs = pairs[self._posed(x, pairs.time_ns)]
         if (pairs.flow_px > _LEAST_FLOW_PX).sum() < _LEAST_PAIRS:
@@ -101,7 +109,9 @@ class CameraCalibrator:
         def residual(x: Array) -> Array:
             camera = self._camera(x)
             rays = pairs.rays(camera) if model.fit_lens else fixed_rays
-            return np.nan_to_num(misfit(rays, self._world_from_camera(x, pairs.time_ns)) * camera.focal)
+            return np.nan_to_num(
+                misfit(rays, self._world_from_camera(x, pairs.time_ns)) * camera.focal
+            )
 
         # A free depth for each corner hides the mount's position; only the map shows that.
         free = np.delete(np.arange(len(x)), SHIFT.columns)
@@ -111,11 +121,15 @@ class CameraCalibrator:
             sigma = max(1.5 * float(np.median(norm(now))), 0.05)
             # A hop's corners share one error of the motion capture, so together they count as two.
             root = np.sqrt(2 / now.shape[1] / (sigma**2 + norm(now) ** 2 / 4))[..., None]
-            slopes = [(residual(x + 2e-3 * axis) - now) * root / 2e-3 for axis in np.eye(len(x))[free]]
+            slopes = [
+                (residual(x + 2e-3 * axis) - now) * root / 2e-3 for axis in np.eye(len(x))[free]
+            ]
             slope = np.stack(slopes, -1).reshape(len(pairs), -1, len(free))
             normal = slope.transpose(0, 2, 1) @ slope
             gradient = -np.einsum('nri,nr->ni', slope, (now * root).reshape(len(pairs), -1))
-            inverse = covariance[np.ix_(free, free)] = np.linalg.inv(normal.sum(0) + np.eye(len(free)))
+            inverse = covariance[np.ix_(free, free)] = np.linalg.inv(
+                normal.sum(0) + np.eye(len(free))
+            )
             step = inverse @ (gradient.sum(0) - x[free])
             x[free] += step.clip(-1, 1)
             if (np.abs(step) < 0.2 * np.sqrt(inverse.diagonal())).all():
@@ -124,7 +138,10 @@ class CameraCalibrator:
             return x, covariance, None
         turn = TURN.columns
         move = find_move(
-            pairs.time_ns[:, 0], normal[:, turn, turn] / TURN.prior**2, gradient[:, turn] / TURN.prior, 1.5
+            pairs.time_ns[:, 0],
+            normal[:, turn, turn] / TURN.prior**2,
+            gradient[:, turn] / TURN.prior,
+            1.5,
         )
         if not move:
             self._require_agreement(x, pairs)
@@ -138,7 +155,10 @@ class CameraCalibrator:
             return
         # The usual mistake is a mount whose axes are swapped.
         given = self.model.given_mount
-        others = [Pose(given.rotation @ turn, given.xyz) for turn in Rotation.create_group('O').as_matrix()]
+        others = [
+            Pose(given.rotation @ turn, given.xyz)
+            for turn in Rotation.create_group('O').as_matrix()
+        ]
         vehicle = poses @ self.model.mount(x).inverse()
         scores = [unexplained(rays, vehicle @ other) for other in others]
         if min(scores) < 0.6 * score:
@@ -154,8 +174,12 @@ class CameraCalibrator:
                 'vehicle_from_camera and the calibration; or, to trust them, add --no-calibrate.'
             )
 
-    def _fit_map(self, x: Array, start_ns: int, end_ns: int) -> tuple[Array, Array, Move | None]:
-        usable = (self.time_ns >= start_ns) & (self.time_ns <= end_ns) & self._posed(x, self.time_ns)
+    def _fit_map(
+        self, x: Array, start_ns: int, end_ns: int, size: float = 1.0
+    ) -> tuple[Array, Array, Move | None]:
+        usable = (
+            (self.time_ns >= start_ns) & (self.time_ns <= end_ns) & self._posed(x, self.time_ns)
+        )
         frames, time_ns = self.frames[usable], self.time_ns[usable]
         if len(frames) < 20:
             raise MappingError('Too few frames.')
@@ -168,11 +192,14 @@ class CameraCalibrator:
             (time_ns - time_ns[0]) / 1e9,
         )
         seconds = views.time_s[-1]
-        survey = build_map(views, int(np.clip(seconds / 3, 10, 24)), int(np.clip(3 * seconds, 60, 260)))
+        seeds, keyframes = np.clip([seconds / 4, 2.5 * seconds], (10, 60), (24, 260)) * size
+        survey = build_map(views, max(round(seeds), 6), max(round(keyframes), 40))
         keys = survey.keyframes
 
         def rig(x: Array) -> tuple[Camera, Pose]:
-            return self._camera(x), valve_from_world[keys] @ self._world_from_camera(x, time_ns[keys])
+            return self._camera(x), valve_from_world[keys] @ self._world_from_camera(
+                x, time_ns[keys]
+            )
 
         bundle = adjust(replace(survey.bundle, shared=x), survey.seen, rig, steps=6)
         assert bundle.shared_covariance is not None
@@ -181,7 +208,9 @@ class CameraCalibrator:
             raise MappingError('Too few frames see the map.')
         sighted = sighted[time_ns[keys[sighted]].argsort()]
         poses = bundle.valve_from_camera[sighted]
-        miss = np.degrees(poses.inverse().rotate(poses.minus(rig(bundle.shared)[1][sighted])[:, 3:]))
+        miss = np.degrees(
+            poses.inverse().rotate(poses.minus(rig(bundle.shared)[1][sighted])[:, 3:])
+        )
         weight = 1 / max(1.5 * np.median(np.abs(np.diff(miss, axis=0))), 0.01) ** 2
         normal = np.broadcast_to(weight * np.eye(3), (len(miss), 3, 3))
         least_deg = max(0.2, 8 * weight**-0.5)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,6 +20,8 @@ _LENS = (
     Group('focal length', '%', slice(7, 8), prior=50, negligible=0),
     Group('image centre', '% of the width', slice(8, 10), prior=3, negligible=0),
     Group('radial distortion', 'k1, k2', slice(10, 12), prior=0.25, negligible=0),
+    Group('tangential distortion', 'p1, p2', slice(12, 14), prior=0.005, negligible=0),
+    Group('pixel aspect', '%', slice(14, 15), prior=5, negligible=0),
 )
 
 
@@ -58,14 +61,22 @@ class CameraModel:
         if len(x) <= SHIFT.columns.stop:
             return self.given_camera
         given = self.given_camera
-        (zoom,), centre, radial = ((x[g.columns].clip(-5, 5) * g.prior).tolist() for g in _LENS)
-        focal = given.fx * float(np.exp(zoom / 100))
-        cx, cy = (c + d * given.width / 100 for c, d in zip((given.cx, given.cy), centre, strict=True))
-        return replace(given, fx=focal, fy=focal, cx=cx, cy=cy, distortion=(*radial, 0.0, 0.0, 0.0))
+        values = ((x[group.columns].clip(-5, 5) * group.prior).tolist() for group in _LENS)
+        (zoom,), (right, down), radial, tangential, (aspect,) = values
+        return replace(
+            given,
+            fx=given.fx * math.exp(zoom / 100),
+            fy=given.fy * math.exp((zoom + aspect) / 100),
+            cx=given.cx + right * given.width / 100,
+            cy=given.cy + down * given.width / 100,
+            distortion=(*radial, *tangential, 0.0),
+        )
 
     def calibrated_rig(self, x: Array) -> Rig:
         source = {'delay_s': round(self.delay_ns(x) / 1e9, 6)} | (
             {'intrinsics': self.camera(x)} if self.fit_lens else {}
         )
         mount = {'vehicle_from_camera': Transform.of(self.mount(x))} if x[1:7].any() else {}
-        return self.rig.model_copy(update={'camera': self.rig.camera.model_copy(update=source)} | mount)
+        return self.rig.model_copy(
+            update={'camera': self.rig.camera.model_copy(update=source)} | mount
+        )

@@ -30,7 +30,8 @@ def find_move(time_ns: Array, normal: Array, gradient: Array, least_deg: float) 
         return None
     before, pull = normal.cumsum(0), gradient.cumsum(0)
     sides = [
-        (h + 1e-3 * np.eye(3), g) for h, g in ((before, pull), (before[-1] - before, pull[-1] - pull))
+        (h + 1e-3 * np.eye(3), g)
+        for h, g in ((before, pull), (before[-1] - before, pull[-1] - pull))
     ]
     early, late = (np.linalg.solve(h, g[..., None])[..., 0] for h, g in sides)
     gain = (early * sides[0][1] + late * sides[1][1]).sum(1)

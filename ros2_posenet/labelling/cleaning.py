@@ -29,7 +29,9 @@ class VehicleTrack:
     max_gap_s: float
 
     def shifted(self, by_ns: int) -> VehicleTrack:
-        sound, measured = (replace(t, stamp_ns=t.stamp_ns + by_ns) for t in (self.sound, self.measured))
+        sound, measured = (
+            replace(t, stamp_ns=t.stamp_ns + by_ns) for t in (self.sound, self.measured)
+        )
         return replace(self, sound=sound, measured=measured, stamp_ns=self.stamp_ns + by_ns)
 
     def at(self, time_ns: Array, nearest: bool = False) -> Pose:

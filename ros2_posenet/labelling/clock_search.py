@@ -33,12 +33,16 @@ def _scores(
 def best_delay(
     pairs: Pairs, camera: Camera, track: VehicleTrack, mount: Pose, near_ns: int
 ) -> tuple[int, float]:
-    """Return the best lag within 1.5 s of `near_ns`, and the share of motion it leaves unexplained."""
+    """Return the best lag within 1.5 s of `near_ns`, and the share of motion unexplained."""
     lags_ns = near_ns + np.arange(-_REACH_NS, _REACH_NS + 1, _STEP_NS)
     rays = pairs.rays(camera)
     scores = _scores(pairs, rays, track, mount, lags_ns, 6)
     # In steady motion every lag fits about as well, and then the given one stays.
-    best = int((scores * (1 + 0.2 * np.abs(lags_ns - near_ns) / _REACH_NS) + 1e-3 * (lags_ns != near_ns)).argmin())
+    best = int(
+        (
+            scores * (1 + 0.2 * np.abs(lags_ns - near_ns) / _REACH_NS) + 1e-3 * (lags_ns != near_ns)
+        ).argmin()
+    )
     return int(lags_ns[best]), float(scores[best])
 
 
@@ -47,7 +51,9 @@ def find_lag(pairs: Pairs, camera: Camera, track: VehicleTrack, mount: Pose) -> 
     if len(pairs) < 12:
         return None
     first_ns, last_ns = track.stamp_ns[[0, -1]]
-    lags_ns = np.arange(pairs.time_ns.min() - last_ns, pairs.time_ns.max() - first_ns, _WIDE_STEP_NS)
+    lags_ns = np.arange(
+        pairs.time_ns.min() - last_ns, pairs.time_ns.max() - first_ns, _WIDE_STEP_NS
+    )
     overlap = min((last_ns - first_ns) / np.ptp(pairs.time_ns), 1)
     least = max(min(int(0.3 * overlap * len(pairs)), _TRIED_PAIRS), 10)
     scores = _scores(pairs, pairs.rays(camera), track, mount, lags_ns, least)

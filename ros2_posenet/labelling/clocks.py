@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import median_filter, minimum_filter1d, uniform_filter1d
 
-from ros2_posenet.core.arrays import Array, runs
+from ros2_posenet.core.arrays import Array
+from ros2_posenet.labelling.bursts import even_out
 
 _OTHER_CLOCK_S = 1.0  # No link is this slow, so a larger lag is another clock.
 _JUMP_S = 0.4
@@ -36,7 +36,7 @@ def repair(stamp_ns: Array, received_ns: Array, reference_lag_ns: int | None = N
     time_ns, jumps = _close_jumps(stamp_ns, received_ns)
     if jumps:
         problems.append(f'the clock jumps {jumps} time(s); the jumps are taken out')
-    if (even := _even_out(time_ns)) is not None:
+    if (even := even_out(time_ns)) is not None:
         time_ns = even
         problems.append('stamps are bursty or jittery; they are evened out')
     low, lag, high = np.quantile(received_ns - time_ns, [0.1, 0.5, 0.9], method='nearest').tolist()
@@ -65,42 +65,3 @@ def _close_jumps(stamp_ns: Array, received_ns: Array) -> tuple[Array, int]:
             time_ns[piece] += own - main
             count += 1
     return time_ns, count
-
-
-def _even_out(time_ns: Array) -> Array | None:
-    """Return evenly spaced times for a sensor that was stamped on arrival; None if it was not.
-
-    Arrival is never early, so the even times follow the earliest arrivals.
-    """
-    seconds = (time_ns - time_ns[0]) / 1e9
-    step = np.diff(seconds)
-    if len(step) < 30 or step.min() < 0:
-        return None
-    span = min(25, len(step) // 2)
-    pace = median_filter((seconds[span:] - seconds[:-span]) / span, 2 * span + 1, mode='nearest')
-    pace = np.pad(pace, (span // 2, len(step) - len(pace) - span // 2), 'edge')
-    # A lost message or a new frame rate never makes a step much shorter than its neighbours'.
-    hurried = step < 0.4 * pace
-    if hurried.mean() < 0.01 or not pace.min() > 0:
-        return None
-    # Messages were lost where the stream falls behind and does not catch up again.
-    behind = np.r_[0, np.cumsum(step - pace)]
-    least_before = minimum_filter1d(behind, 13, mode='nearest', origin=6)[:-1]
-    least_after = minimum_filter1d(behind, 13, mode='nearest', origin=-6)[1:]
-    lost = (least_after - least_before > 0.75 * pace) & (step > 1.6 * pace)
-    even = seconds.copy()
-    for start, stop in runs(~lost):
-        even[start : stop + 1] = _lower_envelope(seconds[start : stop + 1])
-    return time_ns[0] + (even * 1e9).round().astype(np.int64)
-
-
-def _lower_envelope(seconds: Array) -> Array:
-    if len(seconds) < 4:
-        return seconds
-    count = np.arange(len(seconds))
-    line = np.polyval(np.polyfit(count, seconds, 1), count)
-    window = min(25, len(seconds))
-    padded = np.pad(seconds - line, window, 'symmetric')
-    trend = uniform_filter1d(padded, window)
-    floor = uniform_filter1d(minimum_filter1d(padded - trend, window), window)
-    return np.minimum(line + (trend + floor)[window:-window], seconds)

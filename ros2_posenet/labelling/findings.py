@@ -54,7 +54,9 @@ def conclude(fit: Array, covariance: Array, groups: Sequence[Group]) -> tuple[Ar
             columns = np.arange(len(fit))[group.columns]
             if len(free := columns[~held[columns]]):
                 floor = (group.negligible / group.prior / 3) ** 2 * np.eye(len(free))
-                chi2 = result[free] @ np.linalg.solve(rest[np.ix_(free, free)] + floor, result[free])
+                chi2 = result[free] @ np.linalg.solve(
+                    rest[np.ix_(free, free)] + floor, result[free]
+                )
                 evidence.append((chi2 / chdtri(len(free), _FALSE_ALARM), free))
         weakest = min(evidence, key=lambda pair: pair[0], default=None)
         if weakest is None or weakest[0] > 1:

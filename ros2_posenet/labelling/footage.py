@@ -50,11 +50,13 @@ def copy_frames(recording: Recording, rig: Rig, writer: SetWriter) -> Footage:
     if not sizes:
         raise BagError(f'No frame on {rig.camera.topic} in {recording.name} can be read. {problem}')
     size, camera = max(sizes.values()), given or recording.camera
-    if any(abs(width * size[1] / (height * size[0]) - 1) > 0.005 for width, height in sizes.values()):
+    if any(
+        abs(width * size[1] / (height * size[0]) - 1) > 0.005 for width, height in sizes.values()
+    ):
         shapes = ' and '.join(f'{width}x{height}' for width, height in sizes.values())
         raise BagError(
             f'The images in {recording.name} change shape, between {shapes}, so no one '
-            'calibration fits them. Split the bag where the camera\'s mode changed.'
+            "calibration fits them. Split the bag where the camera's mode changed."
         )
     try:
         return Footage(start, np.array(corrupt, bool), size, camera and camera.resized(*size))

@@ -33,7 +33,7 @@ def calibrate_imu(rig: Rig, imu: ImuSamples, track: VehicleTrack) -> tuple[Rig, 
     poses = track.at(imu.stamp_ns[0] + (ends.ravel() * 1e9).astype(np.int64))
     turns = log_rotation((poses[::2].inverse() @ poses[1::2]).rotation)
     silences = np.r_[0, np.cumsum(np.diff(seconds) > max(0.1, 3 * np.median(np.diff(seconds))))]
-    heard = np.ptp(np.interp(ends + (-0.4, 0.4), seconds, silences), axis=1) == 0
+    heard = np.ptp(np.interp(np.add(ends, (-0.4, 0.4)), seconds, silences), axis=1) == 0
     usable = np.isfinite(turns[:, 0]) & heard
     if usable.sum() < 12:
         return rig, unknown, ''
@@ -47,14 +47,18 @@ def calibrate_imu(rig: Rig, imu: ImuSamples, track: VehicleTrack) -> tuple[Rig, 
     centred = turns - turns.mean(0)
     delays = np.arange(-_REACH_S, _REACH_S, 0.02)
     fits = [_align(felt(delay), centred) for delay in delays]
-    best = int(np.argmin([miss * (1 + 0.1 * abs(d)) for (_, miss), d in zip(fits, delays, strict=True)]))
+    best = int(
+        np.argmin([miss * (1 + 0.1 * abs(d)) for (_, miss), d in zip(fits, delays, strict=True)])
+    )
     turn, miss = fits[best]
     if miss > 0.5 * (signal := float(np.mean(norm(centred)))):
         problem = 'the gyro does not turn as the vehicle does; it must be in rad/s, on this vehicle'
         return rig, unknown, problem if signal > 0.01 else ''
     # A mount that is far off, as one upside down, starts from the closed form, not from the rig.
     as_given = felt(delays[best]) - turns
-    far_off = np.mean(norm(as_given - as_given.mean(0))) > 3 * miss and norm(log_rotation(turn)) > 0.5
+    far_off = (
+        np.mean(norm(as_given - as_given.mean(0))) > 3 * miss and norm(log_rotation(turn)) > 0.5
+    )
     base = turn if far_off else np.eye(3)
 
     def rotation(x: Array) -> Array:

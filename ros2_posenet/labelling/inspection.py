@@ -79,7 +79,9 @@ def _describe(bags: list[Bag], topics: dict[str, _Topic]) -> Iterator[str]:
 
 def _draft(topics: dict[str, _Topic]) -> Iterator[str]:
     def best(kinds: Collection[str], liked: str) -> str | None:
-        names = [n for n, t in topics.items() if t.kind in kinds and t.count and 'depth' not in n.lower()]
+        names = [
+            n for n, t in topics.items() if t.kind in kinds and t.count and 'depth' not in n.lower()
+        ]
         name = max(names, key=lambda n: (liked in n, topics[n].count), default=None)
         return name and json.dumps(name)
 
@@ -96,14 +98,21 @@ def _draft(topics: dict[str, _Topic]) -> Iterator[str]:
             if len(xyz := (xyz := stream.values[:, :3])[np.isfinite(xyz).all(1)]) > 1:
                 source = f'topic: {json.dumps(name)}' + f', body: {json.dumps(body)}' * bool(body)
                 named = any(word in name.lower() for word in ('qualisys', 'mocap', 'vrpn', 'rigid'))
-                travel[source] = named, float(norm(np.ptp(np.quantile(xyz, [0.05, 0.95], axis=0), axis=0)))
+                travel[source] = (
+                    named,
+                    float(norm(np.ptp(np.quantile(xyz, [0.05, 0.95], axis=0), axis=0))),
+                )
     vehicle = max(travel, key=lambda source: travel[source], default=None)
     yield 'mocap:'
     if vehicle is None:
         yield '  vehicle:  # No poses here: add their bag, or write {file: take_6D.tsv}.'
     else:
         yield f'  vehicle: {{{vehicle}}}  # A guess: it moves {travel[vehicle][1]:.2f} m.'
-        still = [s for s, (named, m) in travel.items() if s != vehicle and named >= travel[vehicle][0] and m < 0.05]
+        still = [
+            s
+            for s, (named, m) in travel.items()
+            if s != vehicle and named >= travel[vehicle][0] and m < 0.05
+        ]
         if still:
             yield f'  template: {{{still[0]}}}  # A guess: it stands still.'
     yield '# Measure these, in metres. The angles are for a body with x forward and z down.'
@@ -114,7 +123,8 @@ def _draft(topics: dict[str, _Topic]) -> Iterator[str]:
 
 
 def inspect_bags(paths: Sequence[Path]) -> str:
-    lines, every = [], {}
+    lines: list[str] = []
+    every: dict[str, _Topic] = {}
     with ExitStack() as stack:
         bags = [stack.enter_context(Bag(path)) for path in find_bags(paths)]
         for group in group_overlapping(bags):

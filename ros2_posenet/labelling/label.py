@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-import h5py
 import numpy as np
 
 from ros2_posenet.core.errors import BagError, ConfigError
@@ -14,7 +13,7 @@ from ros2_posenet.core.output import is_sealed, require_free, seal, staged
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.core.rig import Rig, save_rig
 from ros2_posenet.data.bags import Bag, find_bags, group_overlapping
-from ros2_posenet.data.labelled_set import LabelledSet, SetWriter
+from ros2_posenet.data.labelled_set import LabelledSet, create_set
 from ros2_posenet.data.recording import Recording
 from ros2_posenet.labelling.report import count_reasons, write_report
 from ros2_posenet.labelling.settings import LabelSettings
@@ -47,7 +46,10 @@ def label_recordings(
         with closing(LabelledSet(partial)) as data:
             write_report(folder / report.name, output.name, data, takes, rig)
         seal(folder / report.name, '<!-- {} -->')
-        save_rig(folder / rig_file.name, max(takes, key=lambda t: t.camera_from_valve.valid.sum()).take.rig)
+        save_rig(
+            folder / rig_file.name,
+            max(takes, key=lambda t: t.camera_from_valve.valid.sum()).take.rig,
+        )
         seal(folder / rig_file.name, '# Calibrated by label_bags; {}')
         partial.rename(folder / output.name)
     return takes
@@ -56,9 +58,8 @@ def label_recordings(
 def _write_set(
     path: Path, recordings: list[Recording], rig: Rig, settings: LabelSettings
 ) -> list[LabelledTake]:
-    # Through a Python file, so that a full disk is an OSError. HDF5's own driver crashes on one.
-    with path.open('w+b', buffering=0) as raw, h5py.File(raw, 'w', rdcc_nbytes=0) as file:
-        writer, takes = SetWriter(file), []
+    takes: list[LabelledTake] = []
+    with create_set(path) as writer:
         while recordings:  # Popped, so that a day's streams are not all in memory at once.
             takes += RecordingLabeller(recordings.pop(0), rig, writer, settings).label()
         poses = Pose.stack([take.camera_from_valve for take in takes])
@@ -72,5 +73,7 @@ def _write_set(
             name: np.concatenate([getattr(take, name) for take in takes])
             for name in ('stamp_ns', 'capture_ns', 'reason')
         }
-        writer.finish(columns | {'camera_from_valve': poses.row()}, [(t.take, t.imu) for t in takes])
+        writer.finish(
+            columns | {'camera_from_valve': poses.row()}, [(t.take, t.imu) for t in takes]
+        )
     return takes

@@ -48,20 +48,24 @@ def track_pairs(grey: Callable[[int], Array], frames: Array, time_ns: Array) -> 
     step_s = np.diff(time_ns) / 1e9
     hop = max(round(_HOP_S / max(np.median(step_s), 1e-3)), 1) if len(step_s) else 1
     starts = np.arange(0, len(frames) - hop, hop)
-    starts = starts[[0 < step_s[s : s + hop].min() <= step_s[s : s + hop].sum() < 1.5 for s in starts]]
+    starts = starts[
+        [0 < step_s[s : s + hop].min() <= step_s[s : s + hop].sum() < 1.5 for s in starts]
+    ]
     starts = starts[spread(len(starts), _MOST_PAIRS)].tolist()
 
     def follow(start: int) -> Array | None:
-        corners = find_corners(first := grey(frames[start]), _CORNERS, spacing_px=18)
+        corners = find_corners(first := grey(int(frames[start])), _CORNERS, spacing_px=18)
         through = start + 1 + spread(hop, 4)
-        seen = track(first, corners, ((n, grey(frames[n])) for n in through))
+        seen = track(first, corners, ((n, grey(int(frames[n]))) for n in through))
         end = seen[seen.frame == start + hop]
         if len(end) < _LEAST:
             return None
         return np.stack([corners[end.point], end.pixel])[:, np.arange(_CORNERS) % len(end)]
 
     followed = progress(thread_map(follow, starts), 'Following corners', len(starts))
-    found = {start: pixels for start, pixels in zip(starts, followed, strict=True) if pixels is not None}
+    found = {
+        start: pixels for start, pixels in zip(starts, followed, strict=True) if pixels is not None
+    }
     index = np.array(list(found), int)[:, None] + (0, hop)
     return Pairs(time_ns[index], np.array(list(found.values())).reshape(-1, 2, _CORNERS, 2))
 
@@ -80,7 +84,7 @@ def misfit(rays: Array, world_from_camera: Pose) -> Array:
 
 
 def unexplained(rays: Array, world_from_camera: Pose, least: int = 6) -> float:
-    """Return the share of the image motion that the poses fail to explain; inf if few have poses."""
+    """Return the share of the image motion that the poses fail to explain; inf for few poses."""
     miss = np.median(norm(misfit(rays, world_from_camera)), 1)
     if (posed := np.isfinite(miss)).sum() < least:
         return np.inf

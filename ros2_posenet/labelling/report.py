@@ -25,6 +25,10 @@ def _numbers(values: Iterable[float], digits: int = 2) -> str:
     return ', '.join(f'{round(value, digits) + 0.0:.{digits}f}' for value in values)
 
 
+def _short(values: Iterable[float]) -> str:
+    return ', '.join(f'{value:.1f}' if abs(value) >= 10 else f'{value:.2g}' for value in values)
+
+
 def summary(takes: Sequence[LabelledTake]) -> list[str]:
     """Return the lines that label_bags prints."""
     lines = []
@@ -35,7 +39,7 @@ def summary(takes: Sequence[LabelledTake]) -> list[str]:
         lines.append(f'{each.take.name}: {kept} of {len(each.reason)} frames labelled{rejected}')
         lines += [f'  warning: {note}' for note in each.notes]
         lines += [
-            f'  {f.name} corrected by {_numbers(f.change)} (+- {_numbers(f.sigma)}) {f.unit}'
+            f'  {f.name} corrected by {_short(f.change)} (+- {_short(f.sigma)}) {f.unit}'
             for f in each.findings
             if f.change.any()
         ]
@@ -56,6 +60,8 @@ def _values(rig: Rig) -> dict[str, str]:
         values['focal length'] = f'{lens.focal:.1f} px'
         values['image centre'] = f'{_numbers((lens.cx, lens.cy), 1)} px'
         values['radial distortion'] = _numbers(lens.distortion[:2], 4)
+        values['tangential distortion'] = _numbers(lens.distortion[2:4], 4)
+        values['pixel aspect'] = f'{100 * (lens.fy / lens.fx - 1):.2f}'
     return values
 
 
@@ -63,7 +69,9 @@ def write_report(
     path: Path, name: str, data: LabelledSet, takes: Sequence[LabelledTake], given: Rig
 ) -> None:
     report = Report(f'Labels of {name}')
-    rows = [[text, count, f'{count / len(data):.1%}'] for text, count in count_reasons(takes).items()]
+    rows = [
+        [text, count, f'{count / len(data):.1%}'] for text, count in count_reasons(takes).items()
+    ]
     report.table([['Frames', 'count', 'share'], *rows])
     _coverage(report, data)
     for each in takes:
@@ -73,7 +81,13 @@ def write_report(
             report.warning(note)
         before, after = _values(given), _values(take.rig)
         rows = [
-            [f'{f.name} ({f.unit})', before.get(f.name, '-'), after[f.name], _numbers(f.sigma, 3), f.verdict]
+            [
+                f'{f.name} ({f.unit})',
+                before.get(f.name, '-'),
+                after[f.name],
+                _short(f.sigma),
+                f.verdict,
+            ]
             for f in each.findings
         ]
         if rows:

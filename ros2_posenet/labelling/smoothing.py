@@ -12,7 +12,7 @@ _HALF_WINDOWS = (3, 5, 7, 10, 14, 20, 28, 40)  # Samples.
 
 
 def smooth(trajectory: Trajectory, piece: Array) -> Trajectory:
-    """Fit a local parabola within each piece, over the window that best predicts left-out samples."""
+    """Fit parabolas within each piece, over the window that best predicts left-out samples."""
     if len(trajectory) < 50:
         return trajectory
     rows = trajectory.poses.row()

@@ -49,11 +49,14 @@ class MotionCapture:
         return replace(self, vehicle=vehicle, stands=stands if template_too else self.stands)
 
 
+def is_qtm(path: Path) -> bool:
+    return path.suffix.lower() == '.tsv'
+
+
 def read_pose_file(path: Path, body: str | None) -> Trajectory:
-    """Read a QTM export, which ends in .tsv, or a TUM file."""
     if not path.is_file():
         raise ConfigError(f'{path} is not a file. Paths are relative to the rig file.')
-    return choose_body(read_qtm(path), body, path) if path.suffix.lower() == '.tsv' else read_tum(path)
+    return choose_body(read_qtm(path), body, path) if is_qtm(path) else read_tum(path)
 
 
 @dataclass(frozen=True, eq=False)

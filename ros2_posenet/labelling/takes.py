@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -25,7 +26,7 @@ from ros2_posenet.labelling.footage import copy_frames
 from ros2_posenet.labelling.imu_calibration import calibrate_imu
 from ros2_posenet.labelling.pairs import Pairs, track_pairs
 from ros2_posenet.labelling.settings import LabelSettings
-from ros2_posenet.labelling.sources import read_motion_capture
+from ros2_posenet.labelling.sources import is_qtm, read_motion_capture
 from ros2_posenet.mapping.views import working_reduction
 
 _EPOCH_NS = 10**17  # Stamps past 1973 are dates; smaller ones count from some start.
@@ -53,20 +54,26 @@ class RecordingLabeller:
         self._mocap = read_motion_capture(recording, rig)
         images = recording.images
         self._images = repair(images.stamp_ns, images.received_ns, self._mocap.lag_ns)
-        self._notes = self._mocap.problems + [f'{rig.camera.topic}: {p}' for p in self._images.problems]
+        self._notes = self._mocap.problems + [
+            f'{rig.camera.topic}: {p}' for p in self._images.problems
+        ]
         readable = np.flatnonzero(~footage.corrupt)
         self._frames = readable[np.unique(self._images.time_ns[readable], return_index=True)[1]]
         self._own_clock = False
 
     def label(self) -> list[LabelledTake]:
         if self._rig.mocap.vehicle.file:
-            self._align_file()
+            self._align_file(self._rig.mocap.vehicle.file)
         imu, findings = self._read_imu(), []
         if self._rig.imu and len(imu) > 1 and self._settings.calibrate:
             findings = self._calibrate_imu(imu)
         pieces = self._pieces()
         time_ns = np.maximum.accumulate(self._images.time_ns)
-        edges = [0, *np.searchsorted(time_ns, [p.start_ns for p in pieces[1:]]).tolist(), len(time_ns)]
+        edges = [
+            0,
+            *np.searchsorted(time_ns, [p.start_ns for p in pieces[1:]]).tolist(),
+            len(time_ns),
+        ]
         if self._rig.imu:
             imu = replace(imu, stamp_ns=imu.stamp_ns - seconds_to_ns(self._rig.imu.delay_s))
         return [
@@ -83,27 +90,29 @@ class RecordingLabeller:
     def _pairs(self) -> Pairs:
         return track_pairs(self._grey, self._frames, self._images.time_ns[self._frames])
 
-    def _align_file(self) -> None:
+    def _align_file(self, path: Path) -> None:
         """Put a file's poses on the images' clock, which it may not share."""
-        source, time_ns = self._rig.mocap.vehicle, self._images.time_ns
+        time_ns = self._images.time_ns
         first_ns, last_ns = self._mocap.vehicle.stamp_ns[[0, -1]]
         overlap = first_ns < time_ns.max() and last_ns > time_ns.min()
         if overlap and first_ns > _EPOCH_NS and not self._settings.calibrate:
             return
         camera = self._camera.reduced(working_reduction(self._camera))
-        lag_ns = find_lag(self._pairs, camera, self._mocap.vehicle, self._rig.vehicle_from_camera.pose)
-        same_epoch = overlap and (first_ns > _EPOCH_NS or source.file.suffix.lower() != '.tsv')  # type: ignore[union-attr]
+        lag_ns = find_lag(
+            self._pairs, camera, self._mocap.vehicle, self._rig.vehicle_from_camera.pose
+        )
+        same_epoch = overlap and (first_ns > _EPOCH_NS or not is_qtm(path))
         if same_epoch and (lag_ns is None or abs(lag_ns) < 1e9):
             return
         if lag_ns is None:
             raise BagError(
-                f'{source.file} has a clock of its own, and its motion matches no one time in '
+                f'{path} has a clock of its own, and its motion matches no one time in '
                 f'{self._recording.name}. Check that they are of the same run, with 10 s or more '
                 'of varied motion in view of texture, and check vehicle_from_camera.'
             )
         self._own_clock = True
         self._shift_mocap(lag_ns - seconds_to_ns(self._rig.camera.delay_s))
-        self._notes.append(f'{source.file} has a clock of its own; it is aligned by motion')
+        self._notes.append(f'{path} has a clock of its own; it is aligned by motion')
 
     def _shift_mocap(self, by_ns: int) -> None:
         template = self._rig.mocap.template
@@ -115,8 +124,8 @@ class RecordingLabeller:
             return ImuSamples.empty()
         if not len(stream):
             raise BagError(
-                f'Every sample on {self._rig.imu.topic} in {self._recording.name} is NaN or flagged '
-                'as missing. Name another topic, or leave imu out of the rig file.'
+                f'Every sample on {self._rig.imu.topic} in {self._recording.name} is NaN or '
+                'flagged as missing. Name another topic, or leave imu out of the rig file.'
             )
         lag_ns = self._images.lag_ns if self._mocap.lag_ns is None else self._mocap.lag_ns
         timeline = repair(stream.stamp_ns, stream.received_ns, lag_ns)
@@ -129,7 +138,7 @@ class RecordingLabeller:
         assert given
         assert rig.imu
         self._notes += [f'{given.topic}: {problem}'] if problem else []
-        if self._own_clock:  # Then the IMU is the best witness of true time, and the file follows it.
+        if self._own_clock:  # Then the IMU best knows the true time, and the file follows it.
             self._shift_mocap(seconds_to_ns(rig.imu.delay_s - given.delay_s))
             rig, findings = rig.model_copy(update={'imu': given}), findings[1:]
         self._rig = rig
@@ -142,13 +151,23 @@ class RecordingLabeller:
         unknown_lens = self._footage.camera is None
         if self._settings.calibrate or self._own_clock:
             model = CameraModel(
-                rig, rig.vehicle_from_camera.pose, self._camera, unknown_lens, self._settings.calibrate
+                rig,
+                rig.vehicle_from_camera.pose,
+                self._camera,
+                unknown_lens,
+                self._settings.calibrate,
             )
             frames = self._frames
-            calibrator = CameraCalibrator(model, self._mocap, self._pairs, self._grey, frames, time_ns[frames])
+            calibrator = CameraCalibrator(
+                model, self._mocap, self._pairs, self._grey, frames, time_ns[frames]
+            )
             pieces = calibrator.calibrate(*span)
         if unknown_lens and not any(piece.mapped for piece in pieces):
-            why = 'it shows too little motion or texture' if self._settings.calibrate else 'calibration is off'
+            why = (
+                'it shows too little motion or texture'
+                if self._settings.calibrate
+                else 'calibration is off'
+            )
             raise BagError(
                 f'{self._recording.name} has no camera calibration, and none can be estimated: '
                 f'{why}. Set camera.calibration or camera.info_topic in the rig file.'
@@ -162,7 +181,9 @@ class RecordingLabeller:
     ) -> LabelledTake:
         time_ns, start = self._images.time_ns[frames], self._footage.start
         capture_ns = time_ns - seconds_to_ns(piece.rig.camera.delay_s)
-        poses = self._mocap.camera_from_valve(piece.rig, capture_ns, self._settings.match == 'nearest')
+        poses = self._mocap.camera_from_valve(
+            piece.rig, capture_ns, self._settings.match == 'nearest'
+        )
         reason = np.where(poses.valid, Reason.LABELLED, self._mocap.why_missing(capture_ns))
         if moved:  # Without a map of its own, a part's mount is unknown.
             reason[(time_ns > piece.end_ns) | (not piece.mapped)] = Reason.CAMERA_MOVED
@@ -170,7 +191,10 @@ class RecordingLabeller:
         reason[np.r_[False, np.diff(time_ns) == 0]] = Reason.BAD_STAMP
         reason[self._footage.corrupt[frames]] = Reason.CORRUPT_IMAGE
         during = (imu.stamp_ns > capture_ns.min() - 2e9) & (imu.stamp_ns < capture_ns.max() + 2e9)
-        name, numbers = self._recording.name, {'start': start + frames.start, 'stop': start + frames.stop}
+        name, numbers = (
+            self._recording.name,
+            {'start': start + frames.start, 'stop': start + frames.stop},
+        )
         return LabelledTake(
             Take(name=name, camera=piece.camera, rig=piece.rig, **numbers),
             self._images.stamp_ns[frames],

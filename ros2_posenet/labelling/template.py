@@ -54,7 +54,7 @@ def find_stands(seen: Trajectory) -> list[Stand]:
 
     stretches = [[0]]
     for number in range(1, len(blocks)):
-        first = stretches[-1][: 5][len(stretches[-1][:5]) // 2]
+        first = stretches[-1][:5][len(stretches[-1][:5]) // 2]
         if (_apart(means[number], means[first]) < limit).all():
             stretches[-1].append(number)
         else:

@@ -82,9 +82,9 @@ def _step(bundle: Bundle, seen: Sightings, rig: RigModel) -> Bundle:
         by_frame = dense[:, :, : 6 * frames].reshape(-1, 3, frames, 6)  # A view of `dense`.
         by_frame[seen.point[part] - first, :, seen.frame[part]] = link[part]
         dense[:, :, 6 * frames :] = point_shared[some]
-        dense = dense.reshape(-1, size)
-        normal -= dense.T @ dense
-        gradient -= dense.T @ pull[some].ravel()
+        links = dense.reshape(-1, size)
+        normal -= links.T @ links
+        gradient -= links.T @ pull[some].ravel()
 
     factor = scipy.linalg.cho_factor(normal, overwrite_a=True, check_finite=False)
     step = scipy.linalg.cho_solve(factor, gradient, check_finite=False)

@@ -86,7 +86,8 @@ def build_map(views: Views, seeds: int = 64, keyframes: int = 200) -> Survey:
 def _first_map(views: Views, viewpoints: Array, seeds: Array) -> tuple[PatchMap, Sightings]:
     """Return the points, and the one sighting of each in its seed, in the points' order."""
     tracked = thread_map(partial(track_seed, views, viewpoints), seeds.tolist())
-    maps, origins = [], []
+    maps: list[PatchMap] = []
+    origins = []
     for number, (patches, seen) in enumerate(progress(tracked, 'Tracking', len(seeds))):
         if len(patches):
             part, pixels = place_seed(views, patches, seen)
@@ -113,7 +114,12 @@ def _require_points(count: int, viewpoints: Array) -> None:
 
 
 def _find(
-    views: Views, keys: Array, patch_map: PatchMap, bundle: Bundle, turn_deg: float, rough: bool,
+    views: Views,
+    keys: Array,
+    patch_map: PatchMap,
+    bundle: Bundle,
+    turn_deg: float,
+    rough: bool,
     number: int,
 ) -> tuple[Array, Sightings, Pose]:
     """Return the points sought in a keyframe, those found, and the pose that they suggest."""

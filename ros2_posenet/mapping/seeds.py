@@ -18,7 +18,8 @@ _MAX_PAUSE_S = 0.5
 
 def neighbours(views: Views, viewpoints: Array, seed: int, way: int) -> list[int]:
     """Return frames to track through, later (+1) or earlier (-1), skipping those that hover."""
-    chosen, last = [], seed
+    chosen: list[int] = []
+    last = seed
     for frame in range(seed + way, len(views) if way > 0 else -1, way)[:300]:
         unbroken = abs(views.time_s[frame] - views.time_s[frame - way]) < _MAX_PAUSE_S
         if not unbroken or views.cameras[frame] != views.cameras[seed] or len(chosen) == 14:

@@ -118,5 +118,7 @@ def triangulate(
     towards = unit(points[point] - valve_from_camera.xyz + 1e-12)
     residual = np.sqrt(sum_by(point, norm(towards - directions) ** 2, count) / seen)
     # Twice the spread of the directions: for two rays, the angle between them.
-    parallax = 2 * np.sqrt(np.maximum(1 - norm(sum_by(point, towards, count) / seen[:, None]) ** 2, 0))
+    parallax = 2 * np.sqrt(
+        np.maximum(1 - norm(sum_by(point, towards, count) / seen[:, None]) ** 2, 0)
+    )
     return points, np.where(seen > 1, parallax, 0), residual

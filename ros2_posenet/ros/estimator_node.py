@@ -29,6 +29,7 @@ from ros2_posenet.estimation.model import Model
 from ros2_posenet.estimation.results import Fix, Rejected
 from ros2_posenet.ros import messages
 from ros2_posenet.ros.health import Health
+from ros2_posenet.ros.image_input import ImageInput
 from ros2_posenet.ros.intrinsics import Intrinsics
 from ros2_posenet.ros.parameters import make_node, read_settings, ros_context
 from ros2_posenet.ros.settings import NodeSettings
@@ -53,22 +54,13 @@ class PoseEstimator:
 
         stored = (rig and fixed_intrinsics(rig.camera)) or model.card.camera
         self._intrinsics = Intrinsics(node, stored)
-        best_effort = ReliabilityPolicy.BEST_EFFORT
-        node.create_subscription(
-            Imu, 'imu', self._on_imu, QoSProfile(depth=200, reliability=best_effort)
-        )
-        # Resolved first, so that remapping `image` also moves image/compressed.
-        kind, topic = Image, 'image'
-        if settings.image_transport == 'compressed':
-            kind, topic = CompressedImage, f'{node.resolve_topic_name(topic)}/compressed'
-        policy = ReliabilityPolicy.RELIABLE if settings.reliable else best_effort
-        topic = node.create_subscription(
-            kind, topic, self._on_image, QoSProfile(depth=1, reliability=policy)
-        ).topic_name
-        self._health = Health(node, topic, settings.reliable, self._facts)
+        imu_qos = QoSProfile(depth=200, reliability=ReliabilityPolicy.BEST_EFFORT)
+        node.create_subscription(Imu, 'imu', self._on_imu, imu_qos)
+        images = ImageInput(node, settings, self._on_image)
+        self._health = Health(node, images, self._facts)
         node.get_logger().info(
             f'Running the {model.card.architecture} model {settings.model} on '
-            f'{self._estimator.provider}, reading {topic}.'
+            f'{self._estimator.provider}, reading {images.topic}.'
         )
 
     def _make_broadcaster(self) -> Any:

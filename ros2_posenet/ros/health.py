@@ -9,10 +9,10 @@ from statistics import median
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
-from rclpy.qos import ReliabilityPolicy
 
 from ros2_posenet.estimation.estimator import Estimate
 from ros2_posenet.estimation.results import Fix, Rejected
+from ros2_posenet.ros.image_input import ImageInput
 
 _PERIOD_S, _SILENCE_S = 1.0, 2.0
 
@@ -20,12 +20,14 @@ _PERIOD_S, _SILENCE_S = 1.0, 2.0
 class Health:
     """Runs on the steady clock, which goes on when a bag is paused."""
 
-    def __init__(
-        self, node: Node, topic: str, reliable: bool, facts: Callable[[], dict[str, str]]
-    ) -> None:
-        self._node, self._topic, self._reliable, self._facts = node, topic, reliable, facts
+    def __init__(self, node: Node, images: ImageInput, facts: Callable[[], dict[str, str]]) -> None:
+        self._node, self._images, self._facts = node, images, facts
         self._last_image_at = self._reported_at = time.monotonic()
-        self._state, self._reason, self._logged = 'searching', 'no image yet', ''
+        self._state, self._reason, self._logged = (
+            'searching',
+            'no image yet',
+            'searching; no image yet',
+        )
         self._seconds: list[float] = []
         self._poses = self.imu_samples = 0
         self._publisher = node.create_publisher(DiagnosticArray, '/diagnostics', 10)
@@ -45,28 +47,11 @@ class Health:
     def _lose(self, reason: str) -> None:
         self._state, self._reason = 'searching' if self._state == 'searching' else 'lost', reason
 
-    def _explain_silence(self) -> str:
-        topic, publishers = self._topic, self._node.get_publishers_info_by_topic(self._topic)
-        compressed = topic.endswith('/compressed')
-        other = topic.removesuffix('/compressed') if compressed else f'{topic}/compressed'
-        wanted = f'sensor_msgs/msg/{"Compressed" * compressed}Image'
-        if not publishers and self._node.count_publishers(other):
-            transport = 'raw' if compressed else 'compressed'
-            return f'images are only on {other}; set image_transport:={transport}'
-        if not publishers:
-            return f'nothing publishes {topic}; start the camera, or remap image'
-        if all(publisher.topic_type != wanted for publisher in publishers):
-            return f'{topic} is {publishers[0].topic_type}; check image and image_transport'
-        policies = {publisher.qos_profile.reliability for publisher in publishers}
-        if self._reliable and policies == {ReliabilityPolicy.BEST_EFFORT}:
-            return f'QoS mismatch: {topic} is best effort; set reliable:=false'
-        return f'no images arrive on {topic}; check the camera, or try reliable:=true'
-
     def _report(self) -> None:
         now = time.monotonic()
         silent = now - self._last_image_at > _SILENCE_S
         if silent:
-            self._lose(self._explain_silence())
+            self._lose(self._images.explain_silence())
         facts = self._facts()
         vision_only = f'vision only: {facts["vision_only"]}' if facts['vision_only'] else ''
         text = '; '.join(filter(None, [self._state, self._reason, vision_only]))
@@ -82,7 +67,7 @@ class Health:
         status = DiagnosticStatus(
             level=DiagnosticStatus.ERROR if silent else level,
             name=self._node.get_fully_qualified_name(),
-            hardware_id=self._topic,
+            hardware_id=self._images.topic,
             message=text,
             values=[KeyValue(key=key, value=value) for key, value in values.items()],
         )

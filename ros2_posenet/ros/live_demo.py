@@ -19,18 +19,11 @@ from ros2_posenet.core.stamps import to_ns
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.estimation.results import Fix, Rejected
 from ros2_posenet.ros import messages
+from ros2_posenet.ros.isolation import isolate
 from ros2_posenet.ros.parameters import ros_context
 from ros2_posenet.ros.player import Player
 
 _START_S = 60.0
-
-
-def isolate() -> None:
-    """Keep this process and its children on this machine, in a DDS domain of their own."""
-    os.environ['ROS_AUTOMATIC_DISCOVERY_RANGE'] = 'LOCALHOST'
-    if os.environ.get('ROS_DISTRO') == 'humble':
-        os.environ['ROS_LOCALHOST_ONLY'] = '1'
-    os.environ['ROS_DOMAIN_ID'] = str(50 + os.getpid() % 50)
 
 
 @contextmanager
@@ -51,8 +44,9 @@ def ask_node(data: LabelledSet, model: Path) -> list[Fix | Rejected]:
     arguments = ['-r', f'__ns:={namespace}', '-p', f'model:={model}']
     poses: dict[int, PoseStamped] = {}
     covariances: dict[int, PoseWithCovarianceStamped] = {}
-    with estimator_process(*arguments, '-p', 'image_transport:=compressed') as process, ros_context(
-        handle_signals=False
+    with (
+        estimator_process(*arguments, '-p', 'image_transport:=compressed') as process,
+        ros_context(handle_signals=False),
     ):
         node = Node('dive_player', namespace=namespace)
         player = Player(node, data)

@@ -6,9 +6,15 @@ import array
 from typing import Any
 
 from builtin_interfaces.msg import Time
-from geometry_msgs.msg import Point, PoseStamped, PoseWithCovarianceStamped, Quaternion
+from geometry_msgs.msg import (
+    Point,
+    PoseStamped,
+    PoseWithCovarianceStamped,
+    Quaternion,
+    TransformStamped,
+    Vector3,
+)
 from geometry_msgs.msg import Pose as PoseMessage
-from geometry_msgs.msg import TransformStamped, Vector3
 from nav_msgs.msg import Odometry as OdometryMessage
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu
 from std_msgs.msg import Header
@@ -32,7 +38,9 @@ def _vector(values: Array) -> Vector3:
 
 def _pose(pose: Pose) -> PoseMessage:
     x, y, z, qx, qy, qz, qw = pose.row().tolist()
-    return PoseMessage(position=Point(x=x, y=y, z=z), orientation=Quaternion(x=qx, y=qy, z=qz, w=qw))
+    return PoseMessage(
+        position=Point(x=x, y=y, z=z), orientation=Quaternion(x=qx, y=qy, z=qz, w=qw)
+    )
 
 
 def pose_stamped(head: Header, pose: Pose) -> PoseStamped:
@@ -59,7 +67,10 @@ def transform(stamped: PoseStamped, child: str) -> TransformStamped:
 
 def odometry(state: Odometry, frame: str, child: str) -> OdometryMessage:
     msg = OdometryMessage(header=header(state.time_ns, frame), child_frame_id=child)
-    msg.pose.pose, msg.pose.covariance = _pose(state.upright_from_imu), state.pose_covariance.ravel()
+    msg.pose.pose, msg.pose.covariance = (
+        _pose(state.upright_from_imu),
+        state.pose_covariance.ravel(),
+    )
     msg.twist.twist.linear, msg.twist.twist.angular = map(_vector, state.twist.reshape(2, 3))
     msg.twist.covariance = state.twist_covariance.ravel()
     return msg

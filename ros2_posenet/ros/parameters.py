@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -37,6 +38,8 @@ def ros_context(handle_signals: bool = True) -> Iterator[None]:
         if rclpy.ok():  # Otherwise the signal came in the middle of a call.
             raise
     finally:
+        if handle_signals:  # Ctrl-C comes twice: from the terminal, and from ros2 launch.
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
         rclpy.try_shutdown()
 
 

@@ -20,8 +20,8 @@ class NodeSettings(Settings):
     """Where the network runs: auto, cpu, cuda or tensorrt. auto takes CUDA if that works."""
     threads: Annotated[int, Field(ge=1, le=64)] = 1
     """CPU threads for the network."""
-    reliable: bool = False
-    """Ask for reliable delivery of images. A best-effort camera then delivers none."""
+    reliability: Literal['auto', 'best_effort', 'reliable'] = 'auto'
+    """Of images. auto is best effort, but reliable for raw images if the camera offers that."""
     publish_tf: bool = False
     """Also send the valve's pose on /tf."""
     valve_frame: Annotated[str, Field(min_length=1)] = 'valve'

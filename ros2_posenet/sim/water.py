@@ -31,7 +31,7 @@ class Water:
         """Return (3, N) linear BGR light that reaches the camera along each ray."""
         daylight, (x, y, z) = self._settings.daylight, hits.point
         u, v = (y + 0.3 * z) * 220, (x - 0.7 * z) * 220
-        drift = 25 * time_s % 256
+        drift = float(25 * time_s % 256)
         caustics = sample_flat(self._ripples, u + drift, v) * sample_flat(
             self._ripples, v * 0.8 - drift, u * 0.8 + drift
         )

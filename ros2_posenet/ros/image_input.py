@@ -1,0 +1,79 @@
+"""The subscription to the camera: which topic, which reliability, and why it may be silent."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from sensor_msgs.msg import CompressedImage, Image
+
+from ros2_posenet.ros.settings import NodeSettings
+
+_RELIABLE, _BEST_EFFORT = ReliabilityPolicy.RELIABLE, ReliabilityPolicy.BEST_EFFORT
+_CHECK_S = 0.1
+
+
+class ImageInput:
+    """Keeps only the newest image waiting.
+
+    Best effort hears every publisher. But Fast DDS drops nearly all best-effort messages over
+    0.5 MB, so `auto` turns reliable for raw images once all their publishers offer that.
+    """
+
+    def __init__(self, node: Node, settings: NodeSettings, callback: Callable[[Any], None]) -> None:
+        self._node, self._callback, self._heard = node, callback, False
+        self._compressed = settings.image_transport == 'compressed'
+        # Resolved first, so that remapping `image` also moves image/compressed.
+        self._name = (
+            f'{node.resolve_topic_name("image")}/compressed' if self._compressed else 'image'
+        )
+        self._subscribe(_RELIABLE if settings.reliability == 'reliable' else _BEST_EFFORT)
+        self.topic: str = self._subscription.topic_name
+        if settings.reliability == 'auto' and not self._compressed:
+            node.create_timer(_CHECK_S, self._follow, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+    def _subscribe(self, policy: ReliabilityPolicy) -> None:
+        kind, self._policy = CompressedImage if self._compressed else Image, policy
+        self._subscription = self._node.create_subscription(
+            kind, self._name, self._on_image, QoSProfile(depth=1, reliability=policy)
+        )
+
+    def _on_image(self, msg: Any) -> None:
+        self._heard = True
+        self._callback(msg)
+
+    def _offered(self) -> set[ReliabilityPolicy]:
+        publishers = self._node.get_publishers_info_by_topic(self.topic)
+        return {publisher.qos_profile.reliability for publisher in publishers}
+
+    def _follow(self) -> None:
+        heard, self._heard = self._heard, False
+        if heard or not (offered := self._offered()):
+            return
+        if (policy := _RELIABLE if offered == {_RELIABLE} else _BEST_EFFORT) != self._policy:
+            old = self._subscription
+            self._subscribe(policy)
+            self._node.destroy_subscription(old)
+
+    def explain_silence(self) -> str:
+        topic, compressed = self.topic, self._compressed
+        kinds = {p.topic_type for p in self._node.get_publishers_info_by_topic(topic)}
+        other = topic.removesuffix('/compressed') if compressed else f'{topic}/compressed'
+        if not kinds and self._node.count_publishers(other):
+            transport = 'raw' if compressed else 'compressed'
+            return f'images are only on {other}; set image_transport:={transport}'
+        if not kinds:
+            return f'nothing publishes {topic}; start the camera, or remap image'
+        if f'sensor_msgs/msg/{"Compressed" * compressed}Image' not in kinds:
+            return f'{topic} is {min(kinds)}; check image and image_transport'
+        if self._policy == _RELIABLE and self._offered() == {_BEST_EFFORT}:
+            return f'QoS mismatch: {topic} is best effort; set reliability:=auto'
+        if self._policy == _BEST_EFFORT:
+            return (
+                f'no images arrive on {topic}; check the camera. Fast DDS drops best-effort '
+                'images over 0.5 MB: make both ends reliable, or send smaller, compressed ones'
+            )
+        return f'no images arrive on {topic}; check the camera'
