@@ -1,0 +1,147 @@
+"""Self-calibration, on a simulated dive whose faults are known."""
+
+import numpy as np
+import pytest
+
+from ros2_posenet.core.errors import ConfigError
+from ros2_posenet.core.images import Frame, Layout
+from ros2_posenet.core.pose import Pose, exp_rotation
+from ros2_posenet.core.rig import Transform, load_rig
+from ros2_posenet.core.trajectory import Trajectory, write_tum
+from ros2_posenet.data.bag_writer import BagWriter
+from ros2_posenet.data.labelled_set import Reason
+from ros2_posenet.sim.dive import Dive
+from ros2_posenet.sim.render import Renderer, make_camera
+from ros2_posenet.sim.sensors import measure_poses
+from ros2_posenet.sim.settings import DiveSettings, Faults
+from ros2_posenet.sim.vehicle import VEHICLE_FROM_CAMERA, VEHICLE_FROM_IMU, Path3D
+from test.conftest import DIVE
+from test.helpers import at, label
+from test.test_qtm import qtm_text
+
+MOCAP_S = np.arange(-1, DIVE.seconds + 1, 0.04)
+
+
+def changed(rig, **changes):
+    return rig.model_dump() | changes
+
+
+def median_error(data, truth):
+    metres, degrees = np.nanmedian(data.camera_from_valve.distance(truth), 1)
+    return 1e3 * metres, degrees
+
+
+def write_plain_bag(path, camera, frames, frame_s, valve_from_vehicle, mocap_s=MOCAP_S):
+    """The world is the valve frame, and the camera is on VEHICLE_FROM_CAMERA."""
+    rows = measure_poses(valve_from_vehicle, np.random.default_rng(0)).row()
+    with BagWriter(path) as bag:
+        bag.write('/info', at(0), bag.camera_info(at(0), camera))
+        for t, row in zip(mocap_s, rows, strict=True):
+            bag.write('/rov', at(t), bag.pose_stamped(at(t), row))
+        for t, frame in zip(frame_s, frames, strict=True):
+            bag.write('/image', at(t), bag.image(at(t), frame))
+    return {
+        'camera': {'topic': '/image', 'info_topic': '/info'},
+        'mocap': {'vehicle': {'topic': '/rov'}},
+        'vehicle_from_camera': Transform.of(VEHICLE_FROM_CAMERA),
+    }
+
+
+def test_delays_and_mounts_are_recovered_through_gaps_and_flips(tmp_path, jpegs, truth):
+    faults = Faults(
+        camera_delay_s=0.163,
+        imu_delay_s=0.03,
+        mount_error_deg=2,
+        mount_error_m=0.02,
+        gaps_per_minute=4,
+    )
+    dive = Dive(DIVE.model_copy(update={'faults': faults}))
+    dive.write(tmp_path, jpegs)
+    data = label([tmp_path / 'bag'], tmp_path, dive.rig())
+    rig = load_rig(tmp_path / 'set.rig.yaml')
+    assert rig == data.takes[0].rig
+    assert rig.camera.delay_s == pytest.approx(0.163, abs=0.002)
+    assert rig.imu.delay_s == pytest.approx(0.03, abs=0.005)
+    assert rig.vehicle_from_imu.pose.distance(VEHICLE_FROM_IMU)[1] < 0.5
+    assert rig.template_from_valve == dive.rig().template_from_valve
+    assert np.less(median_error(data, truth.poses), (3, 0.15)).all()
+    assert np.nanmax(data.camera_from_valve.distance(truth.poses)[1]) < 1
+    assert '163.' in (page := (tmp_path / 'set.report.html').read_text()) or '162.' in page
+
+
+def test_a_right_rig_is_kept_but_an_upside_down_imu_is_not(tmp_path, dive, dive_set):
+    given = load_rig(dive / 'rig.yaml')
+    data = label(
+        [dive / 'bag'], tmp_path, changed(given, vehicle_from_imu={'xyz': [0.2, 0.11, 0.09]})
+    )
+    assert np.array_equal(data.camera_from_valve.row(), dive_set.camera_from_valve.row())
+    assert data.takes[0].rig.vehicle_from_imu.pose.distance(VEHICLE_FROM_IMU)[1] < 0.5
+
+
+def test_missing_intrinsics_are_estimated(tmp_path, dive, truth):
+    given = load_rig(dive / 'rig.yaml')
+    data = label([dive / 'bag'], tmp_path, changed(given, camera={'topic': given.camera.topic}))
+    assert data.takes[0].camera.focal == pytest.approx(make_camera(640).focal, rel=0.005)
+    assert load_rig(tmp_path / 'set.rig.yaml').camera.intrinsics == data.takes[0].camera
+    assert np.less(median_error(data, truth.poses), (3, 0.15)).all()
+
+
+def test_a_mount_with_the_wrong_axes_is_named(tmp_path, dive):
+    mount = {'xyz': [0.35, 0.12, 0.1], 'xyzw': [0, 0, 0, 1]}
+    with pytest.raises(ConfigError, match=r'rpy_deg: \[90, 0, 90\]'):
+        label(
+            [dive / 'bag'],
+            tmp_path,
+            changed(load_rig(dive / 'rig.yaml'), vehicle_from_camera=mount),
+        )
+
+
+@pytest.mark.parametrize(('name', 'calibrate'), [('a_6D.tsv', True), ('a.tum', False)])
+def test_a_file_with_its_own_clock_is_aligned_by_motion(tmp_path, dive, truth, name, calibrate):
+    seconds = np.arange(-12.345, 26, 0.01)
+    poses = measure_poses(Path3D(DIVE).valve_from_vehicle(seconds), np.random.default_rng(0))
+    if name.endswith('tsv'):
+        (tmp_path / name).write_text(qtm_text({'rov': poses}, 100, first_frame=500))
+    else:
+        write_tum(tmp_path / name, Trajectory(np.arange(len(seconds)) * 10**7, poses))
+    mocap = {'vehicle': {'file': tmp_path / name}}
+    rig = changed(load_rig(dive / 'rig.yaml'), mocap=mocap, template_from_valve={})
+    data = label([dive / 'bag'], tmp_path, rig, calibrate=calibrate)
+    assert np.less(median_error(data, truth.poses), (1.5, 0.08)).all()
+    assert abs(data.takes[0].rig.camera.delay_s) < 0.01  # Three sigma of the fit to the gyro.
+    assert (data.reason[-50:] == Reason.OUTSIDE_MOCAP).all()
+
+
+@pytest.mark.parametrize('tilt_deg', [0.7, 6])
+def test_a_camera_tilted_mid_run_gets_two_calibrations(tmp_path, jpegs, truth, tilt_deg):
+    turns = np.outer(np.interp(MOCAP_S, [16, 16.5], [0, np.radians(tilt_deg)]), (1, 0, 0))
+    tilted = Pose(exp_rotation(turns), 0 * turns)
+    vehicle = Path3D(DIVE).valve_from_camera(MOCAP_S) @ (VEHICLE_FROM_CAMERA @ tilted).inverse()
+    frames = [Frame(jpeg, Layout('jpeg')) for jpeg in jpegs]
+    rig = write_plain_bag(tmp_path / 'a', make_camera(640), frames, Dive(DIVE).frame_s, vehicle)
+    data = label([tmp_path / 'a'], tmp_path, rig)
+    assert len(data.takes) == 2
+    assert data.reason[244] == Reason.CAMERA_MOVED
+    assert data.camera_from_valve.valid.mean() > 0.7
+    assert np.nanmax(data.camera_from_valve.distance(truth.poses)[1]) < 0.35
+
+
+def test_rotation_alone_gives_the_delay_and_leaves_the_position_as_given(tmp_path):
+    settings = DiveSettings(seconds=12, seed=3, width=320)
+    renderer, path = Renderer(settings), Path3D(settings)
+
+    def panning(seconds):
+        return Pose(
+            path.valve_from_camera(seconds).rotation, np.tile([-0.7, 0, 0], (len(seconds), 1))
+        )
+
+    frame_s, mocap_s = np.arange(180) / 15, MOCAP_S[:350]
+    poses = panning(frame_s)
+    frames = [
+        Frame.from_bgr(renderer.picture(poses[n], t, np.zeros(2))) for n, t in enumerate(frame_s)
+    ]
+    vehicle = panning(mocap_s) @ VEHICLE_FROM_CAMERA.inverse()
+    rig = write_plain_bag(tmp_path / 'a', renderer.camera, frames, frame_s + 0.21, vehicle, mocap_s)
+    fitted = label([tmp_path / 'a'], tmp_path, rig).takes[0].rig
+    assert fitted.camera.delay_s == pytest.approx(0.21, abs=0.01)
+    assert fitted.vehicle_from_camera.xyz == (0.35, 0.12, 0.1)

@@ -1,0 +1,50 @@
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.errors import ConfigError
+
+LENSES = [
+    Camera(640, 480, 410, 400, 330, 235, 'plumb_bob', (-0.25, 0.08, 1e-3, -2e-3, 0.01)),
+    Camera(
+        640, 480, 410, 400, 330, 235, 'rational_polynomial', (0.4, 0.1, 1e-3, 0, 0, 0.6, 0.1, 0)
+    ),
+    Camera(640, 480, 310, 300, 330, 235, 'equidistant', (0.03, -0.01, 0.002, 0)),
+]
+
+
+@given(st.sampled_from(LENSES), st.floats(-0.7, 0.7), st.floats(-0.5, 0.5), st.floats(0.1, 5))
+def test_projection_matches_opencv_and_inverts(camera, x, y, depth):
+    point, module = np.array([[x, y, 1.0]]), cv2.fisheye if camera.model == 'equidistant' else cv2
+    zero, pixel = np.zeros(3), camera.project(point * depth)
+    reference = module.projectPoints(point[None], zero, zero, camera.matrix, camera.coefficients)
+    assert_allclose(pixel, reference[0][0], atol=1e-6)
+    assert_allclose(camera.unproject(pixel), point, atol=1e-6)
+
+
+def test_points_behind_or_past_the_fold_of_the_lens_model_have_no_pixel():
+    camera = Camera(640, 480, 400, 400, 320, 240, distortion=(-0.3, 0, 0, 0, 0))
+    assert np.isnan(camera.project(np.array([[0, 0, -1.0], [1.8, 0, 1]]))).all()
+
+
+def test_camera_info_honours_roi_and_binning():
+    roi = SimpleNamespace(x_offset=100, y_offset=40, width=400, height=400)
+    k = [400, 0, 320.5, 0, 400, 240.5, 0, 0, 1]
+    info = SimpleNamespace(
+        width=640, height=480, k=k, d=[], distortion_model='', roi=roi, binning_x=2, binning_y=2
+    )
+    assert Camera.from_info(info) == Camera(200, 200, 200, 200, 110, 100)
+    info.k = [0] * 9
+    assert Camera.from_info(info) is None
+
+
+def test_a_calibration_scales_only_to_the_same_shape():
+    assert LENSES[0].resized(1280, 960).cx == 660.5
+    with pytest.raises(ConfigError, match='another shape'):
+        LENSES[0].resized(1280, 720)

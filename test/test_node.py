@@ -1,0 +1,197 @@
+"""The real node, in its own process, over DDS."""
+
+import itertools
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+pytest.importorskip('rclpy')
+
+from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped
+from nav_msgs.msg import Odometry
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu
+
+from ros2_posenet.core.images import Frame, Layout
+from ros2_posenet.core.rig import load_rig, save_rig
+from ros2_posenet.core.stamps import to_ns
+from ros2_posenet.estimation.estimator import UPRIGHT_FROM_VALVE
+from ros2_posenet.estimation.model import DEMO_MODEL
+from ros2_posenet.ros import messages
+from ros2_posenet.ros.live_demo import estimator_process
+from ros2_posenet.ros.parameters import ros_context
+from ros2_posenet.sim.vehicle import VEHICLE_FROM_IMU, Path3D
+from test.conftest import DIVE
+from test.helpers import fail, succeed
+
+_NUMBERS = itertools.count()
+
+
+class Vehicle:
+    """The other end of the node's topics."""
+
+    def __init__(self, namespace):
+        self.node, self.got = Node('vehicle', namespace=namespace), defaultdict(list)
+        self.executor = SingleThreadedExecutor()
+        self.executor.add_node(self.node)
+        for kind, topic in [
+            (PoseStamped, 'valve/pose'),
+            (PoseWithCovarianceStamped, 'valve/pose_with_covariance'),
+            (Odometry, 'vehicle/odometry'),
+            (Image, 'valve/debug_image'),
+            (DiagnosticArray, '/diagnostics'),
+        ]:
+            self.node.create_subscription(kind, topic, self.got[topic].append, 100)
+
+    def until(self, condition, seconds=30):
+        deadline = time.monotonic() + seconds
+        while not condition():
+            assert time.monotonic() < deadline, self.status()
+            self.executor.spin_once(timeout_sec=0.02)
+
+    def publisher(self, kind, topic):
+        publisher = self.node.create_publisher(kind, topic, 200)
+        self.until(publisher.get_subscription_count)
+        return publisher
+
+    def status(self):
+        mine = f'{self.node.get_namespace()}/pose_estimator'
+        every = [
+            s.message for msg in self.got['/diagnostics'] for s in msg.status if s.name == mine
+        ]
+        return every[-1] if every else ''
+
+    def show(self, publisher, msg):
+        """Publish an image, and wait for the debug image that answers it."""
+        count = len(self.got['valve/debug_image'])
+        publisher.publish(msg)
+        self.until(lambda: len(self.got['valve/debug_image']) > count)
+
+
+@contextmanager
+def running(*arguments):
+    namespace = f'/test_{os.getpid()}_{next(_NUMBERS)}'
+    given = '-r', f'__ns:={namespace}', '-p', f'model:={DEMO_MODEL}', *arguments
+    with estimator_process(*given) as process, ros_context(handle_signals=False):
+        vehicle = Vehicle(namespace)
+        try:
+            yield vehicle, process
+        finally:
+            vehicle.executor.shutdown()
+            vehicle.node.destroy_node()
+
+
+def test_poses_odometry_frames_and_stamps(dive, dive_set, truth, tmp_path):
+    rig = load_rig(dive / 'rig.yaml')
+    late = rig.camera.model_copy(update={'delay_s': 0.125})
+    save_rig(tmp_path / 'rig.yaml', rig.model_copy(update={'camera': late}))
+    remaps = '-r', 'image:=cam/raw', '-p', 'image_transport:=compressed'
+    with running(*remaps, '-p', f'rig:={tmp_path / "rig.yaml"}') as (vehicle, process):
+        images, imu = (
+            vehicle.publisher(CompressedImage, 'cam/raw/compressed'),
+            vehicle.publisher(Imu, 'imu'),
+        )
+        info = vehicle.publisher(CameraInfo, 'camera_info')
+        info.publish(messages.camera_info(messages.header(0, ''), dive_set.takes[0].camera))
+        vehicle.until(vehicle.status)
+        samples, sent = dive_set.imu(dive_set.takes[0])[40:], 0
+        for n in range(60):
+            stamp_ns = int(truth.stamp_ns[n]) + 125_000_000
+            while (sample := samples[sent]).stamp_ns <= stamp_ns:
+                head = messages.header(int(sample.stamp_ns), 'base_link')
+                imu.publish(messages.imu(head, sample.gyro, sample.accel))
+                sent += 1
+            vehicle.show(
+                images, messages.image(messages.header(stamp_ns, 'eye'), dive_set.frame(n))
+            )
+        vehicle.until(
+            lambda: len(vehicle.got['valve/pose']) == 60 and vehicle.status() == 'tracking'
+        )
+        process.send_signal(signal.SIGINT)
+        assert process.wait(20) == 0
+
+    for n, msg in enumerate(vehicle.got['valve/pose']):
+        assert (to_ns(msg.header.stamp), msg.header.frame_id) == (truth.stamp_ns[n], 'eye')
+        assert np.less(messages.read_pose(msg.pose).distance(truth.poses[n]), (0.002, 0.3)).all()
+    covariance = np.reshape(vehicle.got['valve/pose_with_covariance'][-1].pose.covariance, (6, 6))
+    assert 0 < np.linalg.eigvalsh(covariance).min() < covariance.max() < 1e-4
+
+    assert len(vehicle.got['vehicle/odometry']) > 120
+    msg = vehicle.got['vehicle/odometry'][-1]
+    assert (msg.header.frame_id, msg.child_frame_id) == ('valve_up', 'base_link')
+    seconds = (to_ns(msg.header.stamp) - truth.stamp_ns[0]) / 1e9 + np.array([0, 1e-3])
+    true = UPRIGHT_FROM_VALVE @ Path3D(DIVE).valve_from_vehicle(seconds) @ VEHICLE_FROM_IMU
+    assert np.less(messages.read_pose(msg.pose.pose).distance(true[0]), (0.01, 0.3)).all()
+    speed = msg.twist.twist.linear
+    assert [speed.x, speed.y, speed.z] == pytest.approx(
+        (true[0].inverse() @ true[1]).xyz / 1e-3, abs=0.02
+    )
+
+
+def test_raw_images_alone_with_bad_frames_between(dive_set, truth):
+    with running() as (vehicle, process):
+        images = vehicle.publisher(Image, 'image')
+        vehicle.until(vehicle.status)
+        good = Frame.from_bgr(dive_set.frame(5).decode())
+        for bad in (Layout('bgr8', False, 640, 999, 1920), Layout('32FC1', False, 1, 1, 4)):
+            images.publish(messages.image(messages.header(1, 'eye'), Frame(good.data[:99], bad)))
+        vehicle.until(lambda: '32FC1' in vehicle.status())
+        vehicle.show(
+            images, messages.image(messages.header(2, 'eye'), Frame(0 * good.data, good.layout))
+        )
+        vehicle.show(images, messages.image(messages.header(0, ''), good))
+        vehicle.until(
+            lambda: vehicle.got['valve/pose'] and 'vision only: no IMU' in vehicle.status()
+        )
+        process.terminate()
+        assert process.wait(20) == 0
+    (msg,) = vehicle.got['valve/pose']
+    assert to_ns(msg.header.stamp) / 1e9 == pytest.approx(time.time(), abs=120)
+    assert messages.read_pose(msg.pose).distance(truth.poses[5])[0] < 0.002
+
+
+def test_silence_explains_itself():
+    with running() as (vehicle, _):
+        vehicle.until(lambda: 'nothing publishes' in vehicle.status())
+        vehicle.node.create_publisher(CompressedImage, 'image/compressed', 1)
+        vehicle.until(lambda: 'set image_transport:=compressed' in vehicle.status())
+
+
+@pytest.mark.parametrize(
+    ('parameters', 'words'),
+    [
+        ([], 'model is missing'),
+        (['model:=nowhere'], 'not a model'),
+        ([f'model:={DEMO_MODEL}', 'image_transport:=theora'], "'raw' or 'compressed'"),
+        ([f'model:={DEMO_MODEL}', 'rig:=nowhere.yaml'], 'nowhere.yaml'),
+    ],
+)
+def test_a_bad_start_is_one_line(parameters, words):
+    arguments = [word for parameter in parameters for word in ('-p', parameter)]
+    assert words in fail('pose_estimator', '--ros-args', *arguments)
+
+
+def test_the_node_imports_neither_torch_nor_h5py():
+    code = 'import sys, ros2_posenet.cli.pose_estimator, ros2_posenet.ros.estimator_node\n'
+    modules = subprocess.check_output(
+        [sys.executable, '-c', code + 'print(*sys.modules)'], text=True
+    )
+    assert 'rclpy' in modules.split()
+    assert not {'torch', 'h5py'} & set(modules.split())
+
+
+def test_the_live_demo_scores_what_came_back(tmp_path):
+    succeed('posenet_demo', '-o', tmp_path, '--seconds', 4, '--live')
+    scores = json.loads((tmp_path / 'metrics.json').read_text())['node']
+    assert scores['found'] > 30  # The rate is a benchmark's business; this machine may be busy.
+    assert scores['position_mm']['max'] < 3

@@ -1,0 +1,72 @@
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_allclose
+
+from ros2_posenet.core.errors import ConfigError
+from ros2_posenet.core.rig import fixed_intrinsics, load_calibration, load_rig, save_rig
+
+EXAMPLE = (Path(__file__).parents[1] / 'config' / 'rig.yaml').read_text()
+CALIBRATION = """image_width: 640
+image_height: 480
+camera_matrix: {rows: 3, cols: 3, data: [400., 0, 320, 0, 410, 240, 0, 0, 1]}
+distortion_model: equidistant
+distortion_coefficients: {rows: 1, cols: 4, data: [1e-2, 0, 0, 0]}
+"""
+
+
+def load(tmp_path, text, encoding='utf-8'):
+    (tmp_path / 'rig.yaml').write_bytes(text.encode(encoding))
+    return load_rig(tmp_path / 'rig.yaml')
+
+
+def test_angles_are_about_the_fixed_axes(tmp_path):
+    rig = load(tmp_path, EXAMPLE)
+    assert_allclose(rig.vehicle_from_camera.pose.row(), [0.35, 0.12, 0.1, 0.5, 0.5, 0.5, 0.5])
+    # The IMU is 0.15 m behind the lens, and its z, which is up, is the camera's -y.
+    assert_allclose(rig.camera_from_imu.apply((0, 0, 1)), (-0.01, -1.01, -0.15), atol=1e-12)
+
+
+@pytest.mark.parametrize('encoding', ['utf-8-sig', 'utf-16'])
+def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
+    assert load(tmp_path, EXAMPLE.replace('\n', '\r\n'), encoding) == load(tmp_path, EXAMPLE)
+
+
+def test_a_saved_rig_reads_back_from_another_folder(tmp_path):
+    (tmp_path / 'ost.yaml').write_text(CALIBRATION)
+    rig = load(
+        tmp_path, EXAMPLE.replace('info_topic: /camera/camera_info', 'calibration: ost.yaml')
+    )
+    (tmp_path / 'elsewhere').mkdir()
+    save_rig(tmp_path / 'elsewhere' / 'rig.yaml', rig)
+    camera = fixed_intrinsics(load_rig(tmp_path / 'elsewhere' / 'rig.yaml').camera)
+    assert (camera.fy, camera.model, camera.distortion[0]) == (410, 'equidistant', 0.01)
+
+
+@pytest.mark.parametrize(
+    ('old', 'new', 'message'),
+    [
+        ('vehicle_from_camera', 'vehicle_form_camera', 'did you mean vehicle_from_camera'),
+        ('info_topic', 'info_topics', 'in camera, .* did you mean info_topic'),
+        ('[0.35, 0.12, 0.1]', '[350, 120, 100]', 'vehicle_from_camera.xyz .* millimetres'),
+        ('[-0.05, -0.2, 0.2]', '[-5, -20, 20]', 'template_from_valve.xyz .* centimetres'),
+        ('[0.35, 0.12, 0.1]', '[0,35, 0,12, 0,1]', 'vehicle_from_camera.xyz .* 3 items'),
+        ('[0.35, 0.12, 0.1]', '[.nan, 0, 0]', 'finite'),
+        ('rpy_deg: [90, 0, 90]', 'xyzw: [90, 0, 90, 0]', 'unit quaternion'),
+        (', rpy_deg: [90, 0, 90]', '', 'has no rotation'),
+        ('vehicle_from_imu', '# ', 'without vehicle_from_imu'),
+        ('camera:\n', 'camera:\n  delay_s: 160\n', 'milliseconds'),
+        ('mocap:', 'imu: {topic: /b}\nmocap:', 'line 9.*duplicate key'),
+        ('  vehicle:', '\tvehicle:', 'line 10: not valid YAML'),
+        (EXAMPLE, '', 'key: value'),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, old, new, message):
+    with pytest.raises(ConfigError, match=message):
+        load(tmp_path, EXAMPLE.replace(old, new))
+
+
+def test_a_calibration_with_the_wrong_size_is_refused(tmp_path):
+    (tmp_path / 'ost.yaml').write_text(CALIBRATION.replace('640', '300'))
+    with pytest.raises(ConfigError, match='cannot belong to a 300x480 image'):
+        load_calibration(tmp_path / 'ost.yaml')

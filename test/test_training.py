@@ -1,0 +1,142 @@
+"""Tiny runs from bag to ONNX. They download nothing."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from ros2_posenet.core.pose import Pose
+from ros2_posenet.estimation.estimator import Estimator
+from ros2_posenet.estimation.model import DEMO_MODEL, Model
+from ros2_posenet.estimation.solver import Refiner
+from ros2_posenet.mapping.build import MappingError, build_map
+from ros2_posenet.mapping.views import Views
+from test.helpers import fail, succeed
+
+torch = pytest.importorskip('torch')
+
+
+def test_a_tiny_run_from_bag_to_onnx(dive, dive_set, truth, tmp_path):
+    model = tmp_path / 'model'
+    succeed('train_posenet', dive / 'set.h5', '-o', model, '--steps', 3, '--from-scratch')
+    assert '--overwrite' in fail('train_posenet', dive / 'set.h5', '-o', model)
+    assert 'filter with LSTM' in succeed(
+        'train_fusion', dive / 'set.h5', '--model', model, '--steps', 4
+    )
+    assert {path.name for path in model.iterdir()} == {
+        'model.json',
+        'vision.onnx',
+        'fusion.onnx',
+        'map.npz',
+    }
+    assert not any(b'site-packages' in path.read_bytes() for path in model.iterdir())
+
+    # Three steps teach the network nothing. That is a result, and gives no wrong pose.
+    succeed('evaluate_pose', dive / 'set.h5', '--model', model, '-o', tmp_path / 'scores')
+    metrics = json.loads((tmp_path / 'scores' / 'metrics.json').read_text())
+    loaded = Model.load(model)
+    unseen = np.flatnonzero(~loaded.card.saw(dive_set.stamp_ns, dive_set.frame))
+    assert metrics['vision']['frames'] == len(unseen) == pytest.approx(0.15 * len(dive_set), abs=3)
+    assert metrics['vision']['wrong'] == 0
+
+    # The map needs no network: from a pose some pixels off, its patches give the truth.
+    landmarks, patches = loaded.read_map()
+    for n in unseen[::12]:
+        grey, start = dive_set.frame(n).decode()[..., 1], truth.poses[n].plus(np.full(6, 0.004))
+        fix = Refiner(patches, landmarks).refine(grey, loaded.card.camera, start)
+        assert np.less(fix.camera_from_valve.distance(truth.poses[n]), (0.0015, 0.2)).all()
+
+
+def test_the_landmark_network_learns_where_its_landmarks_are():
+    from ros2_posenet_training.landmark_net import LandmarkNet
+    from ros2_posenet_training.loop import fit
+    from ros2_posenet_training.settings import TrainSettings
+
+    class Squares(torch.utils.data.Dataset):
+        def __getitem__(self, n):
+            u, v = np.random.default_rng(n).integers(6, (90, 58))
+            image = np.zeros((64, 96, 3), np.uint8)
+            image[v - 3 : v + 4, u - 3 : u + 4] = 255
+            return image, np.float32([[u, v], [np.nan, np.nan]])
+
+    torch.manual_seed(0)
+    settings = TrainSettings(steps=250, from_scratch=True, device='cpu')
+    fit(network := LandmarkNet(2, settings), Squares(), settings)
+    images, targets = map(np.array, zip(*(Squares()[10**6 + n] for n in range(20)), strict=True))
+    found = network(torch.from_numpy(images)).detach().numpy()
+    assert np.median(np.abs(found[:, 0, :2] - targets[:, 0])) < 0.7
+    assert found[:, 1, 3].max() < 0.05 < found[:, 0, 3].min()
+
+
+@pytest.mark.parametrize('arch', ['googlenet', 'resnet'])
+def test_posenet_trains_from_given_weights_and_exports(dive, dive_set, truth, tmp_path, arch):
+    from torchvision import models
+
+    start = (
+        models.resnet18()
+        if arch == 'resnet'
+        else models.GoogLeNet(num_classes=365, init_weights=True)
+    )
+    torch.save(start.state_dict(), tmp_path / 'start.pth')
+    job = (
+        dive / 'set.h5',
+        '-o',
+        tmp_path / 'model',
+        '--steps',
+        2,
+        '--weights',
+        tmp_path / 'start.pth',
+    )
+    assert 'another network' in fail('train_posenet', *job)
+    assert not (tmp_path / 'model').exists()
+    assert 'ONNX matches torch' in succeed('train_posenet', *job, '--arch', arch)
+    estimator = Estimator(Model.load(tmp_path / 'model'))
+    assert (estimator.card.view.width, estimator.card.view.height) == (224, 224)
+    degrees = estimator.see(dive_set.frame(0)).camera_from_valve.distance(truth.poses[0])[1]
+    # GoogLeNet's slow start leaves it at the mean pose; wrong axes would put it 120 degrees off.
+    assert degrees <= (70 if arch == 'googlenet' else 180)
+
+
+def test_the_loss_is_that_of_the_thesis():
+    from ros2_posenet_training.posenet import PoseNet
+    from ros2_posenet_training.settings import TrainSettings
+
+    network = PoseNet(
+        torch.tensor([1.0, 0, 0, 0, 0, 0, 1]), TrainSettings(arch='googlenet')
+    ).train()
+    for last in (network.body.fc[-1], network.body.aux1.fc2, network.body.aux2.fc2):
+        torch.nn.init.zeros_(last.weight)
+    targets = torch.tensor([[1.3, 0.4, 0, 0, 0, 0.6, 0.8], [1.3, 0.4, 0, 0, 0, -0.6, -0.8]])
+    loss = network.loss(torch.zeros(2, 224, 224, 3, dtype=torch.uint8), targets)
+    assert loss.item() == pytest.approx((1 + 0.3 + 0.3) * (0.5 + 75 * 0.4**0.5), rel=1e-5)
+
+
+def test_train_fusion_leaves_the_model_alone_without_an_imu(dive, tmp_path):
+    rig = [
+        line for line in (dive / 'rig.yaml').read_text().splitlines() if not line.startswith('imu')
+    ]
+    (tmp_path / 'rig.yaml').write_text('\n'.join(rig))
+    succeed(
+        'label_bags',
+        dive / 'bag',
+        '--rig',
+        tmp_path / 'rig.yaml',
+        '-o',
+        tmp_path / 'a.h5',
+        '--no-calibrate',
+    )
+    model = shutil.copytree(DEMO_MODEL, tmp_path / 'model')
+    assert 'no IMU samples' in fail('train_fusion', tmp_path / 'a.h5', '--model', model)
+    assert Model.load(model).files == Model.load(DEMO_MODEL).files
+    succeed('evaluate_pose', tmp_path / 'a.h5', '--model', model, '-o', tmp_path)
+    assert (tmp_path / 'fused.tum').read_text() == (tmp_path / 'vision.tum').read_text() != ''
+
+
+def test_mapping_says_why_it_cannot(dive_set, truth):
+    cameras, seconds = [dive_set.takes[0].camera] * 90, np.arange(90) / 15
+    grey = dive_set.frame(0).decode()[..., 1].copy()
+    with pytest.raises(MappingError, match='Too little parallax'):
+        build_map(Views(lambda _: grey, cameras, Pose.stack([truth.poses[0]] * 90), seconds))
+    with pytest.raises(MappingError, match='too little texture'):
+        build_map(Views(lambda _: 0 * grey, cameras, truth.poses[:450:5], seconds))
