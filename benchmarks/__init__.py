@@ -1,0 +1,1 @@
+"""Measurements against the project's targets. docs/benchmarks.md has the results."""

@@ -1,0 +1,70 @@
+"""Turns two public sequences with poses into bags. docs/benchmarks.md says where they are from."""
+
+from __future__ import annotations
+
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.images import Frame, Layout
+from ros2_posenet.core.pose import Pose, exp_rotation, quaternion
+from ros2_posenet.core.settings import write_yaml
+from ros2_posenet.core.trajectory import Trajectory, write_tum
+from ros2_posenet.data.bag_writer import BagWriter
+
+_START_NS, _HZ = 1_600_000_000 * 10**9, 30
+
+
+@dataclass(frozen=True, eq=False)
+class Sequence:
+    images: list[Path]
+    camera: Camera
+    camera_from_world: Pose
+
+    def split(self) -> tuple[Sequence, Sequence]:
+        """Return the first 70%, to train on, and the rest."""
+        cut = round(0.7 * len(self.images))
+        first, rest = (
+            replace(self, images=self.images[part], camera_from_world=self.camera_from_world[part])
+            for part in (slice(cut), slice(cut, None))
+        )
+        return first, rest
+
+    def write(self, folder: Path, delay_s: float = 0.0) -> None:
+        """Write bag/, rig.yaml and truth.tum, with the camera itself as the tracked body."""
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        time_ns = _START_NS + np.arange(len(self.images)) * 10**9 // _HZ
+        stamp_ns, rows = time_ns + round(delay_s * 1e9), self.camera_from_world.inverse().row()
+        with BagWriter(folder / 'bag') as bag:
+            for n, image in enumerate(self.images):
+                frame = Frame(np.fromfile(image, np.uint8), Layout('jpeg'))
+                bag.write('/pose', time_ns[n], bag.pose_stamped(time_ns[n], rows[n]))
+                bag.write('/camera_info', stamp_ns[n], bag.camera_info(stamp_ns[n], self.camera))
+                bag.write('/image/compressed', stamp_ns[n], bag.image(stamp_ns[n], frame))
+        rig = {
+            'camera': {'topic': '/image/compressed', 'info_topic': '/camera_info'},
+            'mocap': {'vehicle': {'topic': '/pose'}},
+            'vehicle_from_camera': {'xyzw': [0, 0, 0, 1]},
+        }
+        write_yaml(folder / 'rig.yaml', rig)
+        write_tum(folder / 'truth.tum', Trajectory(stamp_ns, self.camera_from_world))
+
+
+def board(data: Path) -> Sequence:
+    folder = data / 'board'
+    k, (k1, k2), poses = (np.loadtxt(folder / name) for name in ('K.txt', 'D.txt', 'poses.txt'))
+    focal = k[0, 0]  # The distortion is given in pixel units.
+    camera = Camera.from_matrix(752, 480, k.ravel(), '', (k1 * focal**2, k2 * focal**4, 0, 0, 0))
+    images = sorted((folder / 'images').glob('*.jpg'))
+    return Sequence(images, camera, Pose(exp_rotation(poses[:, :3]), poses[:, 3:]))
+
+
+def kitchen(data: Path) -> Sequence:
+    images = sorted((data / 'kitchen').glob('*.color.jpg'))
+    matrices = np.array([np.loadtxt(str(p).replace('color.jpg', 'pose.txt')) for p in images])
+    world_from_camera = Pose.from_row(np.c_[matrices[:, :3, 3], quaternion(matrices[:, :3, :3])])
+    return Sequence(images, Camera(640, 480, 525, 525, 320, 240), world_from_camera.inverse())
