@@ -15,7 +15,8 @@ from rosbags.highlevel import AnyReader
 
 
 def main(bag: str, output: str) -> None:
-    stamps, poses = [], []
+    stamps: list[float] = []
+    poses = []
     with AnyReader([Path(bag)]) as reader, h5py.File(output, 'w') as file:
         wanted = [c for c in reader.connections if c.topic in ('/image', '/rov')]
         count = sum(c.msgcount for c in wanted if c.topic == '/image')

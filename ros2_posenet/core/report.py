@@ -63,7 +63,9 @@ class Report:
 
     def write(self, path: Path) -> None:
         source = Path(__file__).with_name('report.html.j2').read_text()
-        page = jinja2.Template(source, autoescape=True, trim_blocks=True)
+        page = jinja2.Template(
+            source, autoescape=True, trim_blocks=True, keep_trailing_newline=True
+        )
         html = page.render(title=self._title, blocks=self._blocks)
         path.write_text(html, encoding='utf-8', errors='replace')
 

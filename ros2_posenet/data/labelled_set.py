@@ -119,9 +119,12 @@ class SetWriter(FrameStore):
         self._ends.append(self._size)
 
     def _store(self, chunk: Array) -> None:
+        number = (self._size - 1) // _CHUNK
         self._bytes.id.set_extent((self._size,))
-        self._bytes.id.write_direct_chunk(((self._size - 1) // _CHUNK * _CHUNK,), chunk)
+        self._bytes.id.write_direct_chunk((number * _CHUNK,), chunk)
         self._stored = self._size
+        if number % 32 == 31:  # Tens of gigabytes would otherwise churn through all of memory.
+            os.posix_fadvise(self._file.id.get_vfd_handle(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def _read(self, start: int, end: int) -> Array:
         with self._lock:

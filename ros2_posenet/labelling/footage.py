@@ -12,7 +12,7 @@ from ros2_posenet.core.errors import BagError, ConfigError, ImageError
 from ros2_posenet.core.images import Frame
 from ros2_posenet.core.progress import progress
 from ros2_posenet.core.rig import Rig, fixed_intrinsics
-from ros2_posenet.core.threads import thread_map
+from ros2_posenet.core.threads import read_ahead, thread_map
 from ros2_posenet.data.labelled_set import SetWriter
 from ros2_posenet.data.recording import Recording
 
@@ -38,7 +38,7 @@ def copy_frames(recording: Recording, rig: Rig, writer: SetWriter) -> Footage:
     given = fixed_intrinsics(rig.camera)  # Read first, so that a bad file fails at once.
     start, corrupt, problem = len(writer), bytearray(), None
     sizes: dict[tuple[int, ...], tuple[int, int]] = {}
-    checked = thread_map(_checked, recording.frames())
+    checked = read_ahead(thread_map(_checked, recording.frames()))
     for frame, shape in progress(checked, 'Reading', recording.frame_count):
         writer.append(frame)
         corrupt.append(isinstance(shape, ImageError))
