@@ -91,7 +91,10 @@ def main() -> None:
     targets = Targets()
     for width in (640, 1280, 1920):
         camera = make_camera(width)
-        jpegs = [Frame(j, Layout('jpeg')) for j in frames_of(DiveSettings(seconds=5, seed=50, width=width))]
+        jpegs = [
+            Frame(j, Layout('jpeg'))
+            for j in frames_of(DiveSettings(seconds=5, seed=50, width=width))
+        ]
         for kind, frames in (('JPEG', jpegs), ('raw', [Frame.from_bgr(f.decode()) for f in jpegs])):
             name = f'{camera.height}p {kind}'
             targets.note(f'{name}: GoogLeNet without ROS, ms', _thesis(graph, frames))

@@ -33,9 +33,13 @@ def main(minutes: float = 4.25, seed: int = 40) -> None:
     train = _dive(targets, 'training', 400, '--seed', seed) / 'set.h5'
     cost = command('train_posenet', train, '-o', model, '--minutes', minutes, '--overwrite')
     targets.at_most('train_posenet, minutes', cost.seconds / 60, 5)
-    targets.note('train_fusion, minutes', command('train_fusion', train, '--model', model).seconds / 60)
+    targets.note(
+        'train_fusion, minutes', command('train_fusion', train, '--model', model).seconds / 60
+    )
     clear = _dive(targets, 'clear', 60, '--seed', seed + 1)
-    murky = _dive(targets, 'murky', 60, '--seed', seed + 2, '--water.murk', 4, '--water.daylight', 0.1)
+    murky = _dive(
+        targets, 'murky', 60, '--seed', seed + 2, '--water.murk', 4, '--water.daylight', 0.1
+    )
     scores = {
         f'{folder.name}, {method}': metrics[method]
         for folder in (clear, murky)
@@ -46,7 +50,9 @@ def main(minutes: float = 4.25, seed: int = 40) -> None:
     answers = Answers.of(ask_node(data, model))
     scores['clear, node'] = summarise(answers.poses, read_truth(clear / 'truth.tum', data))
     for name, score in scores.items():
-        targets.at_least(f'{name}: frames with a pose, %', 100 * score['found'] / score['frames'], 95)
+        targets.at_least(
+            f'{name}: frames with a pose, %', 100 * score['found'] / score['frames'], 95
+        )
         targets.at_most(f'{name}: wrong poses', score['wrong'], 0)
         for key, unit, limit in (('position_mm', 'mm', 2), ('rotation_deg', 'deg', 0.45)):
             targets.at_most(f'{name}: median {unit}', score[key]['median'], limit)

@@ -5,14 +5,17 @@ import pytest
 
 from ros2_posenet.core.errors import ConfigError
 from ros2_posenet.core.images import Frame, Layout
+from ros2_posenet.core.imu import ImuSamples
 from ros2_posenet.core.pose import Pose, exp_rotation
 from ros2_posenet.core.rig import Transform, load_rig
 from ros2_posenet.core.trajectory import Trajectory, write_tum
 from ros2_posenet.data.bag_writer import BagWriter
 from ros2_posenet.data.labelled_set import Reason
+from ros2_posenet.labelling.cleaning import clean
+from ros2_posenet.labelling.imu_calibration import calibrate_imu
 from ros2_posenet.sim.dive import Dive
 from ros2_posenet.sim.render import Renderer, make_camera
-from ros2_posenet.sim.sensors import measure_poses
+from ros2_posenet.sim.sensors import measure_imu, measure_poses
 from ros2_posenet.sim.settings import DiveSettings, Faults
 from ros2_posenet.sim.vehicle import VEHICLE_FROM_CAMERA, VEHICLE_FROM_IMU, Path3D
 from test.conftest import DIVE
@@ -76,6 +79,20 @@ def test_a_right_rig_is_kept_but_an_upside_down_imu_is_not(tmp_path, dive, dive_
     )
     assert np.array_equal(data.camera_from_valve.row(), dive_set.camera_from_valve.row())
     assert data.takes[0].rig.vehicle_from_imu.pose.distance(VEHICLE_FROM_IMU)[1] < 0.5
+
+
+def test_an_imu_that_is_on_time_but_askew_is_corrected():
+    dive = Dive(DiveSettings(seconds=60, faults=Faults(mount_error_deg=3)))
+    path, imu_s = Path3D(dive.settings), np.arange(0, 60, 0.02)
+    rng, stamps = np.random.default_rng(0), (imu_s * 1e9).astype(np.int64)
+    samples = measure_imu(lambda t: path.valve_from_vehicle(t) @ VEHICLE_FROM_IMU, imu_s, rng)
+    mocap = Trajectory(stamps, measure_poses(path.valve_from_vehicle(imu_s), rng))
+    track = clean(mocap, VEHICLE_FROM_CAMERA, None)
+    rig, _, problem = calibrate_imu(dive.rig(), ImuSamples(stamps, *np.hsplit(samples, 2)), track)
+    assert (rig.imu.delay_s, problem) == (0, '')
+    assert rig.vehicle_from_imu.pose.distance(VEHICLE_FROM_IMU)[1] < 0.5
+    in_degrees = ImuSamples(stamps, np.degrees(samples[:, :3]), samples[:, 3:])
+    assert 'rad/s' in calibrate_imu(dive.rig(), in_degrees, track)[2]
 
 
 def test_missing_intrinsics_are_estimated(tmp_path, dive, truth):

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array, norm
+from ros2_posenet.core.arrays import Array, norm, spread
 from ros2_posenet.mapping.build import Survey
 from ros2_posenet.mapping.views import Views
 
-COUNT = 96
+COUNT, _ENOUGH = 96, 16
 
 
 def choose_landmarks(survey: Survey, views: Views) -> Array:
-    """Return well-spread, often-seen points, near the valve as far as that covers every view."""
+    """Return well-spread, often-seen points, near the valve."""
     points, range_m = survey.patch_map.points, views.typical_range_m
     shown = np.array(
         [
@@ -24,18 +24,35 @@ def choose_landmarks(survey: Survey, views: Views) -> Array:
     )
     sightings = np.bincount(survey.seen.point, minlength=len(points))
     merit = np.sqrt(sightings) / (survey.patch_map.noise_px + 0.1)
-    distance = norm(points)
-    reach = max(0.6 * range_m, float(np.sort(distance)[min(len(points) // 5, 3 * COUNT)]))
-    merit *= np.where(distance < reach, 1, 1e-3)
+    merit *= _vouching(points, views)
     spacing, covered = np.full(len(points), 0.15 * range_m), np.zeros(len(shown))
     chosen: list[int] = []
     while len(chosen) < COUNT:
-        # A view with few landmarks outweighs the wish to stay near the valve.
-        need = np.where(covered < 16, 1e4 / (1 + covered), 0) * (len(chosen) >= COUNT // 3)
-        score = merit**0.5 * spacing * ((1 + need) @ shown) * (spacing > 0.008 * range_m)
+        need = 1 + 30 * (covered < _ENOUGH)  # Views that have few landmarks come first.
+        score = merit**0.5 * spacing * (need @ shown) * (spacing > 0.008 * range_m)
         if score.max() <= 0:
             break
         chosen.append(best := int(score.argmax()))
         spacing = np.minimum(spacing, norm(points - points[best]))
         covered += shown[:, best]
     return points[chosen]
+
+
+def _vouching(points: Array, views: Views) -> Array:
+    """Mark the points that may stand for the valve.
+
+    The rig may be carried across the tank, and a pose from the walls would then be wrong. So only
+    what is near the valve counts, unless the camera was not filming the valve frame's origin.
+    """
+    origins = views.camera_from_valve.xyz
+    filmed = [
+        views.cameras[n].contains(
+            views.cameras[n].project(origins[n]), -0.2 * views.cameras[n].width
+        )
+        for n in spread(len(views), 200)
+    ]
+    if np.mean(filmed) < 0.3:
+        return np.ones(len(points), bool)
+    distance = norm(points)
+    enough = np.sort(distance)[min(COUNT, len(points) - 1)]
+    return distance <= max(0.6 * views.typical_range_m, enough)

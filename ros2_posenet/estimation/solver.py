@@ -13,7 +13,7 @@ from ros2_posenet.mapping.patches import Matches, PatchMap
 from ros2_posenet.mapping.resection import Resection, resect
 
 _MIN_LANDMARKS = 8
-_MIN_MATCHES, _MIN_SHARE = 12, 0.25
+_MIN_MATCHES, _MIN_SHARE = 12, 0.3
 _PATCHES, _MAX_TURN_DEG = 180, 40
 _UNIT_CAMERA = poselib.Camera('SIMPLE_PINHOLE', [1.0, 0.0, 0.0], 1, 1)
 

@@ -108,7 +108,7 @@ def _over_time(
             error.plot(seconds, missed, '.', markersize=2)
         value.set_ylabel(f'{axis} ({unit})')
         error.set_ylabel(f'error ({unit})')
-    axes[0].legend(markerscale=2, ncols=3, loc='lower left', bbox_to_anchor=(0, 1), frameon=False)
+    axes[0].legend(markerscale=2, ncols=4, loc='lower left', bbox_to_anchor=(0, 1), frameon=False)
     for plot in axes[-2:]:
         plot.set_xlabel('time (s)')
     report.heading('Over time')

@@ -39,8 +39,7 @@ def conclude(fit: Array, covariance: Array, groups: Sequence[Group]) -> tuple[Ar
     """Zero what the motion cannot tell or does not contradict, and refit the rest around that."""
     covariance = covariance * _CAUTION**2
     sigma = np.sqrt(covariance.diagonal())
-    blind = sigma > 0.6
-    held = blind.copy()
+    held = sigma > 0.6
     while True:
         result = fit.copy()
         if held.any():
@@ -68,14 +67,13 @@ def conclude(fit: Array, covariance: Array, groups: Sequence[Group]) -> tuple[Ar
             group.unit,
             result[group.columns] * group.prior,
             sigma[group.columns] * group.prior,
-            _verdict(blind[group.columns], held[group.columns]),
+            _verdict(sigma[group.columns], held[group.columns]),
         )
         for group in groups
     ]
 
 
-def _verdict(blind: Array, held: Array) -> str:
-    if blind.all():
-        return 'kept: the motion cannot tell'
-    verdict = 'kept: the recording agrees' if held.all() else 'corrected'
-    return verdict + ', where the motion can tell' * bool(blind.any())
+def _verdict(sigma: Array, held: Array) -> str:
+    if not held.all():
+        return 'corrected' + ', where the motion can tell' * bool(held.any())
+    return 'kept: the recording agrees' if sigma.max() < 0.1 else 'kept: the motion cannot tell'

@@ -69,7 +69,9 @@ def calibrate_imu(rig: Rig, imu: ImuSamples, track: VehicleTrack) -> tuple[Rig, 
         return np.r_[(gyro @ rotation(x).T - turns).ravel() / max(miss / 1.6, 1e-5), x]
 
     start = np.r_[delays[best] * 1e3 / _DELAY.prior, np.zeros(6)]
-    fit = least_squares(residual, start, loss='soft_l1', f_scale=3.0)
+    # As an offset from zero: SciPy's first step is only as long as its start, however tiny.
+    fit = least_squares(lambda dx: residual(start + dx), 0 * start, loss='soft_l1', f_scale=3.0)
+    fit.x += start
     x, findings = conclude(fit.x[:4], np.linalg.inv(fit.jac.T @ fit.jac)[:4, :4], [_DELAY, _TURN])
     update: dict[str, object] = {}
     if far_off or x[_TURN.columns].any():

@@ -54,7 +54,7 @@ def track_pairs(grey: Callable[[int], Array], frames: Array, time_ns: Array) -> 
     starts = starts[spread(len(starts), _MOST_PAIRS)].tolist()
 
     def follow(start: int) -> Array | None:
-        corners = find_corners(first := grey(int(frames[start])), _CORNERS, spacing_px=18)
+        corners = find_corners(first := grey(int(frames[start])), 2 * _CORNERS, spacing_px=14)
         through = start + 1 + spread(hop, 4)
         seen = track(first, corners, ((n, grey(int(frames[n]))) for n in through))
         end = seen[seen.frame == start + hop]

@@ -172,6 +172,8 @@ class RecordingLabeller:
                 f'{self._recording.name} has no camera calibration, and none can be estimated: '
                 f'{why}. Set camera.calibration or camera.info_topic in the rig file.'
             )
+        if self._settings.calibrate and not any(piece.mapped for piece in pieces):
+            self._notes.append('too little parallax or texture for a map; the mount is unconfirmed')
         if len(pieces) > 1:
             self._notes.append('the camera moved on its mount; each part is calibrated by itself')
         return pieces

@@ -15,7 +15,7 @@ from ros2_posenet.core.pose import Pose
 
 HALF = 6  # Patches are matched at 13x13, and stored one pixel wider for their gradients.
 _SIDE = 2 * HALF + 1
-_MIN_CORRELATION = 0.8
+_MIN_CORRELATION = 0.75
 _MAX_SHIFT_PX = 4.0
 
 

@@ -11,7 +11,7 @@ from ros2_posenet.mapping.tracks import Sightings, find_corners, track, triangul
 from ros2_posenet.mapping.views import Views
 
 MIN_PARALLAX = np.radians(1.5)
-_CORNERS, _KEPT = 200, 90
+_CORNERS, _KEPT = 320, 90
 _STEP, _ENOUGH = 0.012, 0.2  # Changes of view, in radians: between tracked frames, and in all.
 _MAX_PAUSE_S = 0.5
 

@@ -19,6 +19,8 @@ _FLOW: dict[str, Any] = {
     'criteria': (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 0.02),
 }
 _BORDER_PX = 10
+_PATCH = np.mgrid[-5:6, -5:6].reshape(2, -1).astype(np.float32)
+_LEAST_LIKENESS = 0.85
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,18 +66,35 @@ class Sightings:
 
 
 def find_corners(grey: Array, count: int, spacing_px: int = 7) -> Array:
-    """Return the strongest corners, at whole pixels."""
+    """Return the strongest corners, at whole pixels.
+
+    Strength counts against that of the neighbourhood, so that a plain panel's few bolts are not
+    crowded out by the caustics on the wall behind it.
+    """
     if min(grey.shape) < 4 * _BORDER_PX:
         return np.empty((0, 2), np.float32)
     inner = grey[_BORDER_PX:-_BORDER_PX, _BORDER_PX:-_BORDER_PX]
-    corners = cv2.goodFeaturesToTrack(inner, count, 0.004, spacing_px, blockSize=5)
-    return np.empty((0, 2), np.float32) if corners is None else corners[:, 0] + _BORDER_PX
+    found, strength = cv2.goodFeaturesToTrackWithQuality(
+        inner, 8 * count, 0.003, spacing_px, None, blockSize=5
+    )
+    if found is None:
+        return np.empty((0, 2), np.float32)
+    corners, strength = found.reshape(-1, 2) + _BORDER_PX, strength.ravel()
+    cell = (corners // (grey.shape[1] / 12)).astype(int) @ (1, 13)
+    crowd = np.bincount(cell, strength)[cell]
+    return corners[np.argsort(-strength / crowd**0.5, kind='stable')[:count]]
+
+
+def _looks(grey: Array, pixels: Array) -> Array:
+    """Return the patch around each pixel, centred and of length one."""
+    u, v = pixels.T[..., None] + _PATCH[:, None]
+    patches = cv2.remap(grey, u, v, cv2.INTER_LINEAR).astype(np.float32)
+    patches -= patches.mean(1, keepdims=True)
+    return patches / (norm(patches)[:, None] + 1e-3)
 
 
 def follow(before: Array, after: Array, pixels: Array) -> tuple[Array, Array]:
     """Return where the pixels went, and which of them also find their way back."""
-    if not len(pixels):
-        return pixels, np.empty(0, bool)
     moved, found, _ = cv2.calcOpticalFlowPyrLK(before, after, pixels, pixels.copy(), **_FLOW)
     back, returned, _ = cv2.calcOpticalFlowPyrLK(after, before, moved, moved.copy(), **_FLOW)
     inside = ((moved > 4) & (moved < np.array(after.shape[::-1]) - 5)).all(1)
@@ -83,10 +102,13 @@ def follow(before: Array, after: Array, pixels: Array) -> tuple[Array, Array]:
 
 
 def track(first: Array, corners: Array, later: Iterable[tuple[int, Array]]) -> Sightings:
-    """Follow corners of one picture through (frame number, picture) pairs."""
-    alive, parts = np.arange(len(corners)), []
+    """Follow corners through (frame number, picture) pairs, while they look as they first did."""
+    if not len(corners):
+        return Sightings.join([])
+    alive, looks, parts = np.arange(len(corners)), _looks(first, corners), []
     for frame, grey in later:
         corners, found = follow(first, grey, corners)
+        found &= (_looks(grey, np.nan_to_num(corners)) * looks[alive]).sum(1) > _LEAST_LIKENESS
         first, corners, alive = grey, corners[found], alive[found]
         if not len(alive):
             break

@@ -14,6 +14,7 @@ from ros2_posenet.sim.settings import SceneSettings
 
 PANEL_X = 0.035
 WHEEL_RADIUS = 0.025
+_TILES_M = 2.4
 Point = tuple[float, float, float]
 
 
@@ -48,8 +49,8 @@ def _wheel(degrees: float) -> trimesh.Trimesh:
     return wheel.apply_transform(rotation_matrix(np.radians(degrees), (1, 0, 0)))
 
 
-def _box(rng: np.random.Generator, steel: Surface) -> list[Part]:
-    paint = Surface(textures.stained(rng, (0.05, 0.58, 0.8)), 0.9)
+def _box(rng: np.random.Generator, steel: Surface, wear: float) -> list[Part]:
+    paint = Surface(textures.stained(rng, (0.05, 0.58, 0.8), wear), 0.9)
     left, top = -rng.uniform(0.24, 0.34), -rng.uniform(0.17, 0.24)
     right, bottom = left + 0.6, top + 0.45
     pipe_y, pipe_z = rng.uniform(0.12, 0.2), rng.uniform(0.11, 0.16)
@@ -78,11 +79,13 @@ def _stick(steel: Surface) -> list[Part]:
 def build_scene(settings: SceneSettings) -> list[Part]:
     """Return the parts. The tank is closed, so every ray hits one."""
     rng = np.random.default_rng(settings.seed)
-    steel = Surface(textures.stained(rng, (0.42, 0.4, 0.38), wear=1.3), 0.5)
+    steel = Surface(textures.stained(rng, (0.42, 0.4, 0.38), wear=1.3 * settings.wear), 0.5)
     orange = Surface(textures.stained(rng, (0.02, 0.22, 0.9), wear=0.3), 0.3)
+    shift = settings.tank_shift_m
+    lining = np.roll(textures.tiled(rng), round(shift / _TILES_M * textures.SIZE), 1)
     return [
-        Part(_block((-6, -4, -2.5), (1.8, 4, 1.0)), Surface(textures.tiled(rng), 2.4)),
+        Part(_block((-6, shift - 4, -2.5), (1.8, shift + 4, 1.0)), Surface(lining, _TILES_M)),
         Part(_wheel(settings.wheel_deg), orange),
         Part(_rod((-0.005, 0, 0), (PANEL_X, 0, 0), 0.006, 8), steel),
-        *(_box(rng, steel) if settings.mount == 'box' else _stick(steel)),
+        *(_box(rng, steel, settings.wear) if settings.mount == 'box' else _stick(steel)),
     ]

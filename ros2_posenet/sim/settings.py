@@ -16,6 +16,10 @@ class SceneSettings(Settings):
     """Chooses the stains and where the fittings sit."""
     mount: Literal['box', 'stick'] = 'box'
     """What carries the valve."""
+    wear: Annotated[float, Field(ge=0, le=2)] = 1.0
+    """How stained the box and the steel are. At 0 they have almost no texture."""
+    tank_shift_m: Annotated[float, Field(ge=0, le=2)] = 0.0
+    """How far the whole rig has been carried across the tank."""
     wheel_deg: float = 0.0
     """How far the wheel is turned. The valve frame does not turn with it."""
 
@@ -23,6 +27,8 @@ class SceneSettings(Settings):
 class WaterSettings(Settings):
     murk: Annotated[float, Field(ge=0, le=10)] = 1.0
     """Turbidity: 1 is a clear tank, 4 is murky."""
+    caustics: Annotated[float, Field(ge=0, le=10)] = 1.0
+    """How strong the moving net of sunlight is."""
     daylight: Annotated[float, Field(ge=0, le=2)] = 1.0
     """Light from above. At 0 only the vehicle's lamps are left."""
 

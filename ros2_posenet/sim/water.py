@@ -35,7 +35,9 @@ class Water:
         caustics = sample_flat(self._ripples, u + drift, v) * sample_flat(
             self._ripples, v * 0.8 - drift, u * 0.8 + drift
         )
-        sun = np.maximum(_TO_SUN @ hits.normal, 0) * (0.55 + 0.6 * caustics)
+        sun = np.maximum(_TO_SUN @ hits.normal, 0) * (
+            0.55 + 0.6 * self._settings.caustics * caustics
+        )
         beam = hits.off_axis**2
         beam *= beam
         lamps = 0.3 * beam * hits.facing / (hits.range_m**2 + 0.25)
