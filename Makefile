@@ -41,9 +41,9 @@ test: lint
 	@grep -Eq '[1-9][0-9]* passed' build/log/latest_test/ros2_posenet/stdout.log \
 		|| { echo 'No test ran.'; exit 1; }
 
-# Rebuilds the model that ships with the package, in about a quarter of an hour on two cores.
+# Rebuilds the model that ships with the package, in about ten minutes on two cores.
 demo-model: setup
 	$(BIN)/simulate_dive -o out/demo-model --seconds 400 --seed 1 --overwrite
 	cd out/demo-model && ../../$(BIN)/label_bags bag --rig rig.yaml -o set.h5 --overwrite
-	$(BIN)/train_posenet out/demo-model/set.h5 -o ros2_posenet/demo_model --minutes 8 --overwrite
+	$(BIN)/train_posenet out/demo-model/set.h5 -o ros2_posenet/demo_model --minutes 5 --overwrite
 	$(BIN)/train_fusion out/demo-model/set.h5 --model ros2_posenet/demo_model

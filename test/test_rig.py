@@ -58,6 +58,7 @@ def test_a_saved_rig_reads_back_from_another_folder(tmp_path):
         ('camera:\n', 'camera:\n  delay_s: 160\n', 'milliseconds'),
         ('mocap:', 'imu: {topic: /b}\nmocap:', 'line 9.*duplicate key'),
         ('  vehicle:', '\tvehicle:', 'line 10: not valid YAML'),
+        ('topic: /qualisys/template/pose', '', 'in mocap.template, nothing is given'),
         (EXAMPLE, '', 'key: value'),
     ],
 )

@@ -7,6 +7,8 @@ from torch import Tensor, nn
 
 from ros2_posenet.estimation import advisor as lstm
 
+_FAINT = 1.5  # In the log of a fix's noise.
+
 
 class FusionNet(nn.Module):
     """Its last layer starts at zero, where the advice changes nothing."""
@@ -20,6 +22,13 @@ class FusionNet(nn.Module):
         nn.init.zeros_(self.head.bias)
 
     def forward(self, features: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, ...]:
+        """One step. Faint advice on a fix is dropped: it is noise, and would spoil sound fixes."""
+        advice, hidden, cell = self._step(features, hidden, cell)
+        on_fix, on_velocity = advice.tensor_split([lstm.FIX_LOG_SCALE.stop], 1)
+        clear = on_fix[:, lstm.FIX_LOG_SCALE].mean(1, keepdim=True) > _FAINT
+        return torch.cat([on_fix * clear, on_velocity], 1), hidden, cell
+
+    def _step(self, features: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, ...]:
         encoded = self.encode(features)
         hidden, cell = self.cell(encoded, (hidden, cell))
         return 8 * torch.tanh(self.head(torch.cat([hidden, encoded], 1)) / 8), hidden, cell
@@ -27,20 +36,20 @@ class FusionNet(nn.Module):
     def loss(self, features: Tensor, targets: Tensor) -> Tensor:
         """Take (batch, time, ...) sequences. A target that is not known is NaN.
 
-        Targets are the fix's error, its assumed noise and the label's noise, six each in the
+        Targets are the fix's error, its assumed noise and the truth's own, six each in the
         fix's sigmas, then the change of velocity since the last fix.
         """
         memory, steps = [features.new_zeros(len(features), lstm.MEMORY)] * 2, []
         for row in features.unbind(1):
-            advice, *memory = self(row, *memory)
+            advice, *memory = self._step(row, *memory)
             steps.append(advice)
         advice = torch.stack(steps, 1)
         fixed, blind = targets[..., 0].isfinite(), targets[..., -1].isfinite()
 
-        error, assumed, label_noise = targets[fixed][:, :18].chunk(3, 1)
+        error, assumed, truth_noise = targets[fixed][:, :18].chunk(3, 1)
         bias, log_scale = advice[fixed][:, lstm.FIX_BIAS], advice[fixed][:, lstm.FIX_LOG_SCALE]
-        variance = (assumed * log_scale.exp()) ** 2 + label_noise**2
-        # Labels noisier than the fixes cannot tell small errors apart, so stay near zero there.
+        variance = (assumed * log_scale.exp()) ** 2 + truth_noise**2
+        # The truth is too uncertain to tell small errors apart, so stay near zero there.
         prior = 0.05 * bias**2 + 0.02 * log_scale**2 + log_scale.clamp(max=0) ** 2
         total = (_student(error - bias, variance) + prior).sum()
 

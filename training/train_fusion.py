@@ -9,7 +9,6 @@ from dataclasses import replace
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
-from torch import Tensor
 
 from ros2_posenet.core.arrays import Array, norm
 from ros2_posenet.core.errors import ModelError
@@ -18,7 +17,7 @@ from ros2_posenet.core.progress import progress
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.estimation import advisor as lstm
 from ros2_posenet.estimation.estimator import Estimator
-from ros2_posenet.estimation.filter import FilterNoise, observe_velocity
+from ros2_posenet.estimation.filter import FilterNoise
 from ros2_posenet.estimation.model import FUSION, Model
 from ros2_posenet.estimation.runtime import Network
 from ros2_posenet.evaluation.metrics import cell, summarise
@@ -26,24 +25,11 @@ from ros2_posenet.evaluation.replay import Answers
 from ros2_posenet_training.episodes import Episode, gather_episodes
 from ros2_posenet_training.export import as_function, to_onnx
 from ros2_posenet_training.filter_tuning import tune_filter
+from ros2_posenet_training.fusion_examples import make_examples
 from ros2_posenet_training.fusion_net import FusionNet
 from ros2_posenet_training.settings import FusionSettings
 
-_SEQUENCE, _BATCH, _FRAMES, _CHECKS = 48, 32, 15_000, 6
-
-
-class _Listener(lstm.Advisor):
-    """Gives no advice, and keeps what it was told."""
-
-    def __init__(self) -> None:
-        self.moments: list[lstm.Moment] = []
-
-    def reset(self) -> None:
-        return
-
-    def advise(self, moment: lstm.Moment) -> Array:
-        self.moments.append(moment)
-        return np.zeros(lstm.OUTPUTS)
+_SEQUENCE, _BATCH, _CHECKS = 48, 32, 6
 
 
 def train_fusion(
@@ -79,40 +65,6 @@ def fit_fusion(
     return trained, _compare(testing, noise, step, rng)
 
 
-def _examples(
-    episodes: list[Episode], noise: FilterNoise, rng: np.random.Generator
-) -> tuple[Tensor, Tensor]:
-    """Return a row of features and of targets for each frame of many troubled replays."""
-    misses = np.concatenate([Answers.of(e.seen).poses.minus(e.labels) for e in episodes])
-    misses = misses[np.isfinite(misses[:, 0])]
-    label_noise = 1.48 * np.median(np.abs(misses), 0) if len(misses) else np.zeros(6)
-    features, targets = [], []
-    repeats = int(np.clip(_FRAMES // sum(len(e.seen) for e in episodes), 2, 30))
-    for episode in progress(episodes, 'Replaying'):
-        episode.play(noise, sighted := _Listener())
-        velocity = {m.state.time_ns: observe_velocity(m.state)[0] for m in sighted.moments if m.fix}
-        frame_at = {time_ns: n for n, time_ns in enumerate(episode.time_ns.tolist())}
-        listener = _Listener()
-        for _ in range(repeats):
-            episode.troubled(rng).play(noise, listener)
-        for moment in listener.moments:
-            target, time_ns = np.full(21, np.nan), moment.state.time_ns
-            if moment.fix:
-                error = moment.fix.camera_from_valve.minus(episode.labels[frame_at[time_ns]])
-                sigma = np.sqrt(moment.fix.covariance.diagonal())
-                target[:18] = np.r_[error / sigma, [noise.fix_scale] * 6, label_noise / sigma]
-            elif time_ns in velocity:
-                target[18:] = velocity[time_ns] - moment.last_velocity
-            features.append(moment.features()[0])
-            targets.append(target)
-    if not features:
-        raise ModelError(
-            'The filter never ran on these sets: the IMU is silent during the images, or its '
-            'gyro disagrees with them. Check imu and vehicle_from_imu in the rig file.'
-        )
-    return torch.from_numpy(np.array(features)), torch.from_numpy(np.array(targets, np.float32))
-
-
 def _train(
     training: list[Episode],
     choosing: list[Episode],
@@ -121,7 +73,7 @@ def _train(
     rng: np.random.Generator,
 ) -> FusionNet:
     """Return the checkpoint that does best in trouble without doing worse out of it."""
-    features, targets = _examples(training, noise, rng)
+    features, targets = make_examples(training, noise, rng)
     troubled = [episode.troubled(rng) for episode in choosing for _ in range(3)]
     network = FusionNet()
     best, best_gain = copy.deepcopy(network), 0.0

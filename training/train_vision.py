@@ -121,8 +121,8 @@ def _with_uncertainty(model: Model, vision: Vision, frames: Frames, kind: str) -
         f'{kind} frames: {poses.valid.mean():.0%} get a pose, a median of '
         f'{1e3 * np.median(metres):.2f} mm and {np.median(degrees):.3f} degrees from their labels.'
     )
-    update: dict[str, object] = {'sigma_scale': 1.5, 'sigma_floor': (1e-4, 1e-4)}
-    if model.card.architecture != 'landmarks':
+    update: dict[str, object] = {}
+    if model.card.architecture != 'landmarks':  # A PoseNet has no covariance of its own.
         share = metres / norm(frames.camera_from_valve.xyz[poses.valid])
         rms = [float(np.sqrt(np.mean(e**2) / 3)) for e in (share, np.radians(degrees))]
         update = {'sigma_floor': tuple(rms)}

@@ -7,7 +7,7 @@ import warnings
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, Field, model_validator
+from pydantic import AfterValidator, BaseModel, Field, field_validator, model_validator
 from scipy.spatial.transform import Rotation
 
 from ros2_posenet.core.arrays import Array
@@ -98,6 +98,13 @@ class Mocap(Settings):
     vehicle: PoseSource
     template: PoseSource | None = None
 
+    @field_validator('template', mode='before')
+    @classmethod
+    def _not_left_blank(cls, given: object) -> object:
+        if given is None:  # Taken as absent, it would put the valve somewhere else.
+            raise ValueError('nothing is given; add topic or file, or leave the key out')
+        return given
+
 
 class Rig(Settings):
     camera: CameraSource
@@ -137,10 +144,10 @@ class Rig(Settings):
 
 def load_rig(path: Path) -> Rig:
     """Read a rig file, with the files that it names made absolute."""
-    content = validate(Rig, read_yaml(path), path).model_dump()
-    sources = [(source, 'file') for source in content['mocap'].values() if source]
+    content = validate(Rig, read_yaml(path), path).model_dump(exclude_none=True)
+    sources = [(source, 'file') for source in content['mocap'].values()]
     for section, key in [(content['camera'], 'calibration'), *sources]:
-        if section[key]:
+        if key in section:
             section[key] = (path.parent / section[key].expanduser()).resolve()
     return validate(Rig, content, path)
 

@@ -76,7 +76,7 @@ def read_yaml(path: Path) -> Any:
         problem = getattr(error, 'problem', None) or str(error).splitlines()[0]
         where = f', line {mark.line + 1}' if mark else ''
         raise ConfigError(
-            f'{path}{where}: not valid YAML ({problem}). Correct it, and save it as UTF-8.'
+            f'{path}{where}: not valid YAML ({problem}). Correct it, with plain spaces, in UTF-8.'
         ) from None
 
 

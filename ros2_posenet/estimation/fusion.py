@@ -100,13 +100,14 @@ class Fusion:
         if isinstance(seen, Rejected):
             return self._coast(state, advice, steps, blind_s) or seen
 
-        miss = miss - advice[lstm.FIX_BIAS] * np.sqrt(seen.covariance.diagonal())
-        scale = np.exp(advice[lstm.FIX_LOG_SCALE])
-        noise = noise * scale * scale[:, None]
-        chi2 = float(miss @ np.linalg.solve(spread + noise, miss))
-        self._stress = min(max(self._stress * (min(chi2, 90) / 12) ** 0.15, 1.0), 1e4)
         metres, degrees = seen.camera_from_valve.distance(predicted)
         conflict = metres > _CONFLICT[0] or degrees > _CONFLICT[1]
+        if not conflict:  # The LSTM may not talk a conflict away: the filter may be wrong.
+            miss = miss - advice[lstm.FIX_BIAS] * np.sqrt(seen.covariance.diagonal())
+            scale = np.exp(advice[lstm.FIX_LOG_SCALE])
+            noise = noise * scale * scale[:, None]
+        chi2 = float(miss @ np.linalg.solve(spread + noise, miss))
+        self._stress = min(max(self._stress * (min(chi2, 90) / 12) ** 0.15, 1.0), 1e4)
         if chi2 > _GATE_CHI2:
             self._state, self._refused = state, self._refused + 1
             if self._accepted < _PROVEN_FIXES or self._refused > 2 or blind_s > 0.5:

@@ -49,9 +49,9 @@ class ModelCard(Settings):
     trained_on: list[Span]
     training: dict[str, Any]
     """The settings of train_posenet, and what it measured."""
-    sigma_floor: tuple[float, float] = (0.0, 0.0)
+    sigma_floor: tuple[float, float] = (1e-4, 1e-4)
     """Error that no one frame reveals: as a share of the range, and in radians."""
-    sigma_scale: float = 1.0
+    sigma_scale: float = 1.5
     """By how much real errors exceed what the solver expects."""
     filter_noise: FilterNoise = FilterNoise()
     sha256: dict[str, str] = Field(default_factory=dict)
