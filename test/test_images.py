@@ -139,3 +139,19 @@ def test_video_is_trusted_only_from_a_keyframe_on():
     assert [n for n, frame in frames if not frame.data.size] == [2, 3, 4]
     for n, frame in frames[3:]:
         assert np.abs(frame.decode().astype(int) - images[n]).max() <= 6
+
+
+def test_a_lost_packet_spoils_video_until_the_next_keyframe(dive_set):
+    packets = h264_packets([dive_set.frame(n).decode() for n in range(12)])
+    unpacker, frames = Unpacker(), []
+    for n in (0, 1, 3, 4, 5, 6, 7, 9, 10, 11):
+        frames += unpacker.add(SimpleNamespace(format='h264', data=packets[n]), n)
+    assert [n for n, frame in frames + unpacker.flush() if frame.data.size] == [
+        0,
+        1,
+        5,
+        6,
+        7,
+        10,
+        11,
+    ]

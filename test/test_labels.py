@@ -110,6 +110,13 @@ def test_a_corrupt_frame_is_kept_and_counted_but_not_labelled(tmp_path):
     assert data.camera_from_valve.valid.tolist() == [True, False, True]
 
 
+def test_a_picture_that_is_sent_again_with_a_new_stamp_is_not_labelled(tmp_path):
+    shades = [*range(12), 11, 11, 12]
+    frames = [Frame.from_bgr(np.full((48, 64, 3), shade, np.uint8)) for shade in shades]
+    data = label([write_bag(tmp_path / 'a', np.arange(15) / 10, frames)], tmp_path)
+    assert data.reason.tolist() == [0] * 12 + [Reason.REPEATED_IMAGE] * 2 + [0]
+
+
 def test_large_raw_frames_come_back_byte_for_byte(tmp_path):
     images = np.random.default_rng(0).integers(0, 256, (3, 768, 1024, 3), np.uint8)
     data = label([write_bag(tmp_path / 'a', frames=[*map(Frame.from_bgr, images)])], tmp_path)

@@ -85,7 +85,9 @@ class Frame:
     def decode(self, reduce: int = 1) -> Array:
         """Return 8-bit BGR, with each side divided by 1, 2, 4 or 8. JPEG rounds a side up."""
         if not self.data.size:
-            raise ImageError('The frame is empty. Check the camera driver.')
+            raise ImageError(
+                'The frame is empty, or is video that awaits a keyframe. Check the camera driver.'
+            )
         try:
             return self._uncompress(reduce) if self.layout.compressed else self._unpack(reduce)
         except cv2.error as error:

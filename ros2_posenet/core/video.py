@@ -53,10 +53,8 @@ class _VideoDecoder(Generic[T]):
         return self._decode(None, self._count)
 
     def _decode(self, packet: Any, overdue: int) -> list[tuple[T, Frame]]:
-        try:
-            pictures = self._context.decode(packet)
-        except self._av.FFmpegError:
-            pictures, self._sound = [], False
+        pictures, damaged = self._watch(packet)
+        self._sound &= not damaged
         done: list[tuple[T, Frame]] = []
         for picture in (p for p in pictures if p.pts in self._waiting):
             if picture.key_frame:
@@ -67,6 +65,21 @@ class _VideoDecoder(Generic[T]):
             )
             done.append((self._waiting.pop(picture.pts), frame))
         return done + self._give_up(overdue)
+
+    def _watch(self, packet: Any) -> tuple[list[Any], bool]:
+        """Decode a packet. After a lost one FFmpeg shows stale pictures; only its log tells."""
+        log = self._av.logging
+        level = log.get_level()
+        log.set_level(log.DEBUG)
+        log.set_skip_repeated(False)
+        try:
+            with log.Capture() as lines:
+                pictures = self._context.decode(packet)
+        except self._av.FFmpegError:
+            return [], True
+        finally:
+            log.set_level(level)
+        return pictures, any(n <= log.ERROR or 'Frame num gap' in text for n, _, text in lines)
 
     def _give_up(self, before: int) -> list[tuple[T, Frame]]:
         return [(self._waiting.pop(n), _UNDECODED) for n in list(self._waiting) if n < before]

@@ -44,6 +44,7 @@ class Reason(IntEnum):
     TEMPLATE_MOVED = 6
     CAMERA_MOVED = 7
     BAD_STAMP = 8
+    REPEATED_IMAGE = 9
 
     @property
     def text(self) -> str:

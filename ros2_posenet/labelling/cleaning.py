@@ -78,12 +78,14 @@ def clean(raw: Trajectory, vehicle_from_camera: Pose, valve_xyz: Array | None) -
     return VehicleTrack(smooth(kept, piece[~wrong]), kept, raw.stamp_ns, reason, max_gap_s)
 
 
+def stuck(same: Array) -> Array:
+    """Pass on which samples repeat exactly, as real ones never do. Made-up streams are let be."""
+    return same & (np.sum(~same) > 10)
+
+
 def _frozen(poses: Pose) -> Array:
-    """Mark exact repeats: real measurements always differ. Made-up, still poses are let be."""
-    same = (np.diff(poses.xyz, axis=0) == 0).all(1) & (np.diff(poses.rotation, axis=0) == 0).all(
-        (1, 2)
-    )
-    return np.r_[False, same & (np.sum(~same) > 10)]
+    rows = np.c_[poses.xyz, poses.rotation.reshape(-1, 9)]
+    return stuck(np.r_[False, (rows[1:] == rows[:-1]).all(1)])
 
 
 def _spikes(xyz: Array) -> Array:

@@ -15,6 +15,7 @@ from ros2_posenet.core.rig import Rig, fixed_intrinsics
 from ros2_posenet.core.threads import read_ahead, thread_map
 from ros2_posenet.data.labelled_set import SetWriter
 from ros2_posenet.data.recording import Recording
+from ros2_posenet.labelling.cleaning import stuck
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,7 @@ class Footage:
 
     start: int
     corrupt: Array
+    repeated: Array  # The picture before, sent again with a new stamp.
     size: tuple[int, int]  # Width and height; the largest, if they change.
     camera: Camera | None
 
@@ -37,10 +39,13 @@ def _checked(frame: Frame) -> tuple[Frame, tuple[int, ...] | ImageError]:
 def copy_frames(recording: Recording, rig: Rig, writer: SetWriter) -> Footage:
     given = fixed_intrinsics(rig.camera)  # Read first, so that a bad file fails at once.
     start, corrupt, problem = len(writer), bytearray(), None
+    same, previous = bytearray(), np.empty(0, np.uint8)
     sizes: dict[tuple[int, ...], tuple[int, int]] = {}
     checked = read_ahead(thread_map(_checked, recording.frames()))
     for frame, shape in progress(checked, 'Reading', recording.frame_count):
         writer.append(frame)
+        same.append(all(np.array_equal(frame.data[::n], previous[::n]) for n in (4099, 1)))
+        previous = frame.data
         corrupt.append(isinstance(shape, ImageError))
         if isinstance(shape, ImageError):
             problem = problem or shape
@@ -59,6 +64,12 @@ def copy_frames(recording: Recording, rig: Rig, writer: SetWriter) -> Footage:
             "calibration fits them. Split the bag where the camera's mode changed."
         )
     try:
-        return Footage(start, np.array(corrupt, bool), size, camera and camera.resized(*size))
+        return Footage(
+            start,
+            np.array(corrupt, bool),
+            stuck(np.array(same, bool)),
+            size,
+            camera and camera.resized(*size),
+        )
     except ConfigError as error:
         raise ConfigError(f'{recording.name}: {error}') from None

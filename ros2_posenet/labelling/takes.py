@@ -57,7 +57,7 @@ class RecordingLabeller:
         self._notes = self._mocap.problems + [
             f'{rig.camera.topic}: {p}' for p in self._images.problems
         ]
-        readable = np.flatnonzero(~footage.corrupt)
+        readable = np.flatnonzero(~(footage.corrupt | footage.repeated))
         self._frames = readable[np.unique(self._images.time_ns[readable], return_index=True)[1]]
         self._own_clock = False
 
@@ -189,8 +189,9 @@ class RecordingLabeller:
         reason = np.where(poses.valid, Reason.LABELLED, self._mocap.why_missing(capture_ns))
         if moved:  # Without a map of its own, a part's mount is unknown.
             reason[(time_ns > piece.end_ns) | (not piece.mapped)] = Reason.CAMERA_MOVED
-        # A picture that is sent again under the same stamp cannot be of the same moment twice.
+        # Two pictures under one stamp cannot both be of that moment.
         reason[np.r_[False, np.diff(time_ns) == 0]] = Reason.BAD_STAMP
+        reason[self._footage.repeated[frames]] = Reason.REPEATED_IMAGE
         reason[self._footage.corrupt[frames]] = Reason.CORRUPT_IMAGE
         during = (imu.stamp_ns > capture_ns.min() - 2e9) & (imu.stamp_ns < capture_ns.max() + 2e9)
         name, numbers = (
