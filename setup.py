@@ -44,6 +44,7 @@ setup(
         'rosbags>=0.11.9',
         'ruamel.yaml>=0.18',
         'scipy>=1.11',
+        'simplejpeg>=1.8',
         'threadpoolctl>=3',
         'tqdm>=4.66',
         'trimesh>=4',

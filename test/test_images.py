@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from ros2_posenet.core.errors import ImageError
-from ros2_posenet.core.images import RAW_ENCODINGS, Frame, Layout
+from ros2_posenet.core.images import RAW_ENCODINGS, Frame, Layout, shrink
 from ros2_posenet.core.video import Unpacker
 
 BGR = np.random.default_rng(0).integers(0, 256, (8, 12, 3), np.uint8)
@@ -117,6 +117,24 @@ def test_any_message_gives_a_picture_or_an_image_error(encoding, data):
 def test_a_jpeg_that_is_cut_short_is_corrupt(jpegs):
     with pytest.raises(ImageError, match='not a whole JPEG'):
         Frame(jpegs[0][: len(jpegs[0]) // 2], Layout('jpeg')).check()
+
+
+def test_a_jpeg_with_a_hole_is_corrupt_and_one_with_padding_is_not(jpegs):
+    whole = jpegs[0]
+    with pytest.raises(ImageError, match='not a whole JPEG'):
+        Frame(np.delete(whole, slice(9000, 10_400)), Layout('jpeg')).decode()
+    padded = np.r_[whole[:-2], np.uint8([0] * 9), whole[-2:], np.uint8([0] * 50)]
+    assert_array_equal(
+        Frame(padded, Layout('jpeg')).decode(), cv2.imdecode(whole, cv2.IMREAD_COLOR)
+    )
+
+
+@pytest.mark.parametrize('reduce', [2, 4, 8])
+def test_a_reduced_jpeg_lines_up_with_the_reduced_camera(jpegs, reduce):
+    image = Frame(jpegs[0], Layout('jpeg')).decode()[:355, :637]
+    small, reference = compressed('jpeg', image, '.jpg').decode(reduce), shrink(image, reduce)
+    assert small.shape == reference.shape
+    assert np.abs(small.astype(int) - reference).mean() < 2
 
 
 def h264_packets(images):

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from ros2_posenet.core.errors import BagError, ConfigError
 from ros2_posenet.core.images import Frame, Layout
+from ros2_posenet.core.rig import fixed_intrinsics, load_rig
 from ros2_posenet.data.bag_writer import BagWriter
 from ros2_posenet.data.labelled_set import Reason
 from ros2_posenet.data.message_types import add_driver_types
@@ -28,6 +29,7 @@ from test.helpers import (
     write_poses,
 )
 from test.test_images import h264_packets
+from test.test_rig import CALIBRATION
 
 TIMES = (0.41, 1.0, 1.53)
 
@@ -85,6 +87,14 @@ def test_without_a_template_the_world_is_its_frame(tmp_path):
     valve = {'xyz': [0.8, 4.9, 0], 'rpy_deg': [0, 0, 90]}
     rig = RIG | {'mocap': {'vehicle': {'topic': 'rov'}}, 'template_from_valve': valve}
     assert_labels(label([write_bag(tmp_path / 'a')], tmp_path, rig))
+
+
+def test_the_calibrated_rig_file_carries_the_calibration_file(tmp_path):
+    (tmp_path / 'ost.yaml').write_text(CALIBRATION)
+    camera = {'topic': '/image', 'calibration': tmp_path / 'ost.yaml'}
+    label([write_bag(tmp_path / 'a')], tmp_path, RIG | {'camera': camera})
+    (tmp_path / 'ost.yaml').unlink()
+    assert fixed_intrinsics(load_rig(tmp_path / 'set.rig.yaml').camera).fy == 41
 
 
 def test_a_humble_bag_without_definitions_or_metadata_reads(tmp_path):

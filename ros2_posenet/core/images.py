@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import re
+import struct
 import zlib
 from dataclasses import dataclass
 from typing import Any
 
 import cv2
 import numpy as np
+import simplejpeg
 
 from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.camera import MAX_SIDE_PX
 from ros2_posenet.core.errors import ImageError
 
 # OpenCV names a Bayer pattern by its second row, ROS by its first.
@@ -41,12 +44,7 @@ RAW_ENCODINGS: dict[str, tuple[int, int, int | None]] = {
 }
 # Rows of `step` bytes for each row of pixels, where a chroma plane follows the luma.
 _PLANAR_ROWS = {'nv12': 1.5, 'nv21': 1.5, 'nv24': 3}
-_REDUCED = {
-    1: cv2.IMREAD_COLOR,
-    2: cv2.IMREAD_REDUCED_COLOR_2,
-    4: cv2.IMREAD_REDUCED_COLOR_4,
-    8: cv2.IMREAD_REDUCED_COLOR_8,
-}
+_PNG = b'\x89PNG'
 
 
 @dataclass(frozen=True)
@@ -82,14 +80,33 @@ class Frame:
         height, width = image.shape[:2]
         return Frame(image.reshape(-1), Layout('bgr8', False, width, height, 3 * width))
 
-    def decode(self, reduce: int = 1) -> Array:
-        """Return 8-bit BGR, with each side divided by 1, 2, 4 or 8. JPEG rounds a side up."""
-        if not self.data.size:
+    def size(self) -> tuple[int, int]:
+        """Return the width and the height, from the headers alone."""
+        width, height, start = self.layout.width, self.layout.height, self.data[:24].tobytes()
+        if not start:
             raise ImageError(
                 'The frame is empty, or is video that awaits a keyframe. Check the camera driver.'
             )
+        if not self.layout.compressed:
+            self._rows()
+        elif start.startswith(_PNG) and len(start) == 24:
+            width, height = struct.unpack('>II', start[16:])
+        else:
+            try:
+                height, width, _, _ = simplejpeg.decode_jpeg_header(self.data, strict=False)
+            except (ValueError, KeyError) as error:
+                raise self._corrupt(error) from None
+        if max(width, height) > MAX_SIDE_PX:
+            raise ImageError(f'{width}x{height} is over {MAX_SIDE_PX} pixels a side. Send less.')
+        return width, height
+
+    def decode(self, reduce: int = 1) -> Array:
+        """Return 8-bit BGR, with each side divided by 1, 2, 4 or 8 and rounded down."""
+        size = self.size()
         try:
-            return self._uncompress(reduce) if self.layout.compressed else self._unpack(reduce)
+            return (
+                self._uncompress(size, reduce) if self.layout.compressed else self._unpack(reduce)
+            )
         except cv2.error as error:
             raise ImageError(
                 f'The {self.layout.encoding!r} frame cannot be converted ({error.err}). '
@@ -99,31 +116,51 @@ class Frame:
     def checksum(self) -> int:
         return zlib.crc32(self.data.data)
 
-    def check(self) -> tuple[int, ...]:
-        """Raise ImageError if corrupt, at the least cost. The result changes with the size."""
+    def check(self) -> tuple[int, int]:
+        """Return the size, or raise ImageError if the frame is corrupt, at the least cost."""
+        size = self.size()
         if self.layout.compressed:
-            return self.decode(8).shape
-        self._rows()
-        return self.layout.height, self.layout.width
+            self.decode(8 if min(size) >= 8 else 1)
+        return size
 
-    def _uncompress(self, reduce: int) -> Array:
+    def _corrupt(self, cause: object) -> ImageError:
+        return ImageError(
+            f'The {self.layout.encoding!r} frame is not a whole JPEG or PNG ({cause}). '
+            'Check the camera driver and its link.'
+        )
+
+    def _uncompress(self, size: tuple[int, int], reduce: int) -> Array:
         # image_transport writes "<original encoding>; <codec> compressed <stored encoding>".
         words = re.split(r'[;\s]+', self.layout.encoding.lower().strip())
-        stored = words[-1] if 'compressed' in words[:-1] else words[0]
-        scaled = self.data[:2].tobytes() == b'\xff\xd8' and not stored.startswith('bayer')
-        flags = _REDUCED[reduce] if scaled else cv2.IMREAD_ANYCOLOR
-        image = cv2.imdecode(self.data, flags | cv2.IMREAD_IGNORE_ORIENTATION)
-        if image is None:
-            raise ImageError(
-                f'The {self.layout.encoding!r} frame is not a whole JPEG or PNG. '
-                'Check the camera driver and its link.'
-            )
-        if image.ndim == 2:
-            mosaic = _BAYER.get(stored.removeprefix('bayer_')[:4])
-            image = cv2.cvtColor(image, mosaic or cv2.COLOR_GRAY2BGR)
-        elif stored.startswith('rgb') and 'compressed' in words[:-1]:
+        named = 'compressed' in words[:-1]
+        stored = words[-1] if named else words[0]
+        mosaic = _BAYER.get(stored.removeprefix('bayer_')[:4])
+        if self.data[:4].tobytes() == _PNG:
+            if (image := cv2.imdecode(self.data, cv2.IMREAD_COLOR)) is None:
+                raise self._corrupt('it is damaged')
+        elif mosaic:
+            image = self._jpeg(size, 1)
+        else:
+            image, reduce = self._jpeg(size, reduce), 1
+        if mosaic and np.array_equal(image[..., 0], image[..., 2]):
+            image = cv2.cvtColor(cv2.extractChannel(image, 0), mosaic)
+        elif named and stored.startswith('rgb'):
             image = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
-        return image if scaled else shrink(image, reduce)
+        return shrink(image, reduce)
+
+    def _jpeg(self, size: tuple[int, int], reduce: int) -> Array:
+        """OpenCV would not tell of damage, which can shift half of the picture sideways."""
+        least = {'min_width': -(-size[0] // reduce), 'min_height': -(-size[1] // reduce)}
+        try:
+            try:
+                image = simplejpeg.decode_jpeg(self.data, 'BGR', **least)
+            except ValueError as error:
+                if not re.search(r': \d extraneous bytes', str(error)):  # USB cameras pad a little.
+                    raise
+                image = simplejpeg.decode_jpeg(self.data, 'BGR', strict=False, **least)
+        except ValueError as error:
+            raise self._corrupt(error) from None
+        return image[: size[1] // reduce, : size[0] // reduce]
 
     def _rows(self) -> Array:
         layout, name = self.layout, self.layout.encoding.lower()

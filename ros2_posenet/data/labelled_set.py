@@ -82,11 +82,11 @@ class FrameStore:
 
     def picture(self, index: int, camera: Camera, reduce: int = 1) -> Array:
         """Return BGR at exactly the size of camera.reduced(reduce)."""
-        image, small = self.frame(index).decode(reduce), camera.reduced(reduce)
-        if 0 <= image.shape[0] - small.height <= 1 and 0 <= image.shape[1] - small.width <= 1:
-            return image[: small.height, : small.width]
+        frame, small = self.frame(index), camera.reduced(reduce)
+        if frame.size() == (camera.width, camera.height):
+            return frame.decode(reduce)
         # The stream changed resolution; the labeller has checked that its shape held.
-        return cv2.resize(image, (small.width, small.height), interpolation=cv2.INTER_AREA)
+        return cv2.resize(frame.decode(), (small.width, small.height), interpolation=cv2.INTER_AREA)
 
 
 class SetWriter(FrameStore):

@@ -33,22 +33,17 @@ class Vision:
         self._map_focal = self.card.camera.focal / working_reduction(self.card.camera)
         self._viewer = lru_cache(8)(lambda camera: Viewer(camera, self.card.view))
         self._reduced = lru_cache(8)(Camera.reduced)
-        self._last_size = self.card.camera, self.card.camera  # A guess that saves a decoding.
+        self._resized = lru_cache(8)(Camera.resized)
         if self.card.architecture == 'landmarks':
             self._landmarks, patch_map = model.read_map()
             self._refiner = Refiner(patch_map, self._landmarks)
 
     def decode(self, frame: Frame, camera: Camera) -> tuple[Array, Camera]:
         """Return the image at about the map's resolution, and the camera that fits it."""
-        sized = self._last_size[1] if self._last_size[0] == camera else camera
+        sized = self._resized(camera, *frame.size())
         reduce = next((n for n in (8, 4, 2) if sized.focal / n > self._map_focal / _ZOOM), 1)
         bgr, small = frame.decode(reduce), self._reduced(sized, reduce)
-        spare = bgr.shape[0] - small.height, bgr.shape[1] - small.width
-        if min(spare) < 0 or max(spare) > (reduce > 1):  # The calibration is for another size.
-            bgr = frame.decode() if reduce > 1 else bgr
-            small = camera.resized(bgr.shape[1], bgr.shape[0])
-            self._last_size = camera, small
-        bgr, zoom = bgr[: small.height, : small.width], small.focal / self._map_focal
+        zoom = small.focal / self._map_focal
         if 1 / _ZOOM < zoom < _ZOOM:
             return bgr, small
         width, height = (max(round(side / max(zoom, 0.4)), 1) for side in bgr.shape[1::-1])

@@ -29,7 +29,7 @@ class Footage:
     camera: Camera | None
 
 
-def _checked(frame: Frame) -> tuple[Frame, tuple[int, ...] | ImageError]:
+def _checked(frame: Frame) -> tuple[Frame, tuple[int, int] | ImageError]:
     try:
         return frame, frame.check()
     except ImageError as error:
@@ -40,7 +40,7 @@ def copy_frames(recording: Recording, rig: Rig, writer: SetWriter) -> Footage:
     given = fixed_intrinsics(rig.camera)  # Read first, so that a bad file fails at once.
     start, corrupt, problem = len(writer), bytearray(), None
     same, previous = bytearray(), np.empty(0, np.uint8)
-    sizes: dict[tuple[int, ...], tuple[int, int]] = {}
+    sizes: set[tuple[int, int]] = set()
     checked = read_ahead(thread_map(_checked, recording.frames()))
     for frame, shape in progress(checked, 'Reading', recording.frame_count):
         writer.append(frame)
@@ -49,16 +49,13 @@ def copy_frames(recording: Recording, rig: Rig, writer: SetWriter) -> Footage:
         corrupt.append(isinstance(shape, ImageError))
         if isinstance(shape, ImageError):
             problem = problem or shape
-        elif shape not in sizes:
-            height, width = frame.decode().shape[:2]
-            sizes[shape] = width, height
+        else:
+            sizes.add(shape)
     if not sizes:
         raise BagError(f'No frame on {rig.camera.topic} in {recording.name} can be read. {problem}')
-    size, camera = max(sizes.values()), given or recording.camera
-    if any(
-        abs(width * size[1] / (height * size[0]) - 1) > 0.005 for width, height in sizes.values()
-    ):
-        shapes = ' and '.join(f'{width}x{height}' for width, height in sizes.values())
+    size, camera = max(sizes), given or recording.camera
+    if any(abs(width * size[1] / (height * size[0]) - 1) > 0.005 for width, height in sizes):
+        shapes = ' and '.join(f'{width}x{height}' for width, height in sizes)
         raise BagError(
             f'The images in {recording.name} change shape, between {shapes}, so no one '
             "calibration fits them. Split the bag where the camera's mode changed."

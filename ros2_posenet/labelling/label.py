@@ -13,7 +13,7 @@ from ros2_posenet.core.output import is_sealed, require_free, seal, staged
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.core.rig import Rig, save_rig
 from ros2_posenet.data.bags import Bag, find_bags, group_overlapping
-from ros2_posenet.data.labelled_set import LabelledSet, create_set
+from ros2_posenet.data.labelled_set import LabelledSet, Take, create_set
 from ros2_posenet.data.recording import Recording
 from ros2_posenet.labelling.report import count_reasons, write_report
 from ros2_posenet.labelling.settings import LabelSettings
@@ -46,13 +46,19 @@ def label_recordings(
         with closing(LabelledSet(partial)) as data:
             write_report(folder / report.name, output.name, data, takes, rig)
         seal(folder / report.name, '<!-- {} -->')
-        save_rig(
-            folder / rig_file.name,
-            max(takes, key=lambda t: t.camera_from_valve.valid.sum()).take.rig,
-        )
+        best = max(takes, key=lambda take: take.camera_from_valve.valid.sum()).take
+        save_rig(folder / rig_file.name, _portable(best))
         seal(folder / rig_file.name, '# Calibrated by label_bags; {}')
         partial.rename(folder / output.name)
     return takes
+
+
+def _portable(take: Take) -> Rig:
+    """Return a take's rig with its calibration file written in, to be of use on the vehicle."""
+    if not take.rig.camera.calibration:
+        return take.rig
+    source = take.rig.camera.model_copy(update={'calibration': None, 'intrinsics': take.camera})
+    return take.rig.model_copy(update={'camera': source})
 
 
 def _write_set(
