@@ -86,6 +86,18 @@ def test_the_template_ignores_flips_and_is_followed_when_moved():
     assert (np.nanmax(found.distance(truth), 1) < (3e-4, 0.02)).all()
 
 
+@pytest.mark.parametrize(
+    ('knots', 'moves'), [([30, 30.01, 60, 60.01], False), ([30, 32, 60, 62], True)]
+)
+def test_a_template_that_jumps_away_and_back_never_moved_but_one_that_is_pushed_did(knots, moves):
+    still = Pose.stack([Pose.from_row([1, 2, 3, 0, 0.6, 0, 0.8])] * len(SECONDS))
+    seen = still.plus(np.outer(np.interp(SECONDS, knots, [0, 0.1, 0.1, 0]), np.eye(6)[1]))
+    stands = find_stands(Trajectory(STAMPS, measure_poses(seen, np.random.default_rng(0))))
+    found = template_at(stands, STAMPS)
+    assert np.nanmax(found.distance(seen if moves else still)[0]) < 3e-4
+    assert found.valid.mean() > (0.9 if moves else 0.9999)
+
+
 def spread_ms(timeline, truth_ns):
     error = (timeline.time_ns - truth_ns) / 1e6
     return np.quantile(np.abs(error - np.median(error)), 0.95)

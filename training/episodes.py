@@ -22,7 +22,7 @@ from ros2_posenet.estimation.fusion import Fusion
 from ros2_posenet.estimation.results import Fix, Rejected
 
 log = logging.getLogger('ros2_posenet')
-_SHORTEST, _LONGEST, _MOST = 8, 300, 24  # Frames in an episode, and episodes.
+_SHORTEST, _LONGEST, _MOST = 5, 300, 24  # Frames in an episode, and episodes.
 
 
 @dataclass(frozen=True, eq=False)

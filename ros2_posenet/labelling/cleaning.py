@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.ndimage import median_filter
 
-from ros2_posenet.core.arrays import Array, norm, unit
+from ros2_posenet.core.arrays import Array, norm, spread, unit
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.core.trajectory import Trajectory
 from ros2_posenet.data.labelled_set import Reason
@@ -16,6 +16,7 @@ from ros2_posenet.labelling.smoothing import smooth
 NEAREST_WITHIN_S = 0.02
 _SAME_AXES_DEG = 45.0
 _MOST_HIDDEN_TURN_DEG = 70.0
+_NEVER_TURNED_DEG = 120.0  # From every attitude in the rest of the recording.
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,6 +138,9 @@ def _find_flips(live: Trajectory, max_gap_s: float, facing: Array) -> tuple[Arra
     world, _, vehicle = np.linalg.svd(live.poses.rotation[group_at == main].mean(0))
     upright = np.bincount(group_at, unit(live.poses.rotate(vehicle[0])) @ world[:, 0]) / size
     plausible = (upright > 0.3) & ((faces > 0.3) | (faces[main] < 0.7))
+    usual = live.poses[group_at == main][spread(size[main], 100)]
+    firsts = np.unique(group_at, return_index=True)[1]
+    plausible &= [usual.distance(live.poses[n])[1].min() < _NEVER_TURNED_DEG for n in firsts]
     score = size * plausible
     score[main] = len(live) + 1
     best = np.zeros(chain[-1] + 1)

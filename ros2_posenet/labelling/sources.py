@@ -95,9 +95,15 @@ def read_motion_capture(recording: Recording, rig: Rig) -> MotionCapture:
             )
         stands = find_stands(template.trajectory[template.trajectory.poses.valid])
         problems += template.problems
+        if len(stands) > 1 and rig.mocap.template.file not in (None, rig.mocap.vehicle.file):
+            raise BagError(
+                f'The template moves in {rig.mocap.template.file}, whose clock is not known. '
+                'Export it in one file with the vehicle, or only for a time when it stood still.'
+            )
         if len(stands) > 1:
             problems.append(f'the template moved {len(stands) - 1} time(s); labels follow it')
-    valve_xyz = (stands[0].world_from_template @ rig.template_from_valve.pose).xyz
+    stood = next(s.world_from_template for s in stands if s.world_from_template.valid)
+    valve_xyz = (stood @ rig.template_from_valve.pose).xyz
     range_m = np.nanmedian(norm(vehicle.trajectory.poses.xyz - valve_xyz))
     if range_m > MAX_RANGE_M:
         raise BagError(

@@ -95,8 +95,6 @@ class RecordingLabeller:
         time_ns = self._images.time_ns
         first_ns, last_ns = self._mocap.vehicle.stamp_ns[[0, -1]]
         overlap = first_ns < time_ns.max() and last_ns > time_ns.min()
-        if overlap and first_ns > _EPOCH_NS and not self._settings.calibrate:
-            return
         camera = self._camera.reduced(working_reduction(self._camera))
         lag_ns = find_lag(
             self._pairs, camera, self._mocap.vehicle, self._rig.vehicle_from_camera.pose

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -51,36 +52,50 @@ def find_stands(seen: Trajectory) -> list[Stand]:
     limit = _LEAST_MOVE
     if len(means) > 3:
         limit = np.maximum(limit, 4 * np.median(_apart(means[1:], means[:-1]), 0))
-
     stretches = [[0]]
     for number in range(1, len(blocks)):
-        first = stretches[-1][:5][len(stretches[-1][:5]) // 2]
-        if (_apart(means[number], means[first]) < limit).all():
+        early = stretches[-1][min(len(stretches[-1]) // 2, 2)]
+        if (_apart(means[number], means[early]) < limit).all():
             stretches[-1].append(number)
         else:
             stretches.append([number])
     longest = max(stretches, key=len)
-    main = robust_mean(means[longest])
+    stretches = [stretch for stretch in stretches if len(stretch) >= 3 or stretch is longest]
+    samples = [np.concatenate([blocks[number] for number in stretch]) for stretch in stretches]
+    poses = Pose.stack([robust_mean(seen.poses[part]) for part in samples])
 
-    merged: list[tuple[list[int], Pose]] = []
-    for stretch in (s for s in stretches if len(s) >= 3 or s is longest):
-        pose = robust_mean(means[stretch])
-        metres, degrees = pose.distance(main)
-        if degrees > _FLIP_DEG and metres < 0.3:
-            continue  # Mistaken markers: a template that is turned this far is also carried off.
-        if merged and (_apart(pose, merged[-1][1]) < limit).all():
-            merged[-1][0].extend(stretch)
-        else:
-            merged.append((list(stretch), pose))
-
-    stands = []
-    for number, (stretch, _) in enumerate(merged):
+    stands: list[Stand] = []
+    for n, pose in _believed(seen, samples, poses, limit):
         # A move may begin or end inside a block, so the outer blocks are not trusted.
-        start = seen.stamp_ns[blocks[stretch[0]][-1]] if number else -_ALWAYS
-        end = seen.stamp_ns[blocks[stretch[-1]][0]] if number < len(merged) - 1 else _ALWAYS
-        samples = seen.poses[np.concatenate([blocks[b] for b in stretch])]
-        stands.append(Stand(int(start), int(end), robust_mean(samples)))
-    return stands
+        start, end = seen.stamp_ns[
+            [blocks[stretches[n][0]][-1], blocks[stretches[n][-1]][0]]
+        ].tolist()
+        if stands and (_apart(pose, stands[-1].world_from_template) < limit).all():
+            before = stands.pop()
+            start, pose = before.start_ns, before.world_from_template
+        stands.append(Stand(start if stands else -_ALWAYS, end, pose))
+    return [*stands[:-1], replace(stands[-1], end_ns=_ALWAYS)]
+
+
+def _believed(
+    seen: Trajectory, samples: list[Array], poses: Pose, limit: Array
+) -> Iterator[tuple[int, Pose]]:
+    """Yield the still stretches that are not mistaken markers; with a missing pose if in doubt."""
+    steps = _apart(seen.poses[1:], seen.poses[:-1]) / limit
+    same = [(_apart(poses, poses[n]) < limit).all(1) for n in range(len(samples))]
+    main = int(np.argmax(np.array(same) @ [len(part) for part in samples]))
+    for n in range(len(samples)):
+        metres, degrees = apart = _apart(poses[n], poses[main])
+        # A real move passes through the poses between; mistaken markers get there in one step.
+        start, stop = (
+            samples[n - 1][-1] if n else 0,
+            samples[n + 1][0] if n + 1 < len(samples) else len(seen),
+        )
+        around = steps[max(start - 25, 0) : stop + 25]
+        abrupt = not same[main][n] and around.max() > 0.7 * (apart / limit).max()
+        returns = same[main][:n].any() and same[main][n:].any()
+        if not (abrupt and (returns or (degrees > _FLIP_DEG and metres < 0.02))):
+            yield n, Pose.missing() if abrupt and degrees > _FLIP_DEG else poses[n]
 
 
 def template_at(stands: list[Stand], time_ns: Array) -> Pose:
