@@ -51,15 +51,17 @@ class Episode:
         return results, innovations
 
     def troubled(self, rng: np.random.Generator) -> Episode:
-        """Return the episode with blackouts, spells of noisy fixes, and outliers."""
+        """Return the episode with blackouts, outliers, and noisy spells that fixes may own up to."""
         seconds, seen = (self.time_ns - self.time_ns[0]) / 1e9, list(self.seen)
         blind, noisy = np.zeros(len(seen), bool), np.zeros(len(seen))
+        owned = np.zeros(len(seen))
         for start in np.arange(rng.uniform(1, 3), seconds[-1], 3.0):
             spell = (seconds >= start) & (seconds < start + rng.uniform(0.2, 1.6))
             if rng.random() < 0.6:
                 blind |= spell
             else:
-                noisy[spell] = rng.uniform(2, 12)
+                noisy[spell] = size = rng.uniform(2, 12)
+                owned[spell] = size * rng.choice([0, 1])
         for index, fix in enumerate(seen):
             if blind[index]:
                 seen[index] = Rejected('blackout')
@@ -71,7 +73,7 @@ class Episode:
                 kept = rng.uniform(0.3, 1) if outlier or noisy[index] else 1
                 seen[index] = Fix(
                     fix.camera_from_valve.plus(error),
-                    fix.covariance,
+                    fix.covariance * (1 + (3 * owned[index]) ** 2),
                     round(fix.matches * kept),
                     fix.match_share * kept,
                 )

@@ -15,6 +15,7 @@ from ros2_posenet.estimation.imu_buffer import ImuBuffer
 from ros2_posenet.estimation.results import Fix, Rejected, too_uncertain
 
 _GATE_CHI2 = 45.0  # Far out, for six degrees of freedom: real errors have heavy tails.
+_DOUBT_CHI2 = 16.8  # Passes 99% of sound fixes.
 _CONFLICT = (0.02, 2.0)  # Metres and degrees. This far apart, the fix or the filter is wrong.
 _PROVEN_FIXES = 8
 _MAX_FRAME_GAP_NS = 1_000_000_000
@@ -102,7 +103,9 @@ class Fusion:
 
         metres, degrees = seen.camera_from_valve.distance(predicted)
         conflict = metres > _CONFLICT[0] or degrees > _CONFLICT[1]
-        if not conflict:  # The LSTM may not talk a conflict away: the filter may be wrong.
+        # The LSTM judges only fixes that are in doubt. It would misjudge water that it has not
+        # seen; and in a conflict it is the filter that may be wrong.
+        if not conflict and miss @ np.linalg.solve(spread + noise, miss) > _DOUBT_CHI2:
             miss = miss - advice[lstm.FIX_BIAS] * np.sqrt(seen.covariance.diagonal())
             scale = np.exp(advice[lstm.FIX_LOG_SCALE])
             noise = noise * scale * scale[:, None]
