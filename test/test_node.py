@@ -64,6 +64,14 @@ class Vehicle:
         self.until(publisher.get_subscription_count)
         return publisher
 
+    def camera(self, kind, topic):
+        """Return a publisher once the node knows of it, which may be seconds after we know."""
+        publisher = self.publisher(kind, topic)
+        self.until(lambda: 'no images arrive' in self.status())
+        settled = time.monotonic() + 3.5  # Raw images get a new, reliable subscription.
+        self.until(lambda: time.monotonic() > settled)
+        return publisher
+
     def status(self):
         mine = f'{self.node.get_namespace()}/pose_estimator'
         every = [
@@ -97,13 +105,11 @@ def test_poses_odometry_frames_and_stamps(dive, dive_set, truth, tmp_path):
     save_rig(tmp_path / 'rig.yaml', rig.model_copy(update={'camera': late}))
     remaps = '-r', 'image:=cam/raw', '-p', 'image_transport:=compressed'
     with running(*remaps, '-p', f'rig:={tmp_path / "rig.yaml"}') as (vehicle, process):
-        images, imu = (
-            vehicle.publisher(CompressedImage, 'cam/raw/compressed'),
-            vehicle.publisher(Imu, 'imu'),
-        )
-        info = vehicle.publisher(CameraInfo, 'camera_info')
-        info.publish(messages.camera_info(messages.header(0, ''), dive_set.takes[0].camera))
-        vehicle.until(vehicle.status)
+        imu, info = vehicle.publisher(Imu, 'imu'), vehicle.publisher(CameraInfo, 'camera_info')
+        images = vehicle.camera(CompressedImage, 'cam/raw/compressed')
+        for _ in range(3):
+            info.publish(messages.camera_info(messages.header(0, ''), dive_set.takes[0].camera))
+            time.sleep(0.1)
         samples, sent = dive_set.imu(dive_set.takes[0])[40:], 0
         for n in range(60):
             stamp_ns = int(truth.stamp_ns[n]) + 125_000_000
@@ -140,8 +146,7 @@ def test_poses_odometry_frames_and_stamps(dive, dive_set, truth, tmp_path):
 
 def test_raw_images_alone_with_bad_frames_between(dive_set, truth):
     with running() as (vehicle, process):
-        images = vehicle.publisher(Image, 'image')
-        vehicle.until(vehicle.status)
+        images = vehicle.camera(Image, 'image')
         good = Frame.from_bgr(dive_set.frame(5).decode())
         for bad in (Layout('bgr8', False, 640, 999, 1920), Layout('32FC1', False, 1, 1, 4)):
             images.publish(messages.image(messages.header(1, 'eye'), Frame(good.data[:99], bad)))

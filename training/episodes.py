@@ -51,7 +51,7 @@ class Episode:
         return results, innovations
 
     def troubled(self, rng: np.random.Generator) -> Episode:
-        """Return the episode with blackouts, outliers, and noisy spells that fixes may own up to."""
+        """Return the episode with blackouts, outliers, and noisy spells, declared or not."""
         seconds, seen = (self.time_ns - self.time_ns[0]) / 1e9, list(self.seen)
         blind, noisy = np.zeros(len(seen), bool), np.zeros(len(seen))
         owned = np.zeros(len(seen))

@@ -23,7 +23,7 @@ from ros2_posenet.ros.isolation import isolate
 from ros2_posenet.ros.parameters import ros_context
 from ros2_posenet.ros.player import Player
 
-_START_S = 60.0
+_START_S, _HANDSHAKE_S = 60.0, 10.0
 
 
 @contextmanager
@@ -65,6 +65,11 @@ def ask_node(data: LabelledSet, model: Path) -> list[Fix | Rejected]:
                     'firewall lets UDP through on loopback.'
                 )
             player.wait(0.1)
+        # DDS may tell the node of us some seconds after it told us of the node.
+        deadline = time.monotonic() + _HANDSHAKE_S
+        while not (poses and covariances) and time.monotonic() < deadline:
+            player.show(0, stamp_ns=1)
+            player.wait(0.2)
         player.play()
         player.wait(0.5)
     return [

@@ -32,9 +32,14 @@ class Player:
         while (left := deadline - time.monotonic()) > 0:
             self.executor.spin_once(timeout_sec=left)
 
+    def show(self, frame: int, stamp_ns: int) -> None:
+        head = messages.header(stamp_ns, 'camera_optical')
+        self._info.publish(messages.camera_info(head, self._take.camera))
+        self.images.publish(messages.image(head, self._data.frame(frame)))
+
     def play(self, start_ns: int | None = None) -> None:
         """Play once, with the set's own stamps or with stamps that begin at `start_ns`."""
-        frames, camera = self._take.stop, self._take.camera
+        frames = self._take.stop
         stamps = np.r_[self._data.capture_ns[:frames], self._samples.stamp_ns]
         first_ns, started = int(stamps.min()), time.monotonic()
         shift_ns = 0 if start_ns is None else start_ns - first_ns
@@ -42,9 +47,7 @@ class Player:
             stamp_ns = int(stamps[event])
             self.wait(started + (stamp_ns - first_ns) / 1e9 - time.monotonic())
             if event < frames:
-                head = messages.header(stamp_ns + shift_ns, 'camera_optical')
-                self._info.publish(messages.camera_info(head, camera))
-                self.images.publish(messages.image(head, self._data.frame(event)))
+                self.show(event, stamp_ns + shift_ns)
             else:
                 head = messages.header(stamp_ns + shift_ns, 'base_link')
                 sample = self._samples[event - frames]
