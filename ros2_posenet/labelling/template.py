@@ -82,8 +82,8 @@ def _believed(
 ) -> Iterator[tuple[int, Pose]]:
     """Yield the still stretches that are not mistaken markers; with a missing pose if in doubt."""
     steps = _apart(seen.poses[1:], seen.poses[:-1]) / limit
-    same = [(_apart(poses, poses[n]) < limit).all(1) for n in range(len(samples))]
-    main = int(np.argmax(np.array(same) @ [len(part) for part in samples]))
+    same = np.array([(_apart(poses, poses[n]) < limit).all(1) for n in range(len(samples))])
+    main = int(np.argmax(same @ [len(part) for part in samples]))
     for n in range(len(samples)):
         metres, degrees = apart = _apart(poses[n], poses[main])
         # A real move passes through the poses between; mistaken markers get there in one step.
