@@ -13,7 +13,8 @@ from ros2_posenet.core.pose import Pose, exp_rotation
 from ros2_posenet.core.rig import Rig, Transform
 from ros2_posenet.labelling.findings import Group
 
-DELAY = Group('camera delay', 'ms', slice(0, 1), prior=300, negligible=0.5)
+# Nobody measures the delay, so the given one needs less evidence against it than a mount does.
+DELAY = Group('camera delay', 'ms', slice(0, 1), prior=300, negligible=3, false_alarm=0.2)
 TURN = Group('camera mount rotation', 'deg', slice(1, 4), prior=5, negligible=0.08)
 SHIFT = Group('camera mount position', 'mm', slice(4, 7), prior=30, negligible=2)
 _LENS = (

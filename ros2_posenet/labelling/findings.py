@@ -10,7 +10,6 @@ from scipy.special import chdtri
 
 from ros2_posenet.core.arrays import Array
 
-_FALSE_ALARM = 0.002
 # Fits take their errors as independent; those of neighbouring frames are not.
 _CAUTION = 2.0
 
@@ -24,6 +23,7 @@ class Group:
     columns: slice
     prior: float  # How far off the given value may well be, in `unit`.
     negligible: float  # A change that is not worth making, in `unit`.
+    false_alarm: float = 0.002  # How often a right value may be changed by chance.
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ def conclude(fit: Array, covariance: Array, groups: Sequence[Group]) -> tuple[Ar
                 chi2 = result[free] @ np.linalg.solve(
                     rest[np.ix_(free, free)] + floor, result[free]
                 )
-                evidence.append((chi2 / chdtri(len(free), _FALSE_ALARM), free))
+                evidence.append((chi2 / chdtri(len(free), group.false_alarm), free))
         weakest = min(evidence, key=lambda pair: pair[0], default=None)
         if weakest is None or weakest[0] > 1:
             break
