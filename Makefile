@@ -30,7 +30,7 @@ lint: setup
 	@# mypy finds a package by its folder's name, and training/ is installed under another.
 	@mkdir -p build/mypy && ln -sfn ../../training build/mypy/ros2_posenet_training
 	MYPYPATH=build/mypy $(BIN)/mypy -p ros2_posenet -p ros2_posenet_training -p benchmarks
-	$(BIN)/mypy launch/pose_estimator.launch.py --cache-dir build/mypy/launch-cache
+	$(BIN)/mypy launch/pose_estimator.launch.py --no-namespace-packages --cache-dir build/mypy/launch-cache
 	$(BIN)/lint-imports --no-cache
 
 test: lint
