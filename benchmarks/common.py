@@ -64,6 +64,9 @@ class Targets:
     def at_least(self, name: str, value: float, limit: float) -> None:
         self._add(name, value, f'>= {limit:.4g}', value >= limit)
 
+    def between(self, name: str, value: float, low: float, high: float) -> None:
+        self._add(name, value, f'{low:g} to {high:g}', low <= value <= high)
+
     def _add(self, name: str, value: float | None, target: str, met: bool) -> None:
         figure = 'miss' if value is None else f'{value:.4g}'
         self._rows.append([name, figure, target, '' if met else 'MISSED'])

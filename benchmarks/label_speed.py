@@ -30,7 +30,7 @@ def _write(count: int, dive: DiveSettings, raw: bool) -> None:
     """Write a bag that plays a short dive forwards and backwards until it has `count` frames."""
     shutil.rmtree(FOLDER, ignore_errors=True)
     FOLDER.mkdir(parents=True)
-    jpegs, camera = frames_of(dive), make_camera(dive.width)
+    jpegs, camera = frames_of(dive), make_camera(dive.image_width)
     last = len(jpegs) - 1
 
     def swing(frame: float) -> float:

@@ -106,7 +106,7 @@ def gather_episodes(sets: Sequence[LabelledSet], estimator: Estimator) -> list[E
     if len(stretches) < 3:
         raise DataError(
             'Too few labelled frames are new to the vision network. Add another dive, or run '
-            'train_posenet on a longer one or with a larger --holdout.'
+            'train_posenet on a longer one or with a larger --holdout and no random split.'
         )
     stretches = [stretches[n] for n in spread(len(stretches), _MOST)]
     episodes = [_episode(estimator, *stretch, False) for stretch in progress(stretches, 'Vision')]

@@ -16,10 +16,9 @@ from ros2_posenet.core.images import to_grey
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.data.labelled_set import LabelledSet, Take
 from ros2_posenet.estimation.model import Span
-from ros2_posenet.mapping.views import Views, working_reduction
+from ros2_posenet.mapping.views import Views
 
 MIN_FRAMES = 30
-_BLOCK_FRAMES = 150
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +39,8 @@ class Frames:
         if (count := sum(map(len, numbers))) < MIN_FRAMES:
             raise DataError(
                 f'Training needs at least {MIN_FRAMES} labelled frames, and was given {count}. '
-                'Record a longer dive, and see in the labelling report why frames were rejected.'
+                'Record a longer dive under motion capture, and see in the labelling report why '
+                'frames were rejected.'
             )
         pairs = [(data, number) for (data, _), number in zip(sources, numbers, strict=True)]
         return Frames(
@@ -60,12 +60,17 @@ class Frames:
 
     @property
     def main_take(self) -> Take:
-        """The take with the most frames, whose calibration the model carries."""
-        return self.sources[int(np.bincount(self.source).argmax())][1]
+        """The take with the most filmed frames, whose calibration the model carries."""
+        return self.sources[int(np.bincount(self.source, self.filmed + 1e-7).argmax())][1]
+
+    @cached_property
+    def filmed(self) -> Array:
+        """Tell which frames show the real looks of the valve, unlike those of a mesh."""
+        return np.array([not take.rig.rendered_from for _, take in self.sources])[self.source]
 
     @cached_property
     def _cameras(self) -> list[Camera]:
-        return [take.camera.reduced(working_reduction(take.camera)) for _, take in self.sources]
+        return [take.camera.working() for _, take in self.sources]
 
     def camera(self, index: int) -> Camera:
         return self._cameras[self.source[index]]
@@ -73,7 +78,7 @@ class Frames:
     def picture(self, index: int) -> Array:
         """Return BGR at the working resolution, which `camera` describes."""
         data, take = self.sources[self.source[index]]
-        return data.picture(self.number[index], take.camera, working_reduction(take.camera))
+        return data.picture(self.number[index], take.camera)
 
     def views(self) -> Views:
         step_s = np.abs(np.diff(self.stamp_ns)) / 1e9 + 1e3 * np.diff(self.source)
@@ -83,15 +88,6 @@ class Frames:
             self.camera_from_valve,
             np.r_[0, step_s.cumsum()],
         )
-
-    def held_out(self, share: float) -> Array:
-        """Mark blocks of time, spread evenly. Neighbouring frames are too alike to split apart."""
-        count, marked = round(share * len(self)), np.zeros(len(self), bool)
-        blocks = max(round(count / _BLOCK_FRAMES), min(count // 15, 3), 1)
-        for middle in (np.arange(blocks) + 0.5) * len(self) / blocks:
-            start = round(middle - count / blocks / 2)
-            marked[start : start + count // blocks] = True
-        return marked
 
     def spans(self, chosen: Array) -> list[Span]:
         """Return the stretches of time that the chosen frames cover."""

@@ -5,26 +5,23 @@ from __future__ import annotations
 import numpy as np
 
 from ros2_posenet.core.arrays import Array, norm, spread
-from ros2_posenet.mapping.build import Survey
-from ros2_posenet.mapping.views import Views
+from ros2_posenet.mapping.views import Views, farthest_first
 
 COUNT, _ENOUGH = 96, 16
 
 
-def choose_landmarks(survey: Survey, views: Views) -> Array:
-    """Return well-spread, often-seen points, near the valve."""
-    points, range_m = survey.patch_map.points, views.typical_range_m
+def choose_landmarks(points: Array, merit: Array, views: Views) -> Array:
+    """Return well-spread, often-seen points of high merit, near the valve."""
+    range_m = views.typical_range_m
     shown = np.array(
         [
             views.cameras[key].contains(views.cameras[key].project(pose.apply(points)), 8)
-            for key in survey.keyframes
+            for key in farthest_first(views.viewpoints(), 200)
             for pose in [views.camera_from_valve[key]]
         ],
         np.float32,
     )
-    sightings = np.bincount(survey.seen.point, minlength=len(points))
-    merit = np.sqrt(sightings) / (survey.patch_map.noise_px + 0.1)
-    merit *= _vouching(points, views)
+    merit = merit * _vouching(points, views)
     spacing, covered = np.full(len(points), 0.15 * range_m), np.zeros(len(shown))
     chosen: list[int] = []
     while len(chosen) < COUNT:

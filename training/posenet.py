@@ -10,6 +10,9 @@ from ros2_posenet_training.backbones import Normalise, load_weights, take_bgr, t
 from ros2_posenet_training.settings import TrainSettings
 
 AUXILIARY_WEIGHT = 0.3
+BETA = {'googlenet': 75.0, 'resnet': 2.0}
+_DROPOUT = {'googlenet': 0.5, 'resnet': 0.1}
+_DRAWS = 40
 
 
 def pose_loss(output: Tensor, target: Tensor, beta: float) -> Tensor:
@@ -36,10 +39,11 @@ class PoseNet(nn.Module):
     """GoogLeNet with a 2048-wide layer and two auxiliary regressors, or ResNet-18 without those."""
 
     mean_quaternion: Tensor
+    masks: Tensor
 
-    def __init__(self, mean_pose: Tensor, settings: TrainSettings) -> None:
+    def __init__(self, mean_pose: Tensor, settings: TrainSettings, beta: float) -> None:
         super().__init__()
-        self._beta = settings.beta
+        self._beta = beta
         self.register_buffer('mean_quaternion', mean_pose[3:].clone())
         self.normalise = Normalise()
         if settings.arch == 'googlenet':
@@ -52,22 +56,25 @@ class PoseNet(nn.Module):
         else:
             self.body, width = timm_backbone('resnet18.a1_in1k', settings), 512
             take_bgr(self.body.conv1)
-        dropout = nn.Dropout(0.5 if settings.arch == 'googlenet' else 0.0)
-        self.body.fc = nn.Sequential(
-            nn.Linear(width, 2048), nn.ReLU(), dropout, _Regressor(2048, mean_pose)
-        )
+        rate = _DROPOUT[settings.arch]
+        self.body.fc = nn.Sequential(nn.Linear(width, 2048), nn.ReLU())
+        self.dropout, self.regressor = nn.Dropout(rate), _Regressor(2048, mean_pose)
+        # Drawn once, so that an image always gives the same answer.
+        masks = torch.cat([torch.ones(1, 2048), self.dropout(torch.ones(_DRAWS, 2048))])
+        self.register_buffer('masks', masks)
 
     def forward(self, bgr: Tensor) -> Tensor:
-        """Return (N, 7). In training GoogLeNet returns its auxiliary outputs as well."""
-        return self.body(self.normalise(bgr))
+        """Return (N, 1 + draws, 7): the pose, then poses under dropout, as in Bayesian PoseNet."""
+        return self.regressor(self.body(self.normalise(bgr))[:, None] * self.masks)
 
     def loss(self, bgr: Tensor, target: Tensor) -> Tensor:
         """The thesis's equation 4.3."""
         # q and -q are one rotation; the network is taught the one nearer the mean.
         sign = torch.where(target[:, 3:] @ self.mean_quaternion < 0, -1.0, 1.0)
         target = torch.cat([target[:, :3], target[:, 3:] * sign[:, None]], 1)
-        outputs = self(bgr)
-        final, *auxiliary = (outputs,) if isinstance(outputs, Tensor) else outputs
+        outputs = self.body(self.normalise(bgr))
+        features, *auxiliary = (outputs,) if isinstance(outputs, Tensor) else outputs
+        final = self.regressor(self.dropout(features))
         return pose_loss(final, target, self._beta) + AUXILIARY_WEIGHT * sum(
             pose_loss(output, target, self._beta) for output in auxiliary
         )

@@ -5,11 +5,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from ros2_posenet.core.ranges import RangeFilter
 from ros2_posenet.core.settings import Settings
 from ros2_posenet.estimation.model import Architecture
 
 
-class TrainSettings(Settings):
+class TrainSettings(RangeFilter):
     arch: Architecture = 'landmarks'
     """landmarks is ours; googlenet is the thesis's PoseNet; resnet is PoseNet on ResNet-18."""
     minutes: Annotated[float, Field(gt=0, le=10_080)] = 15.0
@@ -20,10 +21,14 @@ class TrainSettings(Settings):
     """Start the backbone from this state dict (.safetensors or .pth) and download nothing."""
     from_scratch: bool = False
     """Start the backbone from random weights. It is far less accurate."""
-    beta: Annotated[float, Field(gt=0)] = 75.0
-    """PoseNet's weight of the quaternion's error against the position's."""
+    beta: tuple[Annotated[float, Field(gt=0)], ...] = ()
+    """PoseNet's weight of rotation: 75 for googlenet, 2 for resnet. Give several to search."""
     holdout: Annotated[float, Field(ge=0, le=0.5)] = 0.15
-    """The share of frames, in blocks of time, kept for checking and for train_fusion."""
+    """The share of frames kept for checking, for the covariance and for train_fusion."""
+    split: Literal['sequential', 'tail', 'random', 'recording'] = 'sequential'
+    """Hold out blocks of time, the last frames, single frames (flattering) or whole recordings."""
+    wheel_radius_m: Annotated[float, Field(ge=0, le=1)] = 0.03
+    """What lies this near the valve's origin may turn with the wheel, and is left off the map."""
     device: Literal['auto', 'cpu', 'cuda'] = 'auto'
     """auto takes a GPU where there is one."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0

@@ -1,11 +1,14 @@
 """The evaluate_pose command."""
 
 from pathlib import Path
+from typing import Annotated
 
 import tyro
 
-from ros2_posenet.cli.common import Output, run
+from ros2_posenet.cli.common import Inline, Output, run
+from ros2_posenet.core.arrays import norm
 from ros2_posenet.core.output import staged
+from ros2_posenet.core.ranges import RangeFilter
 from ros2_posenet.core.report import as_text
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.estimation.estimator import Estimator
@@ -21,6 +24,7 @@ def evaluate_pose(
     set: tyro.conf.Positional[Path],  # noqa: A002
     model: Path,
     output: Output,
+    ranges: Annotated[RangeFilter, Inline],
     truth: Path | None = None,
     device: Device = 'auto',
 ) -> None:
@@ -37,6 +41,7 @@ def evaluate_pose(
     """
     data, estimator = LabelledSet(set), Estimator(Model.load(model), device=device)
     poses = read_truth(truth, data) if truth else data.camera_from_valve
+    poses = poses.only(ranges.holds(norm(poses.xyz)))
     against = str(truth) if truth else 'the labels, whose own noise is part of these errors'
     with staged(output) as folder:
         trained_on = estimator.card.saw(data.stamp_ns, data.frame)

@@ -19,14 +19,15 @@ def simulate_dive(
         output: The folder for bag/, rig.yaml and truth.tum.
         overwrite: Replace those where they exist.
     """
-    from ros2_posenet.sim.dive import simulate
+    from ros2_posenet.sim.dive import MESH_FILE, simulate
 
-    for name in ('bag', 'rig.yaml', 'truth.tum'):
+    for name in ('bag', 'rig.yaml', 'truth.tum', MESH_FILE):
         require_free(output / name, overwrite)
     started = time.monotonic()
     with staged(output) as folder:
         simulate(settings, folder)
-    print(f'Simulated {settings.seconds:g} s in {time.monotonic() - started:.0f} s: {output}')
+    what = f'{settings.stills} stills' if settings.stills else f'{settings.seconds:g} s'
+    print(f'Simulated {what} in {time.monotonic() - started:.0f} s: {output}')
 
 
 def main() -> None:

@@ -15,8 +15,13 @@ from ros2_posenet.core.arrays import Array, norm
 from ros2_posenet.core.errors import ConfigError
 
 MAX_SIDE_PX = 8192
+_MAX_WORKING_WIDTH = 1000
 _CONVERGED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-6)
 _COEFFICIENTS = {'plumb_bob': 5, 'rational_polynomial': 8, 'equidistant': 4}
+
+
+def same_shape(size: tuple[int, int], other: tuple[int, int]) -> bool:
+    return abs(size[0] * other[1] / (size[1] * other[0]) - 1) <= 0.005
 
 
 @dataclass(frozen=True)
@@ -104,11 +109,19 @@ class Camera:
             cy=(self.cy + 0.5) / y - 0.5,
         )
 
+    @property
+    def working_reduction(self) -> int:
+        """By how much, of 1, 2, 4 and 8, images are reduced for mapping, training and reports."""
+        return next((n for n in (1, 2, 4) if self.width <= n * _MAX_WORKING_WIDTH), 8)
+
+    def working(self) -> Camera:
+        return self.reduced(self.working_reduction)
+
     def resized(self, width: int, height: int) -> Camera:
         """Return the calibration for the same view at another resolution."""
         if (width, height) == (self.width, self.height):
             return self
-        if abs(width * self.height / (height * self.width) - 1) > 0.005:
+        if not same_shape((width, height), (self.width, self.height)):
             raise ConfigError(
                 f'The images are {width}x{height} but the calibration is for {self.width}x'
                 f'{self.height}, another shape. Calibrate the camera in the mode that it runs in.'

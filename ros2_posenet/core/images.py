@@ -212,5 +212,5 @@ def shrink(image: Array, factor: int) -> Array:
     return cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA)
 
 
-def to_grey(bgr: Array) -> Array:
-    return cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY)
+def to_grey(image: Array) -> Array:
+    return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)

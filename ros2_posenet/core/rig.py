@@ -7,7 +7,7 @@ import warnings
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, Field, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
 from scipy.spatial.transform import Rotation
 
 from ros2_posenet.core.arrays import Array
@@ -94,39 +94,45 @@ class PoseSource(Settings):
         return self
 
 
+def _not_left_blank(given: object) -> object:
+    if given is None:  # Taken as absent, it would move the valve, or drop every label.
+        raise ValueError('nothing is given; fill it in, or leave the key out')
+    return given
+
+
 class Mocap(Settings):
     vehicle: PoseSource
-    template: PoseSource | None = None
-
-    @field_validator('template', mode='before')
-    @classmethod
-    def _not_left_blank(cls, given: object) -> object:
-        if given is None:  # Taken as absent, it would put the valve somewhere else.
-            raise ValueError('nothing is given; add topic or file, or leave the key out')
-        return given
+    template: Annotated[PoseSource | None, BeforeValidator(_not_left_blank)] = None
 
 
 class Rig(Settings):
     camera: CameraSource
     imu: ImuSource | None = None
-    mocap: Mocap
-    vehicle_from_camera: Transform
+    mocap: Annotated[Mocap | None, BeforeValidator(_not_left_blank)] = None
+    vehicle_from_camera: Transform = Transform()
     vehicle_from_imu: Transform | None = None
     template_from_valve: Transform = Transform()
+    rendered_from: Path | None = None
+    """The mesh, in the valve frame, if the images show that with made-up looks."""
 
     @model_validator(mode='after')
     def _plausible(self) -> Rig:
         if self.imu and not self.vehicle_from_imu:
             raise ValueError('imu is given without vehicle_from_imu; add it, or leave out imu')
-        if self.mocap.vehicle == self.mocap.template:
+        if not self.mocap and self.template_from_valve != Transform():
+            raise ValueError('mocap is missing; add it, or leave out template_from_valve too')
+        if self.mocap and self.mocap.vehicle == self.mocap.template:
             raise ValueError('mocap.vehicle and mocap.template are the same body; correct one')
-        if not (self.vehicle_from_camera.xyzw or self.vehicle_from_camera.rpy_deg):
+        mounted = self.vehicle_from_camera.xyzw or self.vehicle_from_camera.rpy_deg
+        if (self.mocap or self.imu) and not mounted:
+            if 'vehicle_from_camera' not in self.model_fields_set:
+                raise ValueError('vehicle_from_camera is missing; add it')
             raise ValueError(
                 'vehicle_from_camera has no rotation; add xyzw or rpy_deg (a forward camera '
                 'on an x-forward, z-down body has rpy_deg: [90, 0, 90])'
             )
         for name in ('vehicle_from_camera', 'vehicle_from_imu', 'template_from_valve'):
-            in_tank = name == 'template_from_valve' and not self.mocap.template
+            in_tank = name == 'template_from_valve' and not (self.mocap and self.mocap.template)
             mount, limit = getattr(self, name), MAX_TANK_M if in_tank else MAX_MOUNT_M
             if mount and math.hypot(*mount.xyz) > limit:
                 raise ValueError(
@@ -145,8 +151,8 @@ class Rig(Settings):
 def load_rig(path: Path) -> Rig:
     """Read a rig file, with the files that it names made absolute."""
     content = validate(Rig, read_yaml(path), path).model_dump(exclude_none=True)
-    sources = [(source, 'file') for source in content['mocap'].values()]
-    for section, key in [(content['camera'], 'calibration'), *sources]:
+    sources = [(source, 'file') for source in content.get('mocap', {}).values()]
+    for section, key in [(content, 'rendered_from'), (content['camera'], 'calibration'), *sources]:
         if key in section:
             section[key] = (path.parent / section[key].expanduser()).resolve()
     return validate(Rig, content, path)

@@ -45,6 +45,7 @@ class Reason(IntEnum):
     CAMERA_MOVED = 7
     BAD_STAMP = 8
     REPEATED_IMAGE = 9
+    NO_MOCAP = 10
 
     @property
     def text(self) -> str:
@@ -59,6 +60,8 @@ class Take(Settings):
     stop: int
     camera: Camera
     rig: Rig
+    label_bias: tuple[float, float] = (0, 0)
+    """How far the fitted camera mount may be off: one sigma, in metres and radians."""
 
 
 class FrameStore:
@@ -80,8 +83,9 @@ class FrameStore:
     def _read(self, start: int, end: int) -> Array:
         return self._bytes[start:end]
 
-    def picture(self, index: int, camera: Camera, reduce: int = 1) -> Array:
-        """Return BGR at exactly the size of camera.reduced(reduce)."""
+    def picture(self, index: int, camera: Camera) -> Array:
+        """Return BGR at exactly the size of camera.working()."""
+        reduce = camera.working_reduction
         frame, small = self.frame(index), camera.reduced(reduce)
         if frame.size() == (camera.width, camera.height):
             return frame.decode(reduce)
@@ -132,6 +136,9 @@ class SetWriter(FrameStore):
             if end > self._stored:
                 self._store(self._buffer)
         return super()._read(start, end)
+
+    def add_mesh(self, vertices: Array, faces: Array) -> None:
+        self._file['mesh/vertices'], self._file['mesh/faces'] = vertices, faces
 
     def finish(
         self,
@@ -205,3 +212,8 @@ class LabelledSet(FrameStore):
         """Return a take's IMU samples, on the clock of capture_ns."""
         group = self._file[f'takes/{self.takes.index(take)}']
         return ImuSamples(group['imu_ns'][:], group['gyro'][:], group['accel'][:])
+
+    def mesh(self) -> tuple[Array, Array] | None:
+        """Return the vertices and faces that the images were rendered from, if they were."""
+        group = self._file.get('mesh')
+        return None if group is None else (group['vertices'][:], group['faces'][:])

@@ -83,7 +83,7 @@ class Recording:
         if rig.imu:
             self._require('imu.topic', rig.imu.topic, ['Imu'])
         self.bodies: dict[str, dict[str, Stream]] = {}
-        for role, source in rig.mocap:
+        for role, source in rig.mocap or ():
             if source and source.topic:
                 self._require(f'mocap.{role}.topic', source.topic, POSE_READERS)
                 self.bodies[source.topic] = defaultdict(Stream)

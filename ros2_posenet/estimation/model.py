@@ -20,6 +20,8 @@ from ros2_posenet.core.images import Frame
 from ros2_posenet.core.rig import Rig
 from ros2_posenet.core.settings import Settings, explain
 from ros2_posenet.estimation.filter import FilterNoise
+from ros2_posenet.estimation.uncertainty import Uncertainty
+from ros2_posenet.mapping.edges import EdgeMap
 from ros2_posenet.mapping.patches import PatchMap
 
 VERSION = 1
@@ -49,20 +51,20 @@ class ModelCard(Settings):
     trained_on: list[Span]
     training: dict[str, Any]
     """The settings of train_posenet, and what it measured."""
-    sigma_floor: tuple[float, float] = (1e-4, 1e-4)
-    """Error that no one frame reveals: as a share of the range, and in radians."""
-    sigma_scale: float = 1.5
-    """By how much real errors exceed what the solver expects."""
+    uncertainty: Uncertainty = Uncertainty()
     filter_noise: FilterNoise = FilterNoise()
     sha256: dict[str, str] = Field(default_factory=dict)
 
     def saw(self, stamp_ns: Array, frame: Callable[[int], Frame]) -> Array:
         """Tell which frames of a set the vision network or the map was made from."""
-        seen = np.zeros(len(stamp_ns), bool)
+        seen, order = np.zeros(len(stamp_ns), bool), stamp_ns.argsort(kind='stable')
+        rising = stamp_ns[order]
         for span in self.trained_on:
-            firsts = np.flatnonzero(stamp_ns == span.first_ns).tolist()
-            if any(frame(index).checksum() == span.first_checksum for index in firsts):
-                seen |= (stamp_ns >= span.first_ns) & (stamp_ns <= span.last_ns)
+            start, second, stop = rising.searchsorted(
+                [span.first_ns, span.first_ns + 1, span.last_ns + 1]
+            )
+            if any(frame(n).checksum() == span.first_checksum for n in order[start:second]):
+                seen[order[start:stop]] = True
         return seen
 
 
@@ -104,14 +106,15 @@ class Model:
         card = self.card.model_copy(update={'sha256': sums})
         (folder / CARD).write_text(card.model_dump_json(indent=1, exclude_none=True) + '\n')
 
-    def read_map(self) -> tuple[Array, PatchMap]:
-        """Return the network's landmarks, in the valve frame, and the patches."""
+    def read_map(self) -> tuple[Array, PatchMap | EdgeMap]:
+        """Return the network's landmarks, in the valve frame, and what refines a pose."""
         with np.load(io.BytesIO(self.files[MAP])) as arrays:
-            return arrays['landmarks'], PatchMap(*(arrays[f.name] for f in fields(PatchMap)))
+            kind = PatchMap if 'patches' in arrays else EdgeMap
+            return arrays['landmarks'], kind(*(arrays[field.name] for field in fields(kind)))
 
 
-def pack_map(landmarks: Array, patch_map: PatchMap) -> bytes:
+def pack_map(landmarks: Array, valve_map: PatchMap | EdgeMap) -> bytes:
     buffer = io.BytesIO()
-    arrays = {field.name: getattr(patch_map, field.name) for field in fields(patch_map)}
+    arrays = {field.name: getattr(valve_map, field.name) for field in fields(valve_map)}
     np.savez_compressed(buffer, landmarks=landmarks, **arrays)
     return buffer.getvalue()

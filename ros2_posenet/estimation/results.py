@@ -29,6 +29,10 @@ class Rejected:
     reason: str
 
 
+NO_MATCH = Rejected('the image does not match the map')
+UNKNOWN_VIEW = Rejected('the valve is seen from outside the viewpoints of training')
+
+
 def expected_error(covariance: Array) -> tuple[float, float]:
     """Return the RMS error that a covariance stands for, in metres and in degrees."""
     variances = covariance.diagonal()

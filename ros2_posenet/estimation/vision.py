@@ -7,19 +7,27 @@ from dataclasses import replace
 from functools import lru_cache
 
 import cv2
-import numpy as np
 
-from ros2_posenet.core.arrays import Array, norm
+from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.images import Frame, to_grey
+from ros2_posenet.core.images import Frame
 from ros2_posenet.core.pose import FORWARD_FROM_OPTICAL, Pose
+from ros2_posenet.estimation.edge_refiner import EdgeRefiner
 from ros2_posenet.estimation.model import Model
+from ros2_posenet.estimation.patch_refiner import PatchRefiner
 from ros2_posenet.estimation.results import Fix, Rejected, too_uncertain
-from ros2_posenet.estimation.solver import Refiner, solve_landmarks
+from ros2_posenet.estimation.solver import solve_landmarks
 from ros2_posenet.estimation.view import Viewer
-from ros2_posenet.mapping.views import working_reduction
+from ros2_posenet.mapping.edges import EdgeMap
+from ros2_posenet.mapping.patches import PatchMap
 
 _ZOOM = 1.2  # Patches match across this much difference in resolution, at any range.
+
+
+def make_refiner(valve_map: PatchMap | EdgeMap, landmarks: Array) -> PatchRefiner | EdgeRefiner:
+    if isinstance(valve_map, EdgeMap):
+        return EdgeRefiner(valve_map)
+    return PatchRefiner(valve_map, landmarks)
 
 
 class Vision:
@@ -30,13 +38,13 @@ class Vision:
 
     def __init__(self, model: Model, network: Callable[[Array], list[Array]]) -> None:
         self.card, self._network = model.card, network
-        self._map_focal = self.card.camera.focal / working_reduction(self.card.camera)
+        self._map_focal = self.card.camera.working().focal
         self._viewer = lru_cache(8)(lambda camera: Viewer(camera, self.card.view))
         self._reduced = lru_cache(8)(Camera.reduced)
         self._resized = lru_cache(8)(Camera.resized)
         if self.card.architecture == 'landmarks':
-            self._landmarks, patch_map = model.read_map()
-            self._refiner = Refiner(patch_map, self._landmarks)
+            self._landmarks, valve_map = model.read_map()
+            self._refiner = make_refiner(valve_map, self._landmarks)
 
     def decode(self, frame: Frame, camera: Camera) -> tuple[Array, Camera]:
         """Return the image at about the map's resolution, and the camera that fits it."""
@@ -63,23 +71,19 @@ class Vision:
         output = self._network(self._viewer(camera)(bgr)[None])[0][0]
         if self.card.architecture == 'landmarks':
             return solve_landmarks(output, self._landmarks, self.card.view)
-        pose = FORWARD_FROM_OPTICAL.inverse() @ Pose.from_row(output)
-        if not pose.valid:
+        poses = FORWARD_FROM_OPTICAL.inverse() @ Pose.from_row(output)
+        if not poses.valid.all():
             return Rejected('the network gave no pose')
-        return self._calibrated(Fix(pose, np.zeros((6, 6))))
+        scatter = poses[1:].minus(poses[0])
+        return self._calibrated(Fix(poses[0], scatter.T @ scatter / len(scatter)))
 
     def refine(self, bgr: Array, camera: Camera, start: Pose) -> Fix | Rejected:
-        fix = self._refiner.refine(to_grey(bgr), camera, start)
+        fix = self._refiner.refine(bgr, camera, start)
         if isinstance(fix, Rejected):
             return fix
         fix = self._calibrated(fix)
         return Rejected('the pose is too uncertain') if too_uncertain(fix.covariance) else fix
 
     def _calibrated(self, fix: Fix) -> Fix:
-        floor = floor_covariance(self.card.sigma_floor, fix.camera_from_valve)
-        return replace(fix, covariance=self.card.sigma_scale**2 * fix.covariance + floor)
-
-
-def floor_covariance(sigma_floor: tuple[float, float], camera_from_valve: Pose) -> Array:
-    share, angle = sigma_floor
-    return np.diag(np.repeat([share * float(norm(camera_from_valve.xyz)), angle], 3) ** 2)
+        covariance = self.card.uncertainty.covariance(fix.camera_from_valve, fix.covariance)
+        return replace(fix, covariance=covariance)

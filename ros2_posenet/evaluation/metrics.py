@@ -13,7 +13,7 @@ from ros2_posenet.core.pose import FORWARD_FROM_OPTICAL, Pose, log_rotation
 AXES = ('surge', 'sway', 'heave', 'roll', 'pitch', 'yaw')
 UNITS = ('mm',) * 3 + ('deg',) * 3
 WRONG_MM, WRONG_DEG = 50.0, 5.0
-_CHI2_95 = 12.592  # Six degrees of freedom.
+CHI2_95 = 12.592  # Six degrees of freedom.
 
 
 def six_axes(camera_from_valve: Pose) -> Array:
@@ -84,7 +84,7 @@ def summarise(estimate: Pose, truth: Pose, covariance: Array | None = None) -> d
     if covariance is not None and found.any():
         miss = estimate.minus(truth)[found][..., None]
         chi2 = (miss * (np.linalg.pinv(covariance[found], 1e-14) @ miss)).sum((1, 2))
-        summary['inside_95_ellipsoid'] = float((chi2 < _CHI2_95).mean())
+        summary['inside_95_ellipsoid'] = float((chi2 < CHI2_95).mean())
     return summary
 
 

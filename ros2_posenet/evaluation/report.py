@@ -12,7 +12,6 @@ from ros2_posenet.core.report import Report, new_figure
 from ros2_posenet.data.labelled_set import Reason
 from ros2_posenet.evaluation.metrics import AXES, UNITS, Errors, cell, headline, six_axes
 from ros2_posenet.evaluation.scoring import Evaluation
-from ros2_posenet.mapping.views import working_reduction
 
 _MOST_DOTS = 6000
 
@@ -123,11 +122,10 @@ def _worst(report: Report, evaluation: Evaluation, name: str, errors: Errors, in
             continue
         frame, answers = int(index[at]), evaluation.answers[name]
         camera = evaluation.data.take_of(frame).camera
-        reduce = working_reduction(camera)
         if evaluation.data.reason[frame] != Reason.CORRUPT_IMAGE:
-            image = evaluation.data.picture(frame, camera, reduce)
+            image = evaluation.data.picture(frame, camera)
             text = f'Frame {frame}: {errors.position_mm[at]:.2f} mm, {errors.rotation_deg[at]:.3f}°'
-            pictures.append((overlay(image, camera.reduced(reduce), answers.poses[frame]), text))
+            pictures.append((overlay(image, camera.working(), answers.poses[frame]), text))
     report.heading('The worst frames')
     report.text(f'The worst {name} pose in each sixth of the set. x is red, y green and z blue.')
     report.gallery(pictures)

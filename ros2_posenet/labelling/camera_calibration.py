@@ -26,7 +26,7 @@ from ros2_posenet.labelling.sources import MotionCapture
 from ros2_posenet.labelling.template import template_at
 from ros2_posenet.mapping.adjustment import adjust
 from ros2_posenet.mapping.build import MappingError, build_map
-from ros2_posenet.mapping.views import Views, working_reduction
+from ros2_posenet.mapping.views import Views
 
 _LEAST_PAIRS, _LEAST_FLOW_PX = 10, 1.0
 _CONTRADICTED = 0.4  # Share of the image motion left unexplained.
@@ -42,6 +42,14 @@ class Piece:
     camera: Camera
     findings: list[Finding]
     mapped: bool
+
+    @property
+    def bias(self) -> tuple[float, float]:
+        """Return the sigmas, in metres and radians, of the mount's fitted parts."""
+        fitted = {
+            f.name: float(f.sigma[f.change != 0].mean()) for f in self.findings if f.change.any()
+        }
+        return fitted.get(SHIFT.name, 0) / 1e3, float(np.radians(fitted.get(TURN.name, 0)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,8 +86,7 @@ class CameraCalibrator:
         return [Piece(start_ns, end_ns, model.calibrated_rig(x), model.camera(x), findings, mapped)]
 
     def _camera(self, x: Array) -> Camera:
-        camera = self.model.camera(x)
-        return camera.reduced(working_reduction(camera))
+        return self.model.camera(x).working()
 
     def _world_from_camera(self, x: Array, time_ns: Array) -> Pose:
         """Bridges gaps, so that a small change of the delay never loses a frame."""

@@ -28,6 +28,7 @@ class VehicleTrack:
     stamp_ns: Array  # Of every sample.
     reason: Array
     max_gap_s: float
+    stills: bool = False  # Each pose stands alone; there is no path between them.
 
     def shifted(self, by_ns: int) -> VehicleTrack:
         sound, measured = (
@@ -36,7 +37,7 @@ class VehicleTrack:
         return replace(self, sound=sound, measured=measured, stamp_ns=self.stamp_ns + by_ns)
 
     def at(self, time_ns: Array, nearest: bool = False) -> Pose:
-        if nearest:
+        if nearest or self.stills:
             return self.measured.nearest(time_ns, NEAREST_WITHIN_S)
         return self.sound.interpolate(time_ns, self.max_gap_s)
 
@@ -65,6 +66,8 @@ def clean(raw: Trajectory, vehicle_from_camera: Pose, valve_xyz: Array | None) -
     live = raw[index]
     period = float(np.median(np.diff(live.stamp_ns))) / 1e9 if len(live) > 1 else 0.0
     max_gap_s = max(2.5 * period, 0.05)
+    if _scattered(live.poses):
+        return VehicleTrack(live, live, raw.stamp_ns, reason, max_gap_s, stills=True)
     piece, wrong = np.zeros(len(live), int), np.zeros(len(live), bool)
     if len(live) > 10:
         facing = np.ones(len(live), bool)
@@ -77,6 +80,16 @@ def clean(raw: Trajectory, vehicle_from_camera: Pose, valve_xyz: Array | None) -
         wrong |= spikes
     kept = live[~wrong]
     return VehicleTrack(smooth(kept, piece[~wrong]), kept, raw.stamp_ns, reason, max_gap_s)
+
+
+def _scattered(poses: Pose) -> bool:
+    """Tell whether most poses are a leap from the last, in a new direction each time."""
+    if len(poses) <= 10:
+        return False
+    step, bend = (np.median(norm(np.diff(poses.xyz, n, axis=0))) for n in (1, 2))
+    return bool(
+        bend > 0.03 and bend > 0.5 * step and np.median(poses[1:].distance(poses[:-1])[1]) > 2
+    )
 
 
 def stuck(same: Array) -> Array:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.camera import Camera, same_shape
 from ros2_posenet.core.errors import BagError, ConfigError, ImageError
 from ros2_posenet.core.images import Frame
 from ros2_posenet.core.progress import progress
@@ -54,7 +54,7 @@ def copy_frames(recording: Recording, rig: Rig, writer: SetWriter) -> Footage:
     if not sizes:
         raise BagError(f'No frame on {rig.camera.topic} in {recording.name} can be read. {problem}')
     size, camera = max(sizes), given or recording.camera
-    if any(abs(width * size[1] / (height * size[0]) - 1) > 0.005 for width, height in sizes):
+    if not all(same_shape(other, size) for other in sizes):
         shapes = ' and '.join(f'{width}x{height}' for width, height in sizes)
         raise BagError(
             f'The images in {recording.name} change shape, between {shapes}, so no one '

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ros2_posenet.core.errors import BagError, ConfigError
+from ros2_posenet.core.mesh import load_mesh
 from ros2_posenet.core.output import is_sealed, require_free, seal, staged
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.core.rig import Rig, save_rig
@@ -17,7 +18,7 @@ from ros2_posenet.data.labelled_set import LabelledSet, Take, create_set
 from ros2_posenet.data.recording import Recording
 from ros2_posenet.labelling.report import count_reasons, write_report
 from ros2_posenet.labelling.settings import LabelSettings
-from ros2_posenet.labelling.takes import LabelledTake, RecordingLabeller
+from ros2_posenet.labelling.takes import LabelledTake, RecordingLabeller, copy_unlabelled
 
 MAX_FRAMES = 2_000_000
 
@@ -66,10 +67,16 @@ def _write_set(
 ) -> list[LabelledTake]:
     takes: list[LabelledTake] = []
     with create_set(path) as writer:
+        if rig.rendered_from:
+            mesh = load_mesh(rig.rendered_from)
+            writer.add_mesh(mesh.vertices, mesh.faces)
         while recordings:  # Popped, so that a day's streams are not all in memory at once.
-            takes += RecordingLabeller(recordings.pop(0), rig, writer, settings).label()
+            if rig.mocap:
+                takes += RecordingLabeller(recordings.pop(0), rig, writer, settings).label()
+            else:
+                takes.append(copy_unlabelled(recordings.pop(0), rig, writer))
         poses = Pose.stack([take.camera_from_valve for take in takes])
-        if not poses.valid.any():
+        if rig.mocap and not poses.valid.any():
             reasons = ', '.join(f'{count} {text}' for text, count in count_reasons(takes).items())
             raise BagError(
                 f'No frame could be labelled ({reasons}). Check with --inspect that the images '

@@ -13,7 +13,6 @@ from ros2_posenet.core.report import Report, new_figure
 from ros2_posenet.core.rig import Rig, euler_deg
 from ros2_posenet.data.labelled_set import LabelledSet, Reason
 from ros2_posenet.labelling.takes import LabelledTake
-from ros2_posenet.mapping.views import working_reduction
 
 
 def count_reasons(takes: Sequence[LabelledTake]) -> dict[str, int]:
@@ -73,7 +72,8 @@ def write_report(
         [text, count, f'{count / len(data):.1%}'] for text, count in count_reasons(takes).items()
     ]
     report.table([['Frames', 'count', 'share'], *rows])
-    _coverage(report, data)
+    if data.camera_from_valve.valid.any():
+        _coverage(report, data)
     for each in takes:
         take = each.take
         report.heading(f'{take.name}, frames {take.start} to {take.stop - 1}')
@@ -99,17 +99,18 @@ def write_report(
         else:
             report.text('Calibration is off: the rig file is taken as it is.')
         labelled = take.start + np.flatnonzero(each.camera_from_valve.valid)
+        if len(labelled):
+            report.text('The axes should sit on the valve: x (red) into the panel, z (blue) down.')
+        else:
+            labelled = take.start + np.flatnonzero(each.reason == Reason.NO_MOCAP)
         shown = labelled[spread(len(labelled), 6 if len(takes) < 4 else 3)].tolist()
-        report.text('The axes should sit on the valve: x (red) into the panel, z (blue) down.')
         report.gallery([(_picture(data, frame), f'Frame {frame}') for frame in shown])
     report.write(path)
 
 
 def _picture(data: LabelledSet, frame: int) -> Array:
     camera = data.take_of(frame).camera
-    reduce = working_reduction(camera)
-    image = data.picture(frame, camera, reduce)
-    return overlay(image, camera.reduced(reduce), data.camera_from_valve[frame])
+    return overlay(data.picture(frame, camera), camera.working(), data.camera_from_valve[frame])
 
 
 def _coverage(report: Report, data: LabelledSet) -> None:

@@ -84,6 +84,7 @@ def _read(recording: Recording, source: PoseSource, lag_ns: int | None) -> _Body
 
 
 def read_motion_capture(recording: Recording, rig: Rig) -> MotionCapture:
+    assert rig.mocap
     vehicle = _read(recording, rig.mocap.vehicle, None)
     stands, problems = STILL_AT_ORIGIN, list(vehicle.problems)
     if rig.mocap.template:

@@ -22,12 +22,11 @@ from ros2_posenet.labelling.camera_model import CameraModel, guess_camera
 from ros2_posenet.labelling.clock_search import find_lag
 from ros2_posenet.labelling.clocks import repair
 from ros2_posenet.labelling.findings import Finding
-from ros2_posenet.labelling.footage import copy_frames
+from ros2_posenet.labelling.footage import Footage, copy_frames
 from ros2_posenet.labelling.imu_calibration import calibrate_imu
 from ros2_posenet.labelling.pairs import Pairs, track_pairs
 from ros2_posenet.labelling.settings import LabelSettings
 from ros2_posenet.labelling.sources import is_qtm, read_motion_capture
-from ros2_posenet.mapping.views import working_reduction
 
 _EPOCH_NS = 10**17  # Stamps past 1973 are dates; smaller ones count from some start.
 
@@ -44,6 +43,58 @@ class LabelledTake:
     notes: list[str]
 
 
+def _read_imu(recording: Recording, rig: Rig, lag_ns: int | None, notes: list[str]) -> ImuSamples:
+    stream = recording.imu
+    if not rig.imu:
+        return ImuSamples.empty()
+    if not len(stream):
+        raise BagError(
+            f'Every sample on {rig.imu.topic} in {recording.name} is NaN or flagged as missing. '
+            'Name another topic, or leave imu out of the rig file.'
+        )
+    timeline = repair(stream.stamp_ns, stream.received_ns, lag_ns)
+    notes += [f'{rig.imu.topic}: {problem}' for problem in timeline.problems]
+    return ImuSamples(timeline.time_ns, *np.hsplit(stream.values, 2))
+
+
+def _mark_unusable(reason: Array, time_ns: Array, footage: Footage, frames: slice) -> Array:
+    # Two pictures under one stamp cannot both be of that moment.
+    reason[np.r_[False, np.diff(time_ns) == 0]] = Reason.BAD_STAMP
+    reason[footage.repeated[frames]] = Reason.REPEATED_IMAGE
+    reason[footage.corrupt[frames]] = Reason.CORRUPT_IMAGE
+    return reason.astype(np.uint8)
+
+
+def copy_unlabelled(recording: Recording, rig: Rig, writer: SetWriter) -> LabelledTake:
+    """Keep a recording without motion capture, with its clocks mended."""
+    footage = copy_frames(recording, rig, writer)
+    if footage.camera is None:
+        raise BagError(
+            f'{recording.name} has no camera calibration, and without mocap none can be estimated. '
+            'Set camera.calibration or camera.info_topic in the rig file.'
+        )
+    images = repair(recording.images.stamp_ns, recording.images.received_ns)
+    notes = ['the rig file has no mocap, so no frame gets a pose']
+    notes += [f'{rig.camera.topic}: {problem}' for problem in images.problems]
+    imu, count = _read_imu(recording, rig, images.lag_ns, notes), len(images.time_ns)
+    return LabelledTake(
+        Take(
+            name=recording.name,
+            start=footage.start,
+            stop=len(writer),
+            camera=footage.camera,
+            rig=rig,
+        ),
+        images.stamp_ns,
+        images.time_ns - seconds_to_ns(rig.camera.delay_s),
+        Pose.from_row(np.full((count, 7), np.nan)),
+        _mark_unusable(np.full(count, Reason.NO_MOCAP), images.time_ns, footage, slice(None)),
+        replace(imu, stamp_ns=imu.stamp_ns - seconds_to_ns(rig.imu.delay_s if rig.imu else 0)),
+        [],
+        notes,
+    )
+
+
 class RecordingLabeller:
     def __init__(
         self, recording: Recording, rig: Rig, writer: SetWriter, settings: LabelSettings
@@ -52,6 +103,10 @@ class RecordingLabeller:
         self._footage = footage = copy_frames(recording, rig, writer)
         self._camera = footage.camera or guess_camera(*footage.size)
         self._mocap = read_motion_capture(recording, rig)
+        # Calibration follows corners from frame to frame, which these do not allow.
+        self._unconnected = self._mocap.vehicle.stills or bool(rig.rendered_from)
+        if self._unconnected:
+            self._settings = settings.model_copy(update={'calibrate': False})
         images = recording.images
         self._images = repair(images.stamp_ns, images.received_ns, self._mocap.lag_ns)
         self._notes = self._mocap.problems + [
@@ -60,11 +115,15 @@ class RecordingLabeller:
         readable = np.flatnonzero(~(footage.corrupt | footage.repeated))
         self._frames = readable[np.unique(self._images.time_ns[readable], return_index=True)[1]]
         self._own_clock = False
+        if self._mocap.vehicle.stills:
+            self._notes.append('these are stills; their poses and the rig file are taken as given')
 
     def label(self) -> list[LabelledTake]:
-        if self._rig.mocap.vehicle.file:
+        assert self._rig.mocap
+        if self._rig.mocap.vehicle.file and not self._unconnected:
             self._align_file(self._rig.mocap.vehicle.file)
-        imu, findings = self._read_imu(), []
+        lag_ns = self._images.lag_ns if self._mocap.lag_ns is None else self._mocap.lag_ns
+        imu, findings = _read_imu(self._recording, self._rig, lag_ns, self._notes), []
         if self._rig.imu and len(imu) > 1 and self._settings.calibrate:
             findings = self._calibrate_imu(imu)
         pieces = self._pieces()
@@ -83,8 +142,7 @@ class RecordingLabeller:
         ]
 
     def _grey(self, frame: int) -> Array:
-        reduce = working_reduction(self._camera)
-        return to_grey(self._writer.picture(self._footage.start + frame, self._camera, reduce))
+        return to_grey(self._writer.picture(self._footage.start + frame, self._camera))
 
     @cached_property
     def _pairs(self) -> Pairs:
@@ -95,7 +153,7 @@ class RecordingLabeller:
         time_ns = self._images.time_ns
         first_ns, last_ns = self._mocap.vehicle.stamp_ns[[0, -1]]
         overlap = first_ns < time_ns.max() and last_ns > time_ns.min()
-        camera = self._camera.reduced(working_reduction(self._camera))
+        camera = self._camera.working()
         lag_ns = find_lag(
             self._pairs, camera, self._mocap.vehicle, self._rig.vehicle_from_camera.pose
         )
@@ -113,22 +171,8 @@ class RecordingLabeller:
         self._notes.append(f'{path} has a clock of its own; it is aligned by motion')
 
     def _shift_mocap(self, by_ns: int) -> None:
-        template = self._rig.mocap.template
+        template = self._rig.mocap and self._rig.mocap.template
         self._mocap = self._mocap.shifted(by_ns, template_too=bool(template and template.file))
-
-    def _read_imu(self) -> ImuSamples:
-        stream = self._recording.imu
-        if not self._rig.imu:
-            return ImuSamples.empty()
-        if not len(stream):
-            raise BagError(
-                f'Every sample on {self._rig.imu.topic} in {self._recording.name} is NaN or '
-                'flagged as missing. Name another topic, or leave imu out of the rig file.'
-            )
-        lag_ns = self._images.lag_ns if self._mocap.lag_ns is None else self._mocap.lag_ns
-        timeline = repair(stream.stamp_ns, stream.received_ns, lag_ns)
-        self._notes += [f'{self._rig.imu.topic}: {problem}' for problem in timeline.problems]
-        return ImuSamples(timeline.time_ns, *np.hsplit(stream.values, 2))
 
     def _calibrate_imu(self, imu: ImuSamples) -> list[Finding]:
         given = self._rig.imu
@@ -187,21 +231,18 @@ class RecordingLabeller:
         reason = np.where(poses.valid, Reason.LABELLED, self._mocap.why_missing(capture_ns))
         if moved:  # Without a map of its own, a part's mount is unknown.
             reason[(time_ns > piece.end_ns) | (not piece.mapped)] = Reason.CAMERA_MOVED
-        # Two pictures under one stamp cannot both be of that moment.
-        reason[np.r_[False, np.diff(time_ns) == 0]] = Reason.BAD_STAMP
-        reason[self._footage.repeated[frames]] = Reason.REPEATED_IMAGE
-        reason[self._footage.corrupt[frames]] = Reason.CORRUPT_IMAGE
+        reason = _mark_unusable(reason, time_ns, self._footage, frames)
         during = (imu.stamp_ns > capture_ns.min() - 2e9) & (imu.stamp_ns < capture_ns.max() + 2e9)
         name, numbers = (
             self._recording.name,
             {'start': start + frames.start, 'stop': start + frames.stop},
         )
         return LabelledTake(
-            Take(name=name, camera=piece.camera, rig=piece.rig, **numbers),
+            Take(name=name, camera=piece.camera, rig=piece.rig, label_bias=piece.bias, **numbers),
             self._images.stamp_ns[frames],
             capture_ns,
             poses.only(reason == Reason.LABELLED),
-            reason.astype(np.uint8),
+            reason,
             imu[during],
             piece.findings + findings,
             self._notes,

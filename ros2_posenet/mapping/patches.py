@@ -131,8 +131,11 @@ class PatchMap:
     ) -> Array:
         """Like `visible`, but each corner only once, although it was mapped from many views."""
         index, pixels = self._ranked(camera, camera_from_valve, max_turn_deg, handicap)
-        cell = (pixels // (HALF + 3)).astype(int) @ (1, camera.width)
-        return index[np.sort(np.unique(cell, return_index=True)[1])[:count]]
+        for spacing in (HALF + 3, HALF - 2):  # The closer one, only for a target that looks small.
+            cell = (pixels // spacing).astype(int) @ (1, camera.width)
+            if len(firsts := np.unique(cell, return_index=True)[1]) >= 30:
+                break
+        return index[np.sort(firsts)[:count]]
 
     def _warps(self, camera: Camera, camera_from_valve: Pose, index: Array) -> Array:
         """Return (2, N, 3) affine maps from patch to image: the rows for u, then those for v."""

@@ -9,7 +9,8 @@ import numpy as np
 from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.pose import Pose
 
-_INLIER_CHI2 = 12.0
+_INLIER_CHI2, _STEPS = 12.0, 6
+_EYE = np.eye(2)[..., None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,26 +20,34 @@ class Resection:
     inliers: Array
 
 
-def resect(start: Pose, points: Array, rays: Array, sigma: Array, steps: int = 6) -> Resection:
-    """Robust Gauss-Newton from a nearby pose. `sigma` is each ray's noise in x/z and y/z."""
+def resect(
+    start: Pose, points: Array, rays: Array, sigma: Array, across: Array | None = None
+) -> Resection:
+    """Robust Gauss-Newton from a nearby pose. `sigma` is each ray's noise in x/z and y/z.
+
+    A point on an edge is known only along its unit direction in `across`.
+    """
+    usual_chi2 = 1.39 if across is None else 0.455  # Medians for two and one degrees of freedom.
     pose, jacobian = start, np.zeros((7, 2, len(points)))  # The residual is the seventh row.
     seen, points = np.ascontiguousarray(rays[:, :2].T), np.ascontiguousarray(points.T)
-    for _ in range(steps):
+    for _ in range(_STEPS):
         a, b, c = turned = pose.rotation @ points
         in_camera = turned + pose.xyz[:, None]
         depth = np.maximum(in_camera[2], 1e-6)
         x, y = ideal = in_camera[:2] / depth
         residual = (seen - ideal) / sigma
+        if across is not None:
+            residual = across.T * (across.T * residual).sum(0)
         chi2 = np.einsum('in,in->n', residual, residual)
         # Cauchy weights, wide while the pose is still far off.
-        variance = max(float(np.partition(chi2, len(chi2) // 2)[len(chi2) // 2]) / 1.39, 0.5)
+        variance = max(float(np.partition(chi2, len(chi2) // 2)[len(chi2) // 2]) / usual_chi2, 0.5)
         root = (1 + chi2 / (6 * variance)) ** -0.5
-        jacobian[0, 0] = jacobian[1, 1] = 1
+        jacobian[:2] = _EYE
         jacobian[2], jacobian[3] = -ideal, (-x * b, -y * b - c)
         jacobian[4], jacobian[5] = (c + x * a, y * a), (-b, a)
         jacobian[:6] *= root / (sigma * depth)
         jacobian[6] = residual * root
-        flat = jacobian.reshape(7, -1)
+        flat = jacobian.reshape(7, -1) if across is None else (jacobian * across.T).sum(1)
         normal = flat @ flat.T
         covariance = np.linalg.inv(normal[:6, :6] + (1e-6 + 1e-14 * normal[0, 0]) * np.eye(6))
         step = covariance @ normal[:6, 6]

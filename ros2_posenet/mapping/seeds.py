@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cv2
 import numpy as np
 
 from ros2_posenet.core.arrays import Array, norm, unit
@@ -13,7 +14,8 @@ from ros2_posenet.mapping.views import Views
 MIN_PARALLAX = np.radians(1.5)
 _CORNERS, _KEPT = 320, 90
 _STEP, _ENOUGH = 0.012, 0.2  # Changes of view, in radians: between tracked frames, and in all.
-_MAX_PAUSE_S = 0.5
+_MAX_PAUSE_S, _LEAP = 0.5, 0.2  # Frames further apart than either are not a video.
+_STILLS = 8
 
 
 def neighbours(views: Views, viewpoints: Array, seed: int, way: int) -> list[int]:
@@ -22,6 +24,7 @@ def neighbours(views: Views, viewpoints: Array, seed: int, way: int) -> list[int
     last = seed
     for frame in range(seed + way, len(views) if way > 0 else -1, way)[:300]:
         unbroken = abs(views.time_s[frame] - views.time_s[frame - way]) < _MAX_PAUSE_S
+        unbroken &= norm(viewpoints[frame] - viewpoints[frame - way]) < _LEAP
         if not unbroken or views.cameras[frame] != views.cameras[seed] or len(chosen) == 14:
             break
         if norm(viewpoints[frame] - viewpoints[last]) > _STEP or abs(frame - last) >= 20:
@@ -36,10 +39,35 @@ def track_seed(views: Views, viewpoints: Array, seed: int) -> tuple[Array, Sight
     grey = views.grey(seed)
     corners = find_corners(grey, _CORNERS)
     parts = [Sightings.in_frame(seed, np.arange(len(corners)), corners)]
-    for way in (1, -1):
-        frames = neighbours(views, viewpoints, seed, way)
+    ways = [neighbours(views, viewpoints, seed, way) for way in (1, -1)]
+    for frames in ways:
         parts.append(track(grey, corners, ((frame, views.grey(frame)) for frame in frames)))
+    if sum(map(len, ways)) < 2:
+        distance = norm(viewpoints - viewpoints[seed])
+        distance[norm(viewpoints[:, :4] - viewpoints[seed, :4]) < MIN_PARALLAX] = np.inf
+        for frame in distance.argsort()[: min(_STILLS, np.isfinite(distance).sum())]:
+            parts.append(_find_in_still(views, seed, grey, corners, int(frame)))
     return cut_patches(grey, corners), Sightings.join(parts)
+
+
+def _find_in_still(views: Views, seed: int, grey: Array, corners: Array, frame: int) -> Sightings:
+    """Track into another picture, warped as if the scene were flat and as far as the valve."""
+    camera, poses = views.cameras[seed], views.camera_from_valve
+    motion, depth = poses[frame] @ poses[seed].inverse(), max(float(norm(poses.xyz[seed])), 0.1)
+
+    def there(pixels: Array) -> Array:
+        return views.cameras[frame].project(motion.apply(camera.unproject(pixels) * depth))
+
+    coarse = camera.reduced(4)
+    grid = there(coarse.pixel_grid() * 4 + 1.5).reshape(coarse.height, coarse.width, 2)
+    maps = cv2.resize(np.nan_to_num(grid, nan=-1e3).astype(np.float32), None, fx=4, fy=4)
+    flat, part = np.zeros_like(grey), cv2.remap(views.grey(frame), maps, None, cv2.INTER_LINEAR)
+    flat[: len(part), : part.shape[1]] = part
+    # Coarse levels catch parallax, but where the background changes they lead astray.
+    seen = Sightings.join([track(grey, corners, [(frame, flat)], levels) for levels in (1, 3)])
+    seen = seen[np.unique(seen.point, return_index=True)[1]]
+    pixel = there(seen.pixel)
+    return Sightings(seen.frame, seen.point, pixel)[views.cameras[frame].contains(pixel, 4)]
 
 
 def place_seed(views: Views, patches: Array, seen: Sightings) -> tuple[PatchMap, Array]:

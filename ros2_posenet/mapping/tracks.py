@@ -15,7 +15,6 @@ from ros2_posenet.core.pose import Pose
 
 _FLOW: dict[str, Any] = {
     'winSize': (15, 15),
-    'maxLevel': 3,
     'criteria': (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 0.02),
 }
 _BORDER_PX = 10
@@ -93,21 +92,24 @@ def _looks(grey: Array, pixels: Array) -> Array:
     return patches / (norm(patches)[:, None] + 1e-3)
 
 
-def follow(before: Array, after: Array, pixels: Array) -> tuple[Array, Array]:
+def follow(before: Array, after: Array, pixels: Array, levels: int) -> tuple[Array, Array]:
     """Return where the pixels went, and which of them also find their way back."""
-    moved, found, _ = cv2.calcOpticalFlowPyrLK(before, after, pixels, pixels.copy(), **_FLOW)
-    back, returned, _ = cv2.calcOpticalFlowPyrLK(after, before, moved, moved.copy(), **_FLOW)
+    flow = _FLOW | {'maxLevel': levels}
+    moved, found, _ = cv2.calcOpticalFlowPyrLK(before, after, pixels, pixels.copy(), **flow)
+    back, returned, _ = cv2.calcOpticalFlowPyrLK(after, before, moved, moved.copy(), **flow)
     inside = ((moved > 4) & (moved < np.array(after.shape[::-1]) - 5)).all(1)
     return moved, (found & returned).ravel().astype(bool) & inside & (norm(back - pixels) < 0.5)
 
 
-def track(first: Array, corners: Array, later: Iterable[tuple[int, Array]]) -> Sightings:
+def track(
+    first: Array, corners: Array, later: Iterable[tuple[int, Array]], levels: int = 3
+) -> Sightings:
     """Follow corners through (frame number, picture) pairs, while they look as they first did."""
     if not len(corners):
         return Sightings.join([])
     alive, looks, parts = np.arange(len(corners)), _looks(first, corners), []
     for frame, grey in later:
-        corners, found = follow(first, grey, corners)
+        corners, found = follow(first, grey, corners, levels)
         found &= (_looks(grey, np.nan_to_num(corners)) * looks[alive]).sum(1) > _LEAST_LIKENESS
         first, corners, alive = grey, corners[found], alive[found]
         if not len(alive):

@@ -11,13 +11,6 @@ from ros2_posenet.core.arrays import Array, norm
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.pose import Pose
 
-MAX_WORKING_WIDTH = 1000
-
-
-def working_reduction(camera: Camera) -> int:
-    """Return by how much, of 1, 2, 4 and 8, images are reduced before they are mapped."""
-    return next((n for n in (1, 2, 4) if camera.width <= n * MAX_WORKING_WIDTH), 8)
-
 
 @dataclass(frozen=True, eq=False)
 class Views:

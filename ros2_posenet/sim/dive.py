@@ -23,11 +23,14 @@ from ros2_posenet.core.threads import core_count
 from ros2_posenet.core.trajectory import Trajectory, write_tum
 from ros2_posenet.data.bag_writer import BagWriter
 from ros2_posenet.sim import sensors
-from ros2_posenet.sim.render import Renderer, make_camera
+from ros2_posenet.sim.backdrops import Backdrops
+from ros2_posenet.sim.render import Renderer, make_camera, make_path
 from ros2_posenet.sim.settings import DiveSettings
-from ros2_posenet.sim.vehicle import VEHICLE_FROM_CAMERA, VEHICLE_FROM_IMU, Path3D
+from ros2_posenet.sim.user_mesh import place_mesh
+from ros2_posenet.sim.vehicle import VEHICLE_FROM_CAMERA, VEHICLE_FROM_IMU
 
 CAMERA_HZ, MOCAP_HZ = 15, 25
+MESH_FILE = 'valve_mesh.ply'
 IMAGE_TOPIC, INFO_TOPIC = '/camera/image_raw/compressed', '/camera/camera_info'
 IMU_TOPIC = '/mavros/imu/data_raw'
 VEHICLE_TOPIC, TEMPLATE_TOPIC = '/qualisys/rov/pose', '/qualisys/template/pose'
@@ -41,22 +44,29 @@ class Dive:
 
     def __init__(self, settings: DiveSettings) -> None:
         self.settings = settings
-        self._path = Path3D(settings)
+        self._path = make_path(settings)
+        self._mesh = place_mesh(settings) if settings.mesh else None
+        Backdrops(settings.backgrounds, make_camera(settings.image_width))  # Fails early.
         # Each seed dives at an hour of its own, so that two dives are two recordings.
         self._start_ns = (1_700_000_000 + 40_000 * (settings.seed % 10_000)) * 10**9
         self.frame_s = np.arange(round(settings.seconds * CAMERA_HZ)) / CAMERA_HZ
+        if settings.stills:
+            self.frame_s = np.arange(float(settings.stills))
         self.truth = Trajectory(
             self._stamps(self.frame_s + settings.faults.camera_delay_s),
             self._path.valve_from_camera(self.frame_s).inverse(),
         )
-        self.mocap_s = self._clock(MOCAP_HZ)
-        vehicle = sensors.measure_poses(self._world_from_vehicle(self.mocap_s), self._rng(0))
+        self.mocap_s = self.frame_s if settings.in_studio else self._clock(MOCAP_HZ)
+        vehicle = self._measure(self._world_from_vehicle(self.mocap_s), 0)
         self._vehicle, self.mocap_sound = sensors.lose_tracking(
             vehicle, self.mocap_s, settings.faults.gaps_per_minute, self._rng(1)
         )
 
     def _rng(self, stream: int) -> np.random.Generator:
         return np.random.default_rng([self.settings.seed, 4, stream])
+
+    def _measure(self, truth: Pose, stream: int) -> Pose:
+        return truth if self.settings.in_studio else sensors.measure_poses(truth, self._rng(stream))
 
     def _clock(self, hertz: float) -> Array:
         return np.arange(-1.013, self.settings.seconds + 1, 1 / hertz)
@@ -65,7 +75,8 @@ class Dive:
         return self._start_ns + (time_s * 1e9).round().astype(np.int64)
 
     def _world_from_vehicle(self, time_s: Array) -> Pose:
-        return _WORLD_FROM_TEMPLATE @ _TEMPLATE_FROM_VALVE @ self._path.valve_from_vehicle(time_s)
+        valve_from_vehicle = self._path.valve_from_camera(time_s) @ VEHICLE_FROM_CAMERA.inverse()
+        return _WORLD_FROM_TEMPLATE @ _TEMPLATE_FROM_VALVE @ valve_from_vehicle
 
     def rig(self) -> Rig:
         """Return the rig as it was measured, with the ruler's errors."""
@@ -77,7 +88,7 @@ class Dive:
         return Rig.model_validate(
             {
                 'camera': {'topic': IMAGE_TOPIC, 'info_topic': INFO_TOPIC},
-                'imu': {'topic': IMU_TOPIC},
+                'imu': None if self.settings.stills else {'topic': IMU_TOPIC},
                 'mocap': {
                     'vehicle': {'topic': VEHICLE_TOPIC},
                     'template': {'topic': TEMPLATE_TOPIC},
@@ -85,6 +96,7 @@ class Dive:
                 'vehicle_from_camera': Transform.of(camera),
                 'vehicle_from_imu': Transform.of(imu),
                 'template_from_valve': Transform.of(_TEMPLATE_FROM_VALVE),
+                'rendered_from': None if self._mesh is None else MESH_FILE,
             }
         )
 
@@ -103,19 +115,19 @@ class Dive:
         with BagWriter(folder / 'bag') as bag:
             for stamp_ns, topic, msg in heapq.merge(
                 self._camera_events(bag, progress(jpegs, 'Rendering', len(self.frame_s))),
-                self._imu_events(bag),
+                () if self.settings.stills else self._imu_events(bag),
                 self._pose_events(bag, VEHICLE_TOPIC, self._vehicle),
-                self._pose_events(
-                    bag, TEMPLATE_TOPIC, sensors.measure_poses(template, self._rng(3))
-                ),
+                self._pose_events(bag, TEMPLATE_TOPIC, self._measure(template, 3)),
                 key=lambda event: event[0],
             ):
                 bag.write(topic, stamp_ns, msg)
         save_rig(folder / 'rig.yaml', self.rig())
         write_tum(folder / 'truth.tum', self.truth)
+        if self._mesh is not None:
+            self._mesh.export(folder / MESH_FILE)
 
     def _camera_events(self, bag: BagWriter, jpegs: Iterable[Array]) -> Iterator[_Event]:
-        camera = make_camera(self.settings.width)
+        camera = make_camera(self.settings.image_width)
         layout = Layout('bgr8; jpeg compressed bgr8')
         for stamp_ns, jpeg in zip(self.truth.stamp_ns.tolist(), jpegs, strict=True):
             yield stamp_ns, INFO_TOPIC, bag.camera_info(stamp_ns, camera)

@@ -29,15 +29,27 @@ class Hits:
     range_m: Array
     facing: Array  # Cosine between the normal and the way back to the camera.
     off_axis: Array  # Cosine between the ray and the optical axis.
+    surface: Array  # The number of the surface; 0 is that of the first part.
+
+
+@dataclass(frozen=True, eq=False)
+class Paint:
+    """A column a surface: its texture, repeats a metre and shift, then BGR gain and BGR base."""
+
+    table: Array
 
 
 class RayCaster:
     """Casts one ray in four, and sixteen times as many only around the edges it finds."""
 
-    def __init__(self, parts: Sequence[Part], camera: Camera) -> None:
+    def __init__(
+        self, parts: Sequence[Part], camera: Camera, patterns: Sequence[Array] = ()
+    ) -> None:
+        """With `patterns` as the textures, each trace must be given its paint."""
         self._camera = camera
         surfaces = list({part.surface: None for part in parts})
-        self._atlas = Atlas([surface.albedo for surface in surfaces])
+        self.surface_count = len(surfaces)
+        self._atlas = Atlas(patterns or [surface.albedo for surface in surfaces])
         triangles = np.concatenate([part.mesh.triangles for part in parts])
         self._scene = rtcore_scene.EmbreeScene(robust=True)
         mesh_construction.TriangleMesh(self._scene, triangles.astype(np.float32))
@@ -65,7 +77,7 @@ class RayCaster:
         origins = np.broadcast_to(origin, directions.shape).copy()
         return self._facet_of[self._scene.run(origins, directions)]
 
-    def trace(self, valve_from_camera: Pose) -> tuple[Hits, Array]:
+    def trace(self, valve_from_camera: Pose, paint: Paint | None = None) -> tuple[Hits, Array]:
         """Return hits for every pixel, then four for each edge pixel, and which those are."""
         turn = valve_from_camera.rotation.astype(np.float32)
         origin = valve_from_camera.xyz.astype(np.float32)
@@ -76,17 +88,26 @@ class RayCaster:
         fine = self._cast(origin, subrays @ turn.T)
         facet = np.concatenate([coarse.repeat(2, 0).repeat(2, 1).ravel(), fine])
         rays = np.concatenate([self._rays, subrays])
-        return self._hits(facet.astype(np.intp), origin, turn @ rays.T, rays[:, 2].copy()), edges
+        hits = self._hits(facet.astype(np.intp), origin, turn @ rays.T, rays[:, 2].copy(), paint)
+        return hits, edges
 
-    def _hits(self, facet: Array, origin: Array, rays: Array, off_axis: Array) -> Hits:
+    def _hits(
+        self, facet: Array, origin: Array, rays: Array, off_axis: Array, paint: Paint | None
+    ) -> Hits:
         table = self._facets.take(facet, 1)
-        normal, (offset, texture, per_metre, axis) = table[:3], table[3:]
+        normal, (offset, surface, per_metre, axis) = table[:3], table[3:]
+        texture, shift = surface, 0.5
+        if paint:
+            coat = paint.table.take(surface.astype(np.intp), 1)
+            texture, per_metre, shift = coat[:3]
         cosine = np.einsum('in,in->n', normal, rays)
         facing = np.maximum(np.abs(cosine), 1e-4)
         range_m = (np.abs(offset - origin @ normal) / facing).clip(1e-3, 20)
         x, y, z = point = origin[:, None] + rays * range_m
-        u = np.where(axis == 1, x, y) * per_metre + 0.5
-        v = np.where(axis == 2, x, z) * per_metre + 0.5
+        u = np.where(axis == 1, x, y) * per_metre + shift
+        v = np.where(axis == 2, x, z) * per_metre + shift
         footprint = range_m * per_metre / (self._camera.focal * np.sqrt(facing))
         albedo = self._atlas.sample(texture, u, v, footprint)
-        return Hits(albedo, point, normal * -np.sign(cosine), range_m, facing, off_axis)
+        if paint:
+            albedo = albedo * coat[3:6] + coat[6:]
+        return Hits(albedo, point, normal * -np.sign(cosine), range_m, facing, off_axis, surface)

@@ -8,9 +8,13 @@ import numpy as np
 from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.pose import Pose
+from ros2_posenet.sim import looks
+from ros2_posenet.sim.arm import draw_arm
+from ros2_posenet.sim.backdrops import Backdrops
 from ros2_posenet.sim.raycast import RayCaster
 from ros2_posenet.sim.scene import build_scene
 from ros2_posenet.sim.settings import DiveSettings
+from ros2_posenet.sim.stills import Stills
 from ros2_posenet.sim.vehicle import Path3D
 from ros2_posenet.sim.water import Water
 
@@ -24,13 +28,18 @@ def make_camera(width: int) -> Camera:
     return lens.resized(width, width * 9 // 16)
 
 
+def make_path(settings: DiveSettings) -> Stills | Path3D:
+    return Stills(settings) if settings.stills else Path3D(settings)
+
+
 class Renderer:
     def __init__(self, settings: DiveSettings) -> None:
-        self.camera = make_camera(settings.width)
-        self._seed = settings.seed
-        self._path = Path3D(settings)
-        self._caster = RayCaster(build_scene(settings.scene), self.camera)
+        self.camera, self._settings = make_camera(settings.image_width), settings
+        self._seed, self._path = settings.seed, make_path(settings)
         rng = np.random.default_rng([settings.seed, 1])
+        patterns = looks.patterns(rng) if settings.mesh else ()
+        self._caster = RayCaster(build_scene(settings), self.camera, patterns)
+        self._backdrops = Backdrops(settings.backgrounds, self.camera)
         self._water = Water(settings.water, rng)
         # Drawing fresh noise would cost as much as shading, so frames take slices of this.
         self._noise = rng.standard_normal(9 * self.camera.width * self.camera.height, np.float32)
@@ -46,14 +55,27 @@ class Renderer:
         """Return 8-bit BGR as seen from any pose."""
         shape = self.camera.height, self.camera.width
         count = shape[0] * shape[1]
-        hits, edges = self._caster.trace(valve_from_camera)
-        light = self._water.radiance(hits, time_s)
+        rng = np.random.default_rng([self._seed, 6, round(time_s * 1e3)])
+        paint, conditions = None, self._water.conditions(time_s)
+        if self._settings.mesh:
+            paint = looks.random_paint(rng, self._caster.surface_count)
+            conditions = looks.random_conditions(rng, conditions)
+        hits, edges = self._caster.trace(valve_from_camera, paint)
+        light = self._water.radiance(hits, time_s, conditions)
+        if self._settings.in_studio:
+            backdrop, target = self._backdrops.draw(rng), light[:, ::37][:, hits.surface[::37] > 0]
+            if target.size:  # Lit about as brightly, or the exposure would wash the target out.
+                backdrop *= rng.uniform(0.3, 1.5) * target.mean() / (backdrop.mean() + 1e-3)
+            backdrop = np.concatenate([backdrop, backdrop[:, edges].repeat(4, 1)], 1)
+            np.copyto(light, backdrop, where=hits.surface == 0)
         light[:, edges] = sum(light[:, count + i :: 4] for i in range(4)) / 4
         linear = cv2.merge([channel[:count].reshape(shape) for channel in light])
 
-        gain = min(0.27 / float(linear[::8, ::8].mean()), 6.0)  # Automatic exposure.
+        gain = min(0.27 / (float(linear[::8, ::8].mean()) + 1e-9), 6.0)  # Automatic exposure.
         image = cv2.convertScaleAbs(np.sqrt(linear), alpha=255 * gain**0.5)
         range_m = hits.range_m[:count].reshape(shape)
+        if self._settings.scene.arm:
+            draw_arm(image, self.camera, valve_from_camera.inverse().xyz, time_s)
         self._water.add_snow(image, range_m, self.camera, valve_from_camera.inverse(), time_s)
         image = cv2.filter2D(image, cv2.CV_32F, _blur_kernel(smear_px))
 

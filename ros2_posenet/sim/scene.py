@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 import trimesh
 from trimesh.transformations import rotation_matrix
 
 from ros2_posenet.core.arrays import Array
 from ros2_posenet.sim import textures
-from ros2_posenet.sim.settings import SceneSettings
+from ros2_posenet.sim.settings import DiveSettings, SceneSettings
+from ros2_posenet.sim.user_mesh import place_mesh
 
 PANEL_X = 0.035
 WHEEL_RADIUS = 0.025
+MARKER_M, MARKER_ID, MARKER_DICTIONARY = 0.1, 7, cv2.aruco.DICT_4X4_50
 _TILES_M = 2.4
+_MOST_SURFACES = 24
 Point = tuple[float, float, float]
 
 
@@ -49,6 +53,16 @@ def _wheel(degrees: float) -> trimesh.Trimesh:
     return wheel.apply_transform(rotation_matrix(np.radians(degrees), (1, 0, 0)))
 
 
+def _marker() -> Part:
+    """Return a white plate whose face, at x = 0, bears the marker with a margin of one cell."""
+    cells = cv2.aruco.getPredefinedDictionary(MARKER_DICTIONARY).generateImageMarker(MARKER_ID, 6)
+    ink = np.pad(cells, 1, constant_values=255).astype(np.float32) / 255 * 0.75 + 0.04
+    albedo = np.kron(ink, np.ones((textures.SIZE // 8,) * 2, np.float32))
+    half = MARKER_M * 8 / 6 / 2
+    plate = _block((0, -half, -half), (0.003, half, half))
+    return Part(plate, Surface(np.dstack([albedo] * 3), 2 * half))
+
+
 def _box(rng: np.random.Generator, steel: Surface, wear: float) -> list[Part]:
     paint = Surface(textures.stained(rng, (0.05, 0.58, 0.8), wear), 0.9)
     left, top = -rng.uniform(0.24, 0.34), -rng.uniform(0.17, 0.24)
@@ -76,16 +90,40 @@ def _stick(steel: Surface) -> list[Part]:
     return [Part(post, steel), Part(bar, steel)]
 
 
-def build_scene(settings: SceneSettings) -> list[Part]:
-    """Return the parts. The tank is closed, so every ray hits one."""
+def _mesh_parts(mesh: trimesh.Trimesh, albedo: Array) -> list[Part]:
+    """Return the mesh's separate bodies, each with a surface of its own as far as those last."""
+    body = trimesh.graph.connected_component_labels(mesh.face_adjacency, len(mesh.faces))
+    groups = body % _MOST_SURFACES
+    return [
+        Part(mesh.submesh([groups == group], append=True), Surface(albedo, 1.0))
+        for group in np.unique(groups)
+    ]
+
+
+def build_rig(settings: SceneSettings) -> list[Part]:
+    """Return the tank, the target and what carries it."""
     rng = np.random.default_rng(settings.seed)
     steel = Surface(textures.stained(rng, (0.42, 0.4, 0.38), wear=1.3 * settings.wear), 0.5)
     orange = Surface(textures.stained(rng, (0.02, 0.22, 0.9), wear=0.3), 0.3)
     shift = settings.tank_shift_m
     lining = np.roll(textures.tiled(rng), round(shift / _TILES_M * textures.SIZE), 1)
-    return [
+    ring = settings.target == 'ring'
+    parts = [
         Part(_block((-6, shift - 4, -2.5), (1.8, shift + 4, 1.0)), Surface(lining, _TILES_M)),
-        Part(_wheel(settings.wheel_deg), orange),
-        Part(_rod((-0.005, 0, 0), (PANEL_X, 0, 0), 0.006, 8), steel),
-        *(_box(rng, steel, settings.wear) if settings.mount == 'box' else _stick(steel)),
+        Part(_wheel(settings.wheel_deg), orange) if ring else _marker(),
+        Part(_rod((-0.005 if ring else 0.003, 0, 0), (PANEL_X, 0, 0), 0.006, 8), steel),
     ]
+    if settings.mount == 'none':
+        return parts
+    return parts + (_box(rng, steel, settings.wear) if settings.mount == 'box' else _stick(steel))
+
+
+def build_scene(settings: DiveSettings) -> list[Part]:
+    """Return the parts. The first is closed around the rest, so every ray hits one."""
+    if not settings.in_studio:
+        return build_rig(settings.scene)
+    grey = np.full((8, 8, 3), 0.5, np.float32)
+    studio = Part(_block((-11, -11, -11), (11, 11, 11)), Surface(grey, 1.0))
+    if settings.mesh:
+        return [studio, *_mesh_parts(place_mesh(settings), grey)]
+    return [studio, *build_rig(settings.scene)[1:]]

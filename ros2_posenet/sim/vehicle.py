@@ -15,7 +15,7 @@ from ros2_posenet.sim.settings import DiveSettings
 # The vehicle frame is a marker at the top, port, aft corner: x forward, y right, z down.
 VEHICLE_FROM_CAMERA = Pose(FORWARD_FROM_OPTICAL.rotation, np.array([0.35, 0.12, 0.1]))
 VEHICLE_FROM_IMU = Pose.from_row([0.2, 0.11, 0.09, 1, 0, 0, 0])
-NEAREST_M, FARTHEST_M = 0.3, 1.5
+_AWAY_DEG, _TURN_S, _WATCH_S = 100.0, 3.0, 6.0
 
 
 class _Wander:
@@ -34,6 +34,7 @@ class Path3D:
     """The pilot roams in front of the valve and keeps it roughly in view; the water jostles."""
 
     def __init__(self, settings: DiveSettings) -> None:
+        self._ranges_m, self._away_s = settings.ranges_m, settings.look_away_s
         self._roam, self._aim, self._sway, self._rock = (
             _Wander([settings.seed, 3, stream], settings.seconds, knot_s)
             for stream, knot_s in enumerate((5.0, 2.5, 1.2, 0.7))
@@ -41,15 +42,26 @@ class Path3D:
 
     def valve_from_camera(self, time_s: Array) -> Pose:
         reach, bearing, height = self._roam(time_s).T
-        range_m = NEAREST_M * (FARTHEST_M / NEAREST_M) ** ((reach + 1) / 2)
-        bearing, height = np.radians(42) * bearing, np.radians(20) * height
+        nearest_m, farthest_m = self._ranges_m
+        range_m = nearest_m * (farthest_m / nearest_m) ** ((reach + 1) / 2)
+        highest = np.radians(20) * min(2 / farthest_m, 1)  # Stays clear of the floor.
+        bearing, height = np.radians(42) * bearing, highest * height
         level = np.cos(height)
         towards = np.c_[level * np.cos(bearing), level * np.sin(bearing), -np.sin(height)]
         angles = np.radians((7, 7, 17) * self._aim(time_s) + 1.2 * self._rock(time_s))
-        angles += np.c_[0 * height, 0.5 * height, bearing]
+        angles += np.c_[0 * height, 0.5 * height, bearing + self._turned_away(time_s)]
         heading = Rotation.from_euler('xyz', angles).as_matrix()
         position = 0.006 * self._sway(time_s) - range_m[:, None] * towards
         return Pose(heading, position) @ FORWARD_FROM_OPTICAL
+
+    def _turned_away(self, time_s: Array) -> Array | float:
+        """Return the yaw away from the valve: to the right, then the next time to the left."""
+        if not self._away_s:
+            return 0.0
+        number, since = np.divmod(time_s, _WATCH_S + self._away_s + _TURN_S)
+        out, back = (((since - _WATCH_S - at) / _TURN_S).clip(0, 1) for at in (0, self._away_s))
+        out, back = (s**3 * (10 + s * (6 * s - 15)) for s in (out, back))
+        return np.radians(_AWAY_DEG) * (out - back) * (1 - 2 * (number % 2))
 
     def valve_from_vehicle(self, time_s: Array) -> Pose:
         return self.valve_from_camera(time_s) @ VEHICLE_FROM_CAMERA.inverse()

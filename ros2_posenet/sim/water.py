@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import cv2
 import numpy as np
 
@@ -15,8 +17,24 @@ from ros2_posenet.sim.textures import clouds, sample_flat
 _ABSORPTION = np.array([[0.02], [0.05], [0.3]], np.float32)  # 1/m, for blue, green and red.
 _SCATTERING = 0.14  # 1/m for each unit of murk.
 _WATER_COLOUR = np.array([[0.3], [0.27], [0.07]], np.float32)
-_TO_SUN = np.array([-0.55, 0.25, -0.8], np.float32)
+# For each lighting of the lab: how bright it is, and the way to the light.
+_LIGHTS = {
+    'full': (1.0, (-0.55, 0.25, -0.8)),
+    'far_off': (0.5, (-0.15, -0.2, -0.97)),
+    'near_off': (0.35, (-0.9, 0.1, -0.42)),
+}
+_SILT_MURK, _SILT_S = (8, 200), (0.4, 0.9)
 _SNOW_CELL_M = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Conditions:
+    """The light and the water at one moment."""
+
+    murk: float
+    caustics: float
+    daylight: float
+    to_sun: Array
 
 
 class Water:
@@ -26,25 +44,36 @@ class Water:
         count = int(1200 * settings.murk)
         self._snow = rng.uniform(0, _SNOW_CELL_M, (count, 3))
         self._snow_velocity = rng.normal((0, 0.02, 0.01), 0.01, (count, 3))
+        self._silt_seed = int(rng.integers(2**32)) if settings.silt_per_minute else 0
 
-    def radiance(self, hits: Hits, time_s: float) -> Array:
+    def conditions(self, time_s: float) -> Conditions:
+        settings, (bright, to_sun) = self._settings, _LIGHTS[self._settings.lights]
+        murk = settings.murk
+        if settings.silt_per_minute:  # One cloud in each period, at a time of its own.
+            period_s = 60 / settings.silt_per_minute
+            number, since = divmod(time_s, period_s)
+            rng = np.random.default_rng([self._silt_seed, abs(int(number))])
+            away = (since - period_s * rng.uniform(0.4, 0.6)) / rng.uniform(*_SILT_S)
+            murk += float(np.exp(rng.uniform(*np.log(_SILT_MURK)) - away**2))
+        daylight = bright * settings.daylight
+        return Conditions(murk, settings.caustics, daylight, np.array(to_sun, np.float32))
+
+    def radiance(self, hits: Hits, time_s: float, now: Conditions) -> Array:
         """Return (3, N) linear BGR light that reaches the camera along each ray."""
-        daylight, (x, y, z) = self._settings.daylight, hits.point
+        daylight, (x, y, z) = now.daylight, hits.point
         u, v = (y + 0.3 * z) * 220, (x - 0.7 * z) * 220
         drift = float(25 * time_s % 256)
         caustics = sample_flat(self._ripples, u + drift, v) * sample_flat(
             self._ripples, v * 0.8 - drift, u * 0.8 + drift
         )
-        sun = np.maximum(_TO_SUN @ hits.normal, 0) * (
-            0.55 + 0.6 * self._settings.caustics * caustics
-        )
+        sun = np.maximum(now.to_sun @ hits.normal, 0) * (0.55 + 0.6 * now.caustics * caustics)
         beam = hits.off_axis**2
         beam *= beam
         lamps = 0.3 * beam * hits.facing / (hits.range_m**2 + 0.25)
-        extinction = _ABSORPTION + _SCATTERING * self._settings.murk
+        extinction = _ABSORPTION + _SCATTERING * now.murk
         passed = np.exp(-extinction * hits.range_m)
         lit = hits.albedo * (daylight * (0.3 + sun) + lamps * passed)
-        veil = _WATER_COLOUR * (daylight + 0.04 * self._settings.murk * beam)
+        veil = _WATER_COLOUR * (daylight + 0.04 * now.murk * beam)
         return veil + (lit - veil) * passed
 
     def add_snow(

@@ -1,0 +1,68 @@
+"""The two real sequences: the first 70% trains, and the rest is scored."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import real_data
+from benchmarks.common import Targets, label
+from benchmarks.contest import OURS, SIFT, Contest, Score, Training, score
+from benchmarks.peers import epipolar_error, match, sift
+from benchmarks.store import STORE
+from ros2_posenet.core.arrays import norm, spread
+from ros2_posenet.core.images import to_grey
+from ros2_posenet.core.pose import Pose
+
+
+def _contest(name: str, sequence: real_data.Sequence, minutes: float) -> Contest:
+    train, test = (STORE / 'dives' / f'{name}-{part}' for part in ('train', 'test'))
+    for part, folder in zip(sequence.split(), (train, test), strict=True):
+        if not (folder / 'set.h5').exists():
+            part.write(folder)
+            label(folder, '--no-calibrate')  # The given poses are the truth that is scored against.
+    return Contest(Training(name, (train,), minutes), test)
+
+
+def _epipolar_px(contest: Contest, ours: Pose) -> tuple[float, float]:
+    """Return how far SIFT matches between scored frames miss, under the labels and under our poses.
+
+    Those frames and matches played no part in the map, so they judge both alike.
+    """
+    found, camera = np.flatnonzero(ours.valid), contest.data.takes[0].camera
+    found = found[spread(len(found), 60)]
+    features = [sift(to_grey(contest.data.frame(n).decode()), camera) for n in contest.index[found]]
+    medians = []
+    for a in range(len(found)):
+        for b in range(a + 4, min(a + 16, len(found)), 2):
+            i, j = match(features[a][1], features[b][1])
+            motions = [p[found[b]] @ p[found[a]].inverse() for p in (contest.truth, ours)]
+            if len(i) >= 50 and norm(motions[0].xyz) > 0.1:
+                rays = features[a][0][i], features[b][0][j]
+                medians.append([np.median(epipolar_error(*rays, motion)) for motion in motions])
+    labels_px, ours_px = camera.focal * np.median(medians, 0)
+    return labels_px, ours_px
+
+
+def run(targets: Targets, real: Path, minutes: float) -> dict[str, Score]:
+    rows = {}
+    for name, limits in (('board', (0.2, 0.06)), ('kitchen', (30, 1.5))):
+        contest = _contest(name, getattr(real_data, name)(real), minutes)
+        answers = {OURS: contest.answers().poses, SIFT: contest.peer(SIFT)}
+        for method, poses in answers.items():
+            pair = (
+                (poses, contest.truth)
+                if name == 'board'
+                else (poses.inverse(), contest.truth.inverse())
+            )
+            rows[f'{name}: {method}'] = score(*pair)  # The kitchen by the camera's position.
+        ours = rows[f'{name}: {OURS}']
+        targets.at_most(f'{name}: median mm', ours['position_mm']['median'], limits[0])
+        targets.at_most(f'{name}: median deg', ours['rotation_deg']['median'], limits[1])
+        targets.at_least(f'{name}: with a pose, %', 100 * ours['found'] / ours['frames'], 90)
+        for whose, miss in zip(
+            ('its labels', 'our poses'), _epipolar_px(contest, answers[OURS]), strict=True
+        ):
+            targets.note(f'{name}: matches miss under {whose}, px', miss)
+    return rows

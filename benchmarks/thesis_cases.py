@@ -1,0 +1,60 @@
+"""Simulated counterparts of the cases in chapter 8 of Leonhardsen's thesis."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from benchmarks.contest import MARKER, OURS, POSENETS, SIFT, Contest, Score, Training, score
+from benchmarks.store import DIVES, dive
+from ros2_posenet.core.pose import Pose
+
+_LIGHTS = ('full', 'far_off', 'near_off')
+# Its tables 8.2, 8.6, 8.10, 8.14, 8.17, 8.18, 8.19 and 8.21.
+PUBLISHED = [
+    ["The thesis's PoseNet, on its own data and not on ours", 'median mm', 'median deg'],
+    ['A: stills of a marker', '19.2', '0.63'],
+    ['B: marker on the stick, random split', '26.5', '0.58'],
+    ['C: ring on the stick, random split', '19.2', '0.38'],
+    ['D: ring on the stick, sequential split', '20.2', '0.86'],
+    ['marker on the box, within 1 m', '39.0', '1.11'],
+    ['marker on the box, within 7 m', '90.0', '1.15'],
+    ['full lights', '82.0', '2.48'],
+    ['far lights off', '125.4', '1.89'],
+    ['near lights off', '75.5', '2.02'],
+    ['ring on the box, sequential split', '50.9', '1.32'],
+    ['box model on the stick', '203.2', '5.96'],
+    ['stick model on the box', '196.9', '4.96'],
+]
+
+
+def run(box: Training, stick: Training, minutes: float, posenets: bool) -> dict[str, Score]:
+    """Score the frames that each training held out, against the exact truth."""
+    shuffled = ('--split', 'random', '--holdout', '0.2')
+    stills, far, lit, ring = (
+        Training(name, tuple(map(dive, dives)), minutes, shuffled)
+        for name, dives in {
+            'stills': ['stills'],
+            'far': ['far'],
+            'lights': _LIGHTS,
+            'stick-random': ['stick'],
+        }.items()
+    )
+    cases = {
+        'A: stills of a marker': (stills, ['stills'], np.inf),
+        'B: marker on the stick, random split': (lit, _LIGHTS, np.inf),
+        'C: ring on the stick, random split': (ring, ['stick'], np.inf),
+        'D: ring on the stick, sequential split': (stick, ['stick'], np.inf),
+        'marker on the box, within 1 m': (far, ['far'], 1.0),
+        'marker on the box, within 4 m': (far, ['far'], np.inf),
+        **{f'lights {lights}': (lit, [lights], np.inf) for lights in _LIGHTS},
+        'ring on the box, sequential split': (box, ['box'], np.inf),
+    }
+    rows = {}
+    for name, (training, dives, max_range_m) in cases.items():
+        contests = [Contest(training, dive(each), max_range_m) for each in dives]
+        methods = [OURS, SIFT, *[MARKER] * (DIVES[dives[0]].scene.target == 'aruco')]
+        for method in methods + [*POSENETS] * (posenets or training in (box, stick)):
+            poses = [c.answers().poses if method == OURS else c.peer(method) for c in contests]
+            truth = Pose.stack([contest.truth for contest in contests])
+            rows[f'{name}: {method}'] = score(Pose.stack(poses), truth)
+    return rows

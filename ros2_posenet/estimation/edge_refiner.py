@@ -1,0 +1,46 @@
+"""Checks and sharpens a pose against the edges of a mesh, for a model that knows no looks."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.pose import Pose
+from ros2_posenet.estimation.results import NO_MATCH, UNKNOWN_VIEW, Fix, Rejected
+from ros2_posenet.mapping.edges import EdgeMap
+from ros2_posenet.mapping.resection import resect
+
+_RADII_PX = (7, 4, 3, 2)
+_SIGMA_PX, _AGREES_PX, _CHECK_PX = 0.3, 0.7, 4
+_MIN_MATCHES, _MIN_SHARE = 30, 0.38  # By chance, about 0.17 would agree.
+
+
+class EdgeRefiner:
+    colour = True  # Paint and water may differ in hue alone.
+
+    def __init__(self, edges: EdgeMap) -> None:
+        self._edges = edges
+
+    def refine(
+        self, bgr: Array, camera: Camera, start: Pose, close: bool = False
+    ) -> Fix | Rejected:
+        """`close` promises that the start is within a pixel or two."""
+        pose = start
+        for radius in _RADII_PX[2 * close :]:
+            view, distance = self._edges.nearest(pose)
+            if distance > 0.5:
+                return UNKNOWN_VIEW
+            seen = self._edges.search(bgr, camera, pose, view, radius, pull=2)
+            if (found := np.isfinite(seen.offset_px)).sum() < _MIN_MATCHES:
+                return NO_MATCH
+            pixel, across = seen.pixel[found], seen.across[found]
+            sigma = np.full(len(pixel), _SIGMA_PX / camera.focal)
+            fit = resect(pose, seen.points[found], camera.unproject(pixel), sigma, across=across)
+            pose = fit.camera_from_valve
+        check = self._edges.search(bgr, camera, pose, view, _CHECK_PX, pull=0)
+        agrees = np.abs(check.offset_px) < _AGREES_PX
+        if agrees.sum() < max(_MIN_MATCHES, _MIN_SHARE * len(agrees)):
+            return NO_MATCH
+        pixels = check.pixel[agrees] / camera.width
+        return Fix(pose, fit.covariance, len(pixels), float(agrees.mean()), pixels)

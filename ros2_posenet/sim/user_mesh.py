@@ -1,0 +1,35 @@
+"""Puts the user's own mesh into the valve frame."""
+
+from __future__ import annotations
+
+import numpy as np
+import trimesh
+
+from ros2_posenet.core.errors import ConfigError
+from ros2_posenet.core.mesh import load_mesh
+from ros2_posenet.core.rig import Transform
+from ros2_posenet.sim.settings import DiveSettings
+
+_METRES = {'m': 1.0, 'cm': 0.01, 'mm': 0.001, 'in': 0.0254}
+_SMALLEST_M, _LARGEST_M = 0.03, 10.0
+
+
+def place_mesh(settings: DiveSettings) -> trimesh.Trimesh:
+    assert settings.mesh
+    mesh = load_mesh(settings.mesh).apply_scale(_METRES[settings.mesh_unit])
+    if not _SMALLEST_M <= (size := float(mesh.extents.max())) <= _LARGEST_M:
+        raise ConfigError(
+            f'{settings.mesh} would be {size:.3g} m across; {_SMALLEST_M:g} to {_LARGEST_M:g} m '
+            'is plausible. Give its unit of length with --mesh-unit, such as mm.'
+        )
+    valve_from_mesh = Transform(xyz=settings.mesh_xyz, rpy_deg=settings.mesh_rpy_deg).pose
+    mesh.vertices = valve_from_mesh.apply(mesh.vertices)
+    low, high = mesh.bounds
+    nearest_m = settings.ranges_m[0]
+    if np.maximum(low, -high).max() > 0.1 or low[0] < -0.7 * nearest_m:
+        raise ConfigError(
+            f'{settings.mesh} spans {low.round(2).tolist()} to {high.round(2).tolist()} m, but the '
+            f'camera looks along x at the origin, from {nearest_m:g} m. Put the valve there with '
+            '--mesh-xyz and --mesh-rpy-deg, or raise --nearest-m.'
+        )
+    return mesh

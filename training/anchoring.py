@@ -1,0 +1,62 @@
+"""Places the map by all the labels. Its few keyframes leave it some of their noise."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ros2_posenet.core.arrays import Array, norm
+from ros2_posenet.core.pose import Pose, skew
+from ros2_posenet.mapping.patches import PatchMap
+from ros2_posenet.mapping.tracks import sum_by
+
+_BLOCKS, _LEAST = 20, 40
+_UNSEEN = 1.3  # The template's own noise is in every label alike, so no residual shows it.
+
+
+@dataclass(frozen=True, eq=False)
+class Move:
+    """A scaling, then a rigid motion."""
+
+    scale: float
+    pose: Pose
+    sigmas: tuple[float, float]  # How well the result is placed, in metres and radians.
+
+    def of_points(self, points: Array) -> Array:
+        return self.pose.apply(self.scale * points)
+
+    def of_map(self, patches: PatchMap) -> PatchMap:
+        return replace(
+            patches,
+            points=self.of_points(patches.points),
+            seen_from=self.of_points(patches.seen_from),
+            ray_steps=self.pose.rotate(patches.ray_steps),
+            normals=self.pose.rotate(patches.normals),
+        )
+
+
+def anchor(found: Pose, labels: Pose) -> Move:
+    """Return the move that best takes camera_from_map poses to their labels, in order of time."""
+    if found.valid.sum() < _LEAST:
+        return Move(1.0, Pose.identity(), (1e-3, 2e-3))
+    ours = found[found.valid].inverse()
+    miss = labels[found.valid].inverse().minus(ours)
+    slope = np.zeros((len(ours), 6, 7))
+    slope[:, :, :6], slope[:, :3, 6] = np.eye(6), ours.xyz
+    slope[:, :3, 3:6] = -skew(ours.xyz)
+    block, left = np.arange(len(ours)) * _BLOCKS // len(ours), miss
+    for _ in range(5):
+        sigma = 1.48 * np.median(np.abs(left).reshape(-1, 2, 3), (0, 2)).repeat(3) + 1e-6
+        weight = 1 / sigma**2 / (1 + (norm(left / sigma) ** 2 / 30)[:, None])
+        weighted = slope.transpose(0, 2, 1) * weight[:, None]
+        normal = sum_by(block, weighted @ slope, _BLOCKS)
+        pull = sum_by(block, weighted @ miss[..., None], _BLOCKS)
+        step = np.linalg.solve(normal.sum(0) + np.eye(7), pull.sum(0))[:, 0]
+        left = miss - slope @ step
+    # Neighbouring labels err alike, so the spread comes from leaving out whole blocks of time.
+    without = np.linalg.solve(normal.sum(0) + np.eye(7) - normal, pull.sum(0) - pull)[..., 0]
+    variance = (_BLOCKS - 1) * without.var(0)
+    metres = np.sqrt(variance[:3].mean() + variance[6] * np.mean(ours.xyz**2))
+    sigmas = _UNSEEN * float(metres), _UNSEEN * float(np.sqrt(variance[3:6].mean()))
+    return Move(1 + float(step[6]), Pose.identity().plus(step[:6]), sigmas)

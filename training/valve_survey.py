@@ -1,0 +1,96 @@
+"""Everything that geometry alone yields: the map, the landmarks and the covariance."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+import trimesh
+
+from ros2_posenet.core.arrays import Array, norm, spread
+from ros2_posenet.core.errors import DataError
+from ros2_posenet.core.threads import thread_map
+from ros2_posenet.estimation.uncertainty import Uncertainty
+from ros2_posenet.estimation.vision import make_refiner
+from ros2_posenet.evaluation.replay import Answers
+from ros2_posenet.mapping.build import build_map
+from ros2_posenet.mapping.edges import EdgeMap
+from ros2_posenet.mapping.patches import PatchMap
+from ros2_posenet_training import covariance
+from ros2_posenet_training.anchoring import anchor
+from ros2_posenet_training.frames import Frames
+from ros2_posenet_training.landmarks import choose_landmarks
+from ros2_posenet_training.mesh_survey import corners, map_edges
+
+log = logging.getLogger('ros2_posenet')
+_ANCHORS, _CHECKS = 1500, 400
+
+
+def survey_valve(
+    training: Frames, checking: Frames, wheel_radius_m: float
+) -> tuple[Array, PatchMap | EdgeMap, Uncertainty]:
+    """Map the filmed frames; if all are rendered from a mesh, map that."""
+    checking = checking[spread(len(checking), _CHECKS)]
+    if training.filmed.any():
+        checking = checking[checking.filmed] if checking.filmed.any() else training[training.filmed]
+        return _survey_film(training[training.filmed], checking[:_CHECKS], wheel_radius_m)
+    return _survey_mesh(training, checking, wheel_radius_m)
+
+
+def _refine(frames: Frames, valve_map: PatchMap | EdgeMap, landmarks: Array) -> Answers:
+    """Return the poses that the map gives when it is started from the labels."""
+    refiner = make_refiner(valve_map, landmarks)
+    results = thread_map(
+        lambda n: refiner.refine(frames.picture(n), frames.camera(n), frames.camera_from_valve[n]),
+        range(len(frames)),
+    )
+    return Answers.of(list(results))
+
+
+def _survey_film(
+    training: Frames, checking: Frames, wheel_radius_m: float
+) -> tuple[Array, PatchMap, Uncertainty]:
+    views = training.views()
+    survey = build_map(views)
+    patches = survey.patch_map
+    merit = np.bincount(survey.seen.point, minlength=len(patches)) ** 0.5 / (patches.noise_px + 0.1)
+    fixed = norm(patches.points) > wheel_radius_m
+    if np.sum(~fixed) < np.sum(fixed & (norm(patches.points) < 10 * wheel_radius_m)) / 3:
+        patches, merit = patches[fixed], merit[fixed]  # Otherwise little else is left.
+    landmarks = choose_landmarks(patches.points, merit, views)
+    log.info(f'Mapped {len(patches)} points, and chose {len(landmarks)} landmarks.')
+
+    anchors = training[spread(len(training), _ANCHORS)]
+    move = anchor(_refine(anchors, patches, landmarks).poses, anchors.camera_from_valve)
+    patches, landmarks = move.of_map(patches), move.of_points(landmarks)
+
+    first = covariance.chequer(patches.points, 0.06 * views.typical_range_m)
+    halves = [_refine(checking, patches[half], landmarks) for half in (first, ~first)]
+    whole = _refine(checking, patches, landmarks).poses
+    drift = covariance.lasting_miss(whole, checking.camera_from_valve, checking.stamp_ns)
+    bias = np.max([take.label_bias for _, take in training.sources], 0)
+    uncertainty = Uncertainty(
+        scale=covariance.scale_from_halves(*halves),
+        valve=move.sigmas,
+        camera=np.hypot(drift, bias).tolist(),
+    )
+    return landmarks, patches, uncertainty
+
+
+def _survey_mesh(
+    training: Frames, checking: Frames, wheel_radius_m: float
+) -> tuple[Array, EdgeMap, Uncertainty]:
+    first, *others = (data.mesh() for data, _ in training.sources)
+    assert first
+    if any(other and not np.array_equal(other[0], first[0]) for other in others):
+        raise DataError('These sets show different meshes. Train a model for each.')
+    views = training.views()
+    edges = map_edges(trimesh.Trimesh(*first), views, wheel_radius_m)
+    landmarks = choose_landmarks(*corners(edges, views.typical_range_m), views)
+    log.info(f'Mapped the edges of the mesh, and chose {len(landmarks)} landmarks.')
+    # From the labels themselves, refinement would stay at the truth more often than it finds it.
+    nudge = np.random.default_rng(0).normal(0, np.repeat([1e-3, 5e-3], 3), (len(checking), 6))
+    labels = checking.camera_from_valve
+    answers = _refine(replace(checking, camera_from_valve=labels.plus(nudge)), edges, landmarks)
+    return landmarks, edges, covariance.fit_to_labels(answers, labels, explained=0.9)
