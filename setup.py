@@ -4,6 +4,8 @@ from setuptools import find_packages, setup
 
 NAME = 'ros2_posenet'
 COMMANDS = [
+    'compare_trajectories',
+    'evaluate_odometry',
     'evaluate_pose',
     'label_bags',
     'play_dive',
@@ -11,6 +13,7 @@ COMMANDS = [
     'posenet_demo',
     'simulate_dive',
     'train_fusion',
+    'train_odometry',
     'train_posenet',
 ]
 
@@ -20,7 +23,11 @@ setup(
     description='The 6-DoF pose of a subsea valve from a camera and an IMU, with no marker',
     license='Apache-2.0',
     python_requires='>=3.10',
-    packages=[*find_packages(include=[NAME, f'{NAME}.*']), f'{NAME}_training'],
+    packages=[
+        *find_packages(include=[NAME, f'{NAME}.*']),
+        f'{NAME}_training',
+        f'{NAME}_training.odometry',
+    ],
     package_dir={f'{NAME}_training': 'training'},
     package_data={NAME: ['py.typed', 'demo_model/*', '*/*.html.j2']},
     data_files=[
@@ -52,7 +59,7 @@ setup(
     ],
     extras_require={
         'cpu': ['onnxruntime>=1.19'],
-        'gpu': ['onnxruntime-gpu[cuda,cudnn]>=1.21'],
+        'gpu': ['onnx', 'onnxruntime-gpu[cuda,cudnn]>=1.21'],
         'train': [
             'lightning>=2.5',
             'onnx',
@@ -61,7 +68,7 @@ setup(
             'torch>=2.9',
             'torchvision',
         ],
-        'test': ['hypothesis', 'pytest'],
+        'test': ['evo', 'hypothesis', 'pytest'],
         'lint': ['import-linter', 'mypy', 'ruff'],
     },
     entry_points={'console_scripts': [f'{name} = {NAME}.cli.{name}:main' for name in COMMANDS]},

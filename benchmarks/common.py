@@ -51,6 +51,25 @@ def evaluate(folder: Path, model: Path) -> dict[str, Any]:
     return json.loads((output / 'metrics.json').read_text())
 
 
+def googlenet() -> Path:
+    """Return the thesis's network as an ONNX file."""
+    if not (path := WORK / 'googlenet.onnx').exists():
+        import torch
+
+        from ros2_posenet_training.export import to_onnx
+        from ros2_posenet_training.posenet import PoseNet
+        from ros2_posenet_training.settings import TrainSettings
+
+        network = PoseNet(
+            torch.zeros(7), TrainSettings(arch='googlenet'), 75
+        )  # Untrained: as fast.
+        network.masks = network.masks[:1]  # The thesis draws no dropout samples.
+        example = torch.zeros(1, 224, 224, 3, dtype=torch.uint8)
+        WORK.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(to_onnx(network, [example], ['bgr'], ['pose']))
+    return path
+
+
 class Targets:
     def __init__(self) -> None:
         self._rows = [['', 'measured', 'target', '']]

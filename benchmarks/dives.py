@@ -15,8 +15,8 @@ from ros2_posenet.sim.settings import DiveSettings, Faults
 
 
 def frames_of(settings: DiveSettings) -> list[Array]:
-    """Return a dive's JPEG frames, which do not depend on its faults."""
-    plain = settings.model_copy(update={'faults': Faults()})
+    """Return a dive's JPEG frames, which do not depend on its faults or its IMU."""
+    plain = settings.model_copy(update={'faults': Faults(), 'imu_hz': DiveSettings().imu_hz})
     key = hashlib.sha256(plain.model_dump_json(exclude_defaults=True).encode()).hexdigest()
     path = WORK / 'frames' / f'{key[:16]}.npz'
     if not path.exists():

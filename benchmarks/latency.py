@@ -1,106 +1,185 @@
-"""How long a frame takes: python -m benchmarks.latency
+"""From image published to pose received, at 15 Hz: python -m benchmarks.latency
 
-It times the node on vision alone, from image published to pose received, and beside it
-the thesis's pipeline: decoding, resizing, and GoogLeNet in ONNX Runtime with default settings.
+Our node runs with refinement and fusion. Beside it runs the thesis's pipeline, bare and as a node.
 """
 
 from __future__ import annotations
 
+import subprocess
+import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable
-from statistics import median
+from contextlib import ExitStack
+from typing import Any
+from unittest import mock
 
 import cv2
 import numpy as np
-import onnxruntime
-import torch
-from geometry_msgs.msg import PoseStamped
-from rclpy.executors import SingleThreadedExecutor
-from rclpy.node import Node
-from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+import tyro
+from threadpoolctl import threadpool_limits
 
-from benchmarks.common import Targets
-from benchmarks.dives import frames_of
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.images import Frame, Layout
-from ros2_posenet.estimation.model import DEMO_MODEL
+from benchmarks.common import Targets, googlenet
+from benchmarks.plain_node import Thesis
+from benchmarks.vehicle import Tape, Vehicle, usage, vehicle
+from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.pose import Pose
+from ros2_posenet.core.report import as_text
+from ros2_posenet.estimation.estimator import Estimator
+from ros2_posenet.estimation.fusion import Fusion
+from ros2_posenet.estimation.model import DEMO_MODEL, Model
+from ros2_posenet.estimation.patch_refiner import PatchRefiner
+from ros2_posenet.estimation.vision import Vision
+from ros2_posenet.evaluation.replay import Answers
 from ros2_posenet.ros import messages
 from ros2_posenet.ros.isolation import isolate
 from ros2_posenet.ros.live_demo import estimator_process
-from ros2_posenet.ros.parameters import ros_context
-from ros2_posenet.sim.render import make_camera
 from ros2_posenet.sim.settings import DiveSettings
-from ros2_posenet_training.export import to_onnx
-from ros2_posenet_training.posenet import PoseNet
-from ros2_posenet_training.settings import TrainSettings
 
-_PERIOD_S = 1 / 15
+_PERIOD_S, _WARM = 1 / 15, 10  # The first frames start the filter, and are not counted.
+_STAGES = {
+    'decode': [(Vision, 'decode')],
+    'refine': [(PatchRefiner, 'refine')],
+    'fuse': [(Fusion, 'expect'), (Fusion, 'add_frame')],
+}
 
 
-def _paced(work: Callable[[Frame], object], frames: list[Frame]) -> float:
-    """Return the median milliseconds of work that is done at the camera's pace."""
-    seconds = []
-    for frame in frames:
-        started = time.perf_counter()
-        work(frame)
+def _bare(tape: Tape) -> Array:
+    thesis, seconds = Thesis(str(googlenet())), []
+    for frame in tape.frames[:60]:
+        msg, started = messages.image(messages.header(0, ''), frame), time.perf_counter()
+        thesis.pose(msg)
         seconds.append(time.perf_counter() - started)
         time.sleep(max(_PERIOD_S - seconds[-1], 0))
-    return 1e3 * median(seconds[5:])
+    return np.array(seconds)
 
 
-def _thesis(graph: bytes, frames: list[Frame]) -> float:
-    session = onnxruntime.InferenceSession(graph)
-
-    def work(frame: Frame) -> object:
-        image = cv2.resize(frame.decode(), (224, 126))
-        return session.run(None, {'bgr': np.pad(image, ((49, 49), (0, 0), (0, 0)))[None]})
-
-    return _paced(work, frames)
+def _arguments(other: Vehicle, raw: bool) -> tuple[str, ...]:
+    transport = f'image_transport:={"raw" if raw else "compressed"}'
+    return *other.arguments, '-p', f'model:={DEMO_MODEL}', '-p', transport, '-p', 'device:=cpu'
 
 
-def _node(camera: Camera, frames: list[Frame]) -> float:
-    compressed = frames[0].layout.compressed
-    transport = f'image_transport:={"compressed" if compressed else "raw"}'
-    with estimator_process('-p', f'model:={DEMO_MODEL}', '-p', transport), ros_context(False):
-        node, executor, poses = Node('camera'), SingleThreadedExecutor(), list[PoseStamped]()
-        executor.add_node(node)
-        node.create_subscription(PoseStamped, 'valve/pose', poses.append, 10)
-        info = node.create_publisher(CameraInfo, 'camera_info', 1)
-        kind, topic = (CompressedImage, 'image/compressed') if compressed else (Image, 'image')
-        images = node.create_publisher(kind, topic, 1)
-        while not images.get_subscription_count():
-            time.sleep(0.1)
-        time.sleep(1)
-        info.publish(messages.camera_info(messages.header(0, ''), camera))
-        ready = {frame: messages.image(messages.header(0, ''), frame) for frame in frames}
-
-        def work(frame: Frame) -> None:
-            poses.clear()
-            images.publish(ready[frame])
-            deadline = time.monotonic() + 1
-            while not poses and time.monotonic() < deadline:
-                executor.spin_once(timeout_sec=0.1)
-
-        return _paced(work, frames)
+def _plain(tape: Tape, raw: bool) -> Array:
+    line = (
+        sys.executable,
+        '-m',
+        'benchmarks.plain_node',
+        googlenet(),
+        'raw' if raw else 'compressed',
+    )
+    with (
+        vehicle(raw) as other,
+        subprocess.Popen([*line, '--ros-args', *other.arguments]) as process,
+    ):
+        other.meet(tape)
+        other.wait(0.3)
+        seconds = other.play(
+            Tape(tape.dive, tape.frames, [e for e in tape.events if e[1] == 'image'][:60])
+        )
+        process.terminate()
+    return np.array([*seconds.values()])
 
 
-def main() -> None:
+def _ours(tape: Tape, raw: bool) -> tuple[Array, Pose]:
+    with vehicle(raw) as other, estimator_process(*_arguments(other, raw)):
+        other.meet(tape)
+        other.wait(1.2)
+        seconds = other.play(tape)
+        return np.array([*seconds.values()]), Pose.stack([other.pose(n) for n in seconds])
+
+
+def _without_ros(tape: Tape) -> tuple[dict[str, float], Pose]:
+    """Return each stage's median ms, paced, and the poses with the network on every frame."""
+    estimator, everywhere = (Estimator(Model.load(DEMO_MODEL), device='cpu') for _ in range(2))
+    spent, rows, stamps = defaultdict[str, float](float), [], tape.dive.truth.stamp_ns
+
+    def timed(stage: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        def run(*arguments: Any, **options: Any) -> Any:
+            started, result = time.perf_counter(), function(*arguments, **options)
+            spent[stage] += time.perf_counter() - started
+            return result
+
+        return run
+
+    inputs = list(zip(stamps.tolist(), tape.frames, tape.dive.imu().arrivals(stamps), strict=True))
+    with ExitStack() as stack:
+        stack.enter_context(threadpool_limits(1))
+        for stage, (owner, name) in (
+            (s, place) for s, places in _STAGES.items() for place in places
+        ):
+            stack.enter_context(mock.patch.object(owner, name, timed(stage, getattr(owner, name))))
+        for stamp_ns, frame, samples in inputs[:45]:
+            for sample in samples:
+                estimator.add_imu(*sample)
+            spent.clear()
+            estimator.add_image(stamp_ns, frame)
+            rows.append([spent[stage] for stage in _STAGES])
+            estimator.confirm()
+            time.sleep(_PERIOD_S - 0.005)
+    fused = []
+    for stamp_ns, frame, samples in inputs:
+        for sample in samples:
+            everywhere.add_imu(*sample)
+        fused.append(everywhere.add_seen(stamp_ns, everywhere.see(frame)).fused)
+    medians = 1e3 * np.median(rows[_WARM:], 0)
+    return dict(zip(_STAGES, medians, strict=True)), Answers.of(fused).poses
+
+
+def _footprint(targets: Targets, tape: Tape) -> None:
+    with vehicle(raw=False) as other:
+        started = time.perf_counter()
+        with estimator_process(*_arguments(other, raw=False)) as process:
+            other.meet(tape)
+            targets.at_most(
+                'first pose after start, s', min(other.received.values())[0] - started, 2
+            )
+            for name in ('poses', 'poses and odometry'):
+                other.wait(1.2)
+                before, started = usage(process.pid)[0], time.perf_counter()
+                other.play(tape)
+                after, megabytes = usage(process.pid)
+                share = 100 * (after - before) / (time.perf_counter() - started)
+                targets.at_most(f'720p, 200 Hz IMU, {name} read: % of a core', share, 25)
+                other.read_odometry()
+            targets.note(
+                'odometry messages a second', other.odometries / tape.dive.settings.seconds
+            )
+            targets.at_most('resident MB', megabytes, 300)
+
+
+def main(widths: tuple[int, ...] = (640, 1280, 1920), seconds: float = 10, seed: int = 52) -> None:
+    """Time each size, as JPEG and raw, with a 50 Hz IMU; then the node's use of CPU and memory."""
     isolate()
-    network = PoseNet(torch.zeros(7), TrainSettings(arch='googlenet'))  # Weights change no time.
-    graph = to_onnx(network, [torch.zeros(1, 224, 224, 3, dtype=torch.uint8)], ['bgr'], ['pose'])
-    targets = Targets()
-    for width in (640, 1280, 1920):
-        camera = make_camera(width)
-        jpegs = [
-            Frame(j, Layout('jpeg'))
-            for j in frames_of(DiveSettings(seconds=5, seed=50, width=width))
-        ]
-        for kind, frames in (('JPEG', jpegs), ('raw', [Frame.from_bgr(f.decode()) for f in jpegs])):
-            name = f'{camera.height}p {kind}'
-            targets.note(f'{name}: GoogLeNet without ROS, ms', _thesis(graph, frames))
-            targets.at_most(f'{name}: our node, ms', _node(camera, frames), 1e3 * _PERIOD_S)
+    googlenet()
+    targets, threads = Targets(), cv2.getNumThreads()
+    table = [['Median ms', 'bare', 'plain node', 'ours', 'ours, 99%', *_STAGES, 'ROS and the rest']]
+    for width, raw in ((width, raw) for width in widths for raw in (False, True)):
+        tape = Tape.of(DiveSettings(seconds=seconds, seed=seed, width=width), raw)
+        name = f'{width * 9 // 16}p {"raw" if raw else "JPEG"}'
+        cv2.setNumThreads(threads)
+        bare, plain = (1e3 * np.median(each[_WARM:]) for each in (_bare(tape), _plain(tape, raw)))
+        cv2.setNumThreads(1)
+        (taken, poses), (stages, slow_poses) = _ours(tape, raw), _without_ros(tape)
+        median, tail = 1e3 * np.quantile(taken[_WARM:], [0.5, 0.99], method='inverted_cdf')
+        parts = [stages[stage] for stage in _STAGES]
+        table.append(
+            [
+                name,
+                *(f'{ms:.1f}' for ms in (bare, plain, median, tail, *parts, median - sum(parts))),
+            ]
+        )
+        targets.at_most(f'{name}: median ms', median, (bare if name == '360p JPEG' else plain) / 2)
+        targets.at_most(f'{name}: 99th percentile ms', tail, 3 * median)
+        errors = [np.nanmedian(p.distance(tape.dive.truth.poses), 1) for p in (poses, slow_poses)]
+        targets.at_most(
+            f'{name}: error, over that without tracking', max(errors[0] / errors[1]), 1.05
+        )
+    _footprint(
+        targets, Tape.of(DiveSettings(seconds=seconds, seed=seed, width=1280, imu_hz=200), False)
+    )
+    print(as_text(table), end='\n\n')
     targets.finish()
 
 
 if __name__ == '__main__':
-    main()
+    tyro.cli(main)

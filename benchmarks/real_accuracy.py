@@ -14,15 +14,34 @@ from benchmarks.store import STORE
 from ros2_posenet.core.arrays import norm, spread
 from ros2_posenet.core.images import to_grey
 from ros2_posenet.core.pose import Pose
+from ros2_posenet.data.labelled_set import LabelledSet
+from ros2_posenet.mapping.build import build_map
+from ros2_posenet_training.frames import Frames
 
 
-def _contest(name: str, sequence: real_data.Sequence, minutes: float) -> Contest:
+def folders(name: str, sequence: real_data.Sequence) -> tuple[Path, Path]:
     train, test = (STORE / 'dives' / f'{name}-{part}' for part in ('train', 'test'))
     for part, folder in zip(sequence.split(), (train, test), strict=True):
         if not (folder / 'set.h5').exists():
             part.write(folder)
             label(folder, '--no-calibrate')  # The given poses are the truth that is scored against.
-    return Contest(Training(name, (train,), minutes), test)
+    return train, test
+
+
+def _label_floor(train: Path, test: Path) -> tuple[float, float]:
+    """Return the mm and degrees from the labels to the poses that best fit all the images."""
+    views = Frames.of([LabelledSet(folder / 'set.h5') for folder in (train, test)]).views()
+    survey = build_map(views)
+    labels = views.camera_from_valve[survey.keyframes].inverse()
+    metres, degrees = np.median(labels.distance(survey.bundle.valve_from_camera), 1)
+    return 1e3 * metres, degrees
+
+
+def _jitter_deg(poses: Pose) -> float:
+    """Return the median size of a sequence's white noise in rotation, from third differences."""
+    return float(
+        np.degrees(np.nanmedian(norm(np.diff(poses[1:].minus(poses[:-1])[:, 3:], 2, 0)))) / 20**0.5
+    )
 
 
 def _epipolar_px(contest: Contest, ours: Pose) -> tuple[float, float]:
@@ -48,7 +67,8 @@ def _epipolar_px(contest: Contest, ours: Pose) -> tuple[float, float]:
 def run(targets: Targets, real: Path, minutes: float) -> dict[str, Score]:
     rows = {}
     for name, limits in (('board', (0.2, 0.06)), ('kitchen', (30, 1.5))):
-        contest = _contest(name, getattr(real_data, name)(real), minutes)
+        train, test = folders(name, getattr(real_data, name)(real))
+        contest = Contest(Training(name, (train,), minutes), test)
         answers = {OURS: contest.answers().poses, SIFT: contest.peer(SIFT)}
         for method, poses in answers.items():
             pair = (
@@ -61,6 +81,12 @@ def run(targets: Targets, real: Path, minutes: float) -> dict[str, Score]:
         targets.at_most(f'{name}: median mm', ours['position_mm']['median'], limits[0])
         targets.at_most(f'{name}: median deg', ours['rotation_deg']['median'], limits[1])
         targets.at_least(f'{name}: with a pose, %', 100 * ours['found'] / ours['frames'], 90)
+        if name == 'board':
+            targets.note('board: jitter of its labels, deg', _jitter_deg(contest.truth))
+            targets.note('board: jitter of our poses, deg', _jitter_deg(answers[OURS]))
+            continue
+        for unit, floor in zip(('mm', 'deg'), _label_floor(train, test), strict=True):
+            targets.note(f'{name}: its labels from a fit to all its images, {unit}', floor)
         for whose, miss in zip(
             ('its labels', 'our poses'), _epipolar_px(contest, answers[OURS]), strict=True
         ):

@@ -15,6 +15,7 @@ STORE = WORK / 'accuracy'
 MESH = STORE / 'box.stl'
 MURKY = WaterSettings(murk=4, daylight=0.1)
 _STICK, _MARKED_STICK = SceneSettings(mount='stick'), SceneSettings(mount='stick', target='aruco')
+_SILTY = WaterSettings(murk=3, daylight=0.4, silt_per_minute=10)
 _MOVED = {'tank_shift_m': 1.3, 'wheel_deg': 40.0}
 
 
@@ -35,6 +36,11 @@ DIVES = {
     'moved': _dive(30, 65, scene=_MOVED, water={'lights': 'far_off'}),
     'stick-moved': _dive(30, 66, scene=_MOVED | {'mount': 'stick'}, water={'lights': 'near_off'}),
     'other-box': _dive(30, 67, scene={'seed': 1}),
+    # For fusion. Those for practice are trained and tuned on.
+    'silt-practice': _dive(120, 50, water=_SILTY),
+    'away-practice': _dive(88, 51, look_away_s=5.5),
+    'silt': _dive(120, 80, water=_SILTY),
+    'away': _dive(220, 81, look_away_s=5.5),
     # The thesis's, each split into both.
     'stills': _dive(60, 70, stills=1200, scene={'target': 'aruco', 'mount': 'none'}),
     'far': _dive(120, 71, farthest_m=4, scene={'target': 'aruco'}),
@@ -56,8 +62,9 @@ def dive(name: str, marked: bool = False) -> Path:
             STORE.mkdir(parents=True, exist_ok=True)
             trimesh.util.concatenate([p.mesh for p in build_rig(SceneSettings())[1:]]).export(MESH)
         write_dive(folder, settings)
-        # A dive that is scored against its truth needs no labels to speak of.
-        label(folder, *['--no-calibrate'] * (60 <= settings.seed < 70 or settings.seed >= 80))
+        label(
+            folder, *['--no-calibrate'] * (name not in ('box', 'stick'))
+        )  # The rig file is exact.
     return folder
 
 

@@ -27,3 +27,6 @@
     # Send camera -> valve on /tf, with this name for the valve.
     publish_tf: true
     valve_frame: valve
+
+    # Configure and activate at once. With false, the node waits for a lifecycle manager.
+    autostart: true

@@ -24,7 +24,7 @@ def test_a_level_imu_at_rest_reads_plus_g_and_stays_put():
     )
     assert_allclose(still.mean(0), [0, 0, 0, 0, 0, 9.81], atol=0.15)
     state = kalman.State(0, Pose.identity(), np.r_[np.zeros(11), -9.81], np.eye(18))
-    moved = kalman.propagate(state, 1, np.array([[0.1, 0, 0, 0, 2, 0, 9.81]]), np.zeros(18))
+    moved = kalman.propagate(state, 1, np.array([[0.1, 0, 0, 0, 2, 0, 9.81]]), np.zeros(18))[0]
     assert_allclose(
         np.r_[moved.valve_from_imu.xyz, moved.velocity], [0.01, 0, 0, 0.2, 0, 0], atol=1e-12
     )
@@ -48,7 +48,7 @@ def test_slopes_match_finite_differences(seed):
         assert_allclose(
             (kalman.observe_velocity(nudged)[0] - speed) / 1e-6, speed_slope @ axis, atol=1e-5
         )
-        before, after = (kalman.propagate(s, 1, steps, np.zeros(18)) for s in (state, nudged))
+        before, after = (kalman.propagate(s, 1, steps, np.zeros(18))[0] for s in (state, nudged))
         column = after.minus(before) / 1e-6
         assert_allclose(after.covariance, np.outer(column, column), atol=1e-3)
 

@@ -12,7 +12,7 @@ from ros2_posenet.mapping.patches import PatchMap
 from ros2_posenet.mapping.tracks import sum_by
 
 _BLOCKS, _LEAST = 20, 40
-_UNSEEN = 1.3  # The template's own noise is in every label alike, so no residual shows it.
+_UNSEEN = 1.5  # The template's own noise is in every label alike, so no residual shows it.
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from ros2_posenet.estimation.uncertainty import Uncertainty
 from ros2_posenet.evaluation.metrics import CHI2_95
 from ros2_posenet.evaluation.replay import Answers
 
+_SHARED = 1.25  # Both halves were placed by the same keyframes, so some error escapes them.
 _LEAST, _LAG_NS = 15, 1_500_000_000
 
 
@@ -44,7 +45,7 @@ def scale_from_halves(first: Answers, second: Answers) -> tuple[float, float]:
     if both.sum() < _LEAST:
         return Uncertainty().scale
     miss = first.poses[both].minus(second.poses[both])
-    factor = max(_widening(miss, (first.covariance + second.covariance)[both]), 1.0)
+    factor = _SHARED * max(_widening(miss, (first.covariance + second.covariance)[both]), 0.8)
     return factor, factor
 
 

@@ -39,12 +39,11 @@ class Episode:
     ) -> tuple[list[Fix | Rejected], list[tuple[Array, Array]]]:
         """Return the fused results, and each innovation with its covariance."""
         fusion = Fusion(self.camera_from_imu, noise, advisor)
-        samples, stamps = np.c_[self.imu.gyro, self.imu.accel], self.imu.stamp_ns.tolist()
-        results, innovations, sent = [], [], 0
-        for time_ns, seen in zip(self.time_ns.tolist(), self.seen, strict=True):
-            while sent < len(stamps) and stamps[sent] <= time_ns + self.lead_ns:
-                fusion.imu.add(stamps[sent], samples[sent])
-                sent += 1
+        results, innovations = [], []
+        arrivals = self.imu.arrivals(self.time_ns + self.lead_ns)
+        for time_ns, seen, samples in zip(self.time_ns.tolist(), self.seen, arrivals, strict=True):
+            for sample in samples:
+                fusion.imu.add(*sample)
             results.append(fusion.add_frame(time_ns, seen))
             if fusion.innovation:
                 innovations.append(fusion.innovation)

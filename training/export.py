@@ -6,10 +6,13 @@ import logging
 import warnings
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.errors import ModelError
+from ros2_posenet.estimation.runtime import Network
 
 _OPSET = 18
 
@@ -55,3 +58,11 @@ def as_function(network: nn.Module) -> Callable[..., list[Array]]:
         return [out.numpy() for out in ((outputs,) if isinstance(outputs, Tensor) else outputs)]
 
     return run
+
+
+def verify(graph: bytes, network: nn.Module, *inputs: Array) -> None:
+    """Hold an export to the torch network that it came from."""
+    exported, original = Network(graph).run(*inputs), as_function(network)(*inputs)
+    for ours, theirs in zip(exported, original, strict=True):
+        if not np.abs(ours - theirs).max() <= 1e-3 * np.abs(theirs).max() + 1e-7:
+            raise ModelError('The ONNX export differs from torch. Upgrade torch and onnxscript.')

@@ -21,10 +21,12 @@ def choose_landmarks(points: Array, merit: Array, views: Views) -> Array:
         ],
         np.float32,
     )
-    merit = merit * _vouching(points, views)
+    vouching = _vouching(points, views)
+    # Each view shows only a part of a whole scene, so that needs more.
+    merit, count = (merit, 2 * COUNT) if vouching is None else (merit * vouching, COUNT)
     spacing, covered = np.full(len(points), 0.15 * range_m), np.zeros(len(shown))
     chosen: list[int] = []
-    while len(chosen) < COUNT:
+    while len(chosen) < count:
         need = 1 + 30 * (covered < _ENOUGH)  # Views that have few landmarks come first.
         score = merit**0.5 * spacing * (need @ shown) * (spacing > 0.008 * range_m)
         if score.max() <= 0:
@@ -35,8 +37,8 @@ def choose_landmarks(points: Array, merit: Array, views: Views) -> Array:
     return points[chosen]
 
 
-def _vouching(points: Array, views: Views) -> Array:
-    """Mark the points that may stand for the valve.
+def _vouching(points: Array, views: Views) -> Array | None:
+    """Mark the points that may stand for the valve; None if the whole scene does.
 
     The rig may be carried across the tank, and a pose from the walls would then be wrong. So only
     what is near the valve counts, unless the camera was not filming the valve frame's origin.
@@ -49,7 +51,7 @@ def _vouching(points: Array, views: Views) -> Array:
         for n in spread(len(views), 200)
     ]
     if np.mean(filmed) < 0.3:
-        return np.ones(len(points), bool)
+        return None
     distance = norm(points)
     enough = np.sort(distance)[min(COUNT, len(points) - 1)]
     return distance <= max(0.6 * views.typical_range_m, enough)

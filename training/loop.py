@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from ros2_posenet.core.errors import ConfigError, ModelError
 from ros2_posenet.core.threads import core_count
-from ros2_posenet_training.settings import TrainSettings
+from ros2_posenet_training.settings import RunSettings
 
 _WARM_UP = 0.06
 
@@ -30,19 +30,11 @@ class Recipe:
     one_cycle: bool
 
 
-RECIPES = {
-    'landmarks': Recipe(batch=8, learning_rate=3e-3, weight_decay=0.02, one_cycle=True),
-    'resnet': Recipe(batch=16, learning_rate=1e-3, weight_decay=0.02, one_cycle=True),
-    # The thesis's table 4.1. Without weight decay, AdamW is Adam.
-    'googlenet': Recipe(batch=10, learning_rate=1e-4, weight_decay=0.0, one_cycle=False),
-}
-
-
 class _Run(lightning.LightningModule):
-    def __init__(self, network: Any, settings: TrainSettings, bar: tqdm[Any]) -> None:
+    def __init__(self, network: Any, settings: RunSettings, recipe: Recipe, bar: tqdm[Any]) -> None:
         super().__init__()
         self.network, self._settings, self._bar = network, settings, bar
-        self._recipe = RECIPES[settings.arch]
+        self._recipe = recipe
         self.mean_loss = 0.0
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
@@ -57,7 +49,7 @@ class _Run(lightning.LightningModule):
             return (self.global_step + 1) / self._settings.steps
         return (time.monotonic() - self._started) / (60 * self._settings.minutes)
 
-    def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
+    def training_step(self, batch: list[Tensor]) -> Tensor:
         done = min(self._done(), 1.0)
         if self._recipe.one_cycle:
             rate = self._recipe.learning_rate * max(min(done / _WARM_UP, 1, (1 - done) / 0.7), 0.01)
@@ -73,7 +65,7 @@ class _Run(lightning.LightningModule):
         return loss
 
 
-def choose_accelerator(settings: TrainSettings) -> str:
+def choose_accelerator(settings: RunSettings) -> str:
     if settings.device == 'cuda' and not torch.cuda.is_available():
         raise ConfigError(
             'torch finds no CUDA device. Install an NVIDIA driver and a CUDA build of torch, '
@@ -82,10 +74,10 @@ def choose_accelerator(settings: TrainSettings) -> str:
     return 'cuda' if settings.device != 'cpu' and torch.cuda.is_available() else 'cpu'
 
 
-def fit(network: Any, samples: Dataset[Any], settings: TrainSettings) -> int:
+def fit(network: Any, samples: Dataset[Any], settings: RunSettings, recipe: Recipe) -> int:
     """Train the network in place, leave it on the CPU, and return how many samples it saw."""
     logging.getLogger('lightning.pytorch').setLevel(logging.ERROR)
-    accelerator, batch = choose_accelerator(settings), RECIPES[settings.arch].batch
+    accelerator, batch = choose_accelerator(settings), recipe.batch
     on_gpu = accelerator == 'cuda'
     # Emulated bf16 is slower than fp32.
     bf16 = torch.cuda.is_bf16_supported(False) if on_gpu else torch.cpu._is_avx512_bf16_supported()
@@ -105,7 +97,7 @@ def fit(network: Any, samples: Dataset[Any], settings: TrainSettings) -> int:
             max_epochs=1,
             barebones=True,
         )
-        run = _Run(network.to(memory_format=torch.channels_last).train(), settings, bar)
+        run = _Run(network.to(memory_format=torch.channels_last).train(), settings, recipe, bar)
         trainer.fit(run, loader)
     network.cpu().eval()
     return trainer.global_step * batch

@@ -11,7 +11,6 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from ros2_posenet.core.arrays import Array, norm
-from ros2_posenet.core.errors import ModelError
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.core.progress import progress
 from ros2_posenet.data.labelled_set import LabelledSet
@@ -23,7 +22,7 @@ from ros2_posenet.estimation.runtime import Network
 from ros2_posenet.evaluation.metrics import cell, summarise
 from ros2_posenet.evaluation.replay import Answers
 from ros2_posenet_training.episodes import Episode, gather_episodes
-from ros2_posenet_training.export import as_function, to_onnx
+from ros2_posenet_training.export import as_function, to_onnx, verify
 from ros2_posenet_training.filter_tuning import tune_filter
 from ros2_posenet_training.fusion_examples import make_examples
 from ros2_posenet_training.fusion_net import FusionNet
@@ -37,7 +36,7 @@ def train_fusion(
 ) -> tuple[Model, list[list[str]]]:
     """Return the model with fusion, and a comparison on frames that nothing was fitted to."""
     with threadpool_limits(1):
-        return fit_fusion(gather_episodes(sets, Estimator(model)), model, settings)
+        return fit_fusion(gather_episodes(sets, Estimator(model, device='cpu')), model, settings)
 
 
 def fit_fusion(
@@ -56,10 +55,7 @@ def fit_fusion(
         network, example, ['features', 'hidden', 'cell'], ['advice', 'next_hidden', 'next_cell']
     )
     step = Network(graph).run
-    inputs = [rng.standard_normal(tensor.shape, np.float32) for tensor in example]
-    for ours, theirs in zip(step(*inputs), as_function(network)(*inputs), strict=True):
-        if not np.allclose(ours, theirs, atol=1e-4):
-            raise ModelError('The exported LSTM differs from torch. Upgrade torch and onnxscript.')
+    verify(graph, network, *(rng.standard_normal(tensor.shape, np.float32) for tensor in example))
     card = model.card.model_copy(update={'filter_noise': noise})
     trained = replace(model, card=card, files=model.files | {FUSION: graph})
     return trained, _compare(testing, noise, step, rng)

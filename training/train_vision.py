@@ -28,7 +28,7 @@ from ros2_posenet_training.export import as_function, to_onnx
 from ros2_posenet_training.frames import Frames
 from ros2_posenet_training.landmark_net import LandmarkNet
 from ros2_posenet_training.landmarks import COUNT
-from ros2_posenet_training.loop import choose_accelerator, fit
+from ros2_posenet_training.loop import Recipe, choose_accelerator, fit
 from ros2_posenet_training.posenet import BETA, PoseNet
 from ros2_posenet_training.samples import LandmarkSamples, PoseSamples
 from ros2_posenet_training.settings import TrainSettings
@@ -36,6 +36,12 @@ from ros2_posenet_training.splits import split
 from ros2_posenet_training.valve_survey import survey_valve
 
 log = logging.getLogger('ros2_posenet')
+RECIPES = {
+    'landmarks': Recipe(batch=8, learning_rate=3e-3, weight_decay=0.02, one_cycle=True),
+    'resnet': Recipe(batch=16, learning_rate=1e-3, weight_decay=0.02, one_cycle=True),
+    # The thesis's table 4.1. Without weight decay, AdamW is Adam.
+    'googlenet': Recipe(batch=10, learning_rate=1e-4, weight_decay=0.0, one_cycle=False),
+}
 
 
 def train_vision(sets: Sequence[LabelledSet], settings: TrainSettings) -> Model:
@@ -76,9 +82,14 @@ def _train_landmarks(
     torch.manual_seed(settings.seed)
     network = LandmarkNet(COUNT, settings)  # First, so that missing weights fail at once.
     landmarks, patch_map, uncertainty = survey_valve(training, checking, settings.wheel_radius_m)
-    if len(landmarks) < COUNT:
+    if len(landmarks) != COUNT:
         network = LandmarkNet(len(landmarks), settings)
-    seen = fit(network, LandmarkSamples(training, card.view, settings.seed, landmarks), settings)
+    seen = fit(
+        network,
+        LandmarkSamples(training, card.view, settings.seed, landmarks),
+        settings,
+        RECIPES[settings.arch],
+    )
     facts = card.training | {'samples': seen}
     card = card.model_copy(update={'uncertainty': uncertainty, 'training': facts})
     return _export(network, Model(card, {MAP: pack_map(landmarks, patch_map)}), checking)
@@ -92,7 +103,10 @@ def _train_posenet(
     mean = np.r_[poses.xyz.mean(0), Rotation.from_matrix(poses.rotation).mean().as_quat()]
     network = PoseNet(torch.tensor(mean, dtype=torch.float32), settings, beta)
     samples = PoseSamples(training, card.view, settings.seed, augmented=settings.arch == 'resnet')
-    facts = card.training | {'samples': fit(network, samples, settings), 'chosen_beta': beta}
+    facts = card.training | {
+        'samples': fit(network, samples, settings, RECIPES[settings.arch]),
+        'chosen_beta': beta,
+    }
     claimed = Uncertainty(scale=(1, 1), valve=(0, 0))
     card = card.model_copy(update={'uncertainty': claimed, 'training': facts})
     model = _export(network, Model(card, {}), checking)

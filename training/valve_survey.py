@@ -11,6 +11,7 @@ import trimesh
 from ros2_posenet.core.arrays import Array, norm, spread
 from ros2_posenet.core.errors import DataError
 from ros2_posenet.core.threads import thread_map
+from ros2_posenet.estimation.results import MAX_ERROR_DEG, MAX_ERROR_M, expected_error
 from ros2_posenet.estimation.uncertainty import Uncertainty
 from ros2_posenet.estimation.vision import make_refiner
 from ros2_posenet.evaluation.replay import Answers
@@ -75,6 +76,15 @@ def _survey_film(
         valve=move.sigmas,
         camera=np.hypot(drift, bias).tolist(),
     )
+    typical = training.camera_from_valve[
+        int(norm(training.camera_from_valve.xyz).argsort()[len(training) // 2])
+    ]
+    metres, degrees = expected_error(uncertainty.lasting(typical))
+    if metres > MAX_ERROR_M / 3 or degrees > MAX_ERROR_DEG / 3:
+        log.warning(
+            f'The labels and the images disagree by about {1e3 * metres:.0f} mm and {degrees:.1f} '
+            'degrees, and every pose will be as uncertain. Check the calibration and the rig file.'
+        )
     return landmarks, patches, uncertainty
 
 

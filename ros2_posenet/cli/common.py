@@ -23,7 +23,9 @@ _TRAIN = 'Install the train extra: pip install ".[train]" in the project\'s fold
 _REMEDIES = {
     'onnxruntime': 'Install the cpu or the gpu extra: pip install ".[cpu]".',
     'embreex': 'The simulator needs it: pip install embreex.',
-    **dict.fromkeys(('rclpy', 'sensor_msgs', 'nav_msgs', 'diagnostic_msgs', 'tf2_ros'), _ROS),
+    **dict.fromkeys(
+        ('rclpy', 'sensor_msgs', 'nav_msgs', 'diagnostic_msgs', 'visualization_msgs'), _ROS
+    ),
     **dict.fromkeys(('torch', 'torchvision', 'timm', 'lightning', 'onnx', 'onnxscript'), _TRAIN),
 }
 

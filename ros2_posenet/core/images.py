@@ -6,6 +6,7 @@ import re
 import struct
 import zlib
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import cv2
@@ -80,8 +81,9 @@ class Frame:
         height, width = image.shape[:2]
         return Frame(image.reshape(-1), Layout('bgr8', False, width, height, 3 * width))
 
+    @cached_property
     def size(self) -> tuple[int, int]:
-        """Return the width and the height, from the headers alone."""
+        """The width and the height, from the headers alone."""
         width, height, start = self.layout.width, self.layout.height, self.data[:24].tobytes()
         if not start:
             raise ImageError(
@@ -100,13 +102,15 @@ class Frame:
             raise ImageError(f'{width}x{height} is over {MAX_SIDE_PX} pixels a side. Send less.')
         return width, height
 
-    def decode(self, reduce: int = 1) -> Array:
-        """Return 8-bit BGR, with each side divided by 1, 2, 4 or 8 and rounded down."""
-        size = self.size()
+    def decode(self, reduce: int = 1, grey: bool = False) -> Array:
+        """Return 8-bit BGR or grey, with each side divided by 1, 2, 4 or 8 and rounded down."""
+        size = self.size
         try:
-            return (
-                self._uncompress(size, reduce) if self.layout.compressed else self._unpack(reduce)
-            )
+            if self.layout.compressed:
+                image = self._uncompress(size, reduce, grey)
+            else:
+                image = self._unpack(reduce, grey)
+            return to_grey(image) if grey else image
         except cv2.error as error:
             raise ImageError(
                 f'The {self.layout.encoding!r} frame cannot be converted ({error.err}). '
@@ -118,7 +122,7 @@ class Frame:
 
     def check(self) -> tuple[int, int]:
         """Return the size, or raise ImageError if the frame is corrupt, at the least cost."""
-        size = self.size()
+        size = self.size
         if self.layout.compressed:
             self.decode(8 if min(size) >= 8 else 1)
         return size
@@ -129,7 +133,7 @@ class Frame:
             'Check the camera driver and its link.'
         )
 
-    def _uncompress(self, size: tuple[int, int], reduce: int) -> Array:
+    def _uncompress(self, size: tuple[int, int], reduce: int, grey: bool) -> Array:
         # image_transport writes "<original encoding>; <codec> compressed <stored encoding>".
         words = re.split(r'[;\s]+', self.layout.encoding.lower().strip())
         named = 'compressed' in words[:-1]
@@ -140,6 +144,8 @@ class Frame:
                 raise self._corrupt('it is damaged')
         elif mosaic:
             image = self._jpeg(size, 1)
+        elif grey and not (named and stored.startswith('rgb')):
+            return self._jpeg(size, reduce, 'GRAY')[..., 0]
         else:
             image, reduce = self._jpeg(size, reduce), 1
         if mosaic and np.array_equal(image[..., 0], image[..., 2]):
@@ -148,16 +154,16 @@ class Frame:
             image = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
         return shrink(image, reduce)
 
-    def _jpeg(self, size: tuple[int, int], reduce: int) -> Array:
+    def _jpeg(self, size: tuple[int, int], reduce: int, space: str = 'BGR') -> Array:
         """OpenCV would not tell of damage, which can shift half of the picture sideways."""
         least = {'min_width': -(-size[0] // reduce), 'min_height': -(-size[1] // reduce)}
         try:
             try:
-                image = simplejpeg.decode_jpeg(self.data, 'BGR', **least)
+                image = simplejpeg.decode_jpeg(self.data, space, **least)
             except ValueError as error:
                 if not re.search(r': \d extraneous bytes', str(error)):  # USB cameras pad a little.
                     raise
-                image = simplejpeg.decode_jpeg(self.data, 'BGR', strict=False, **least)
+                image = simplejpeg.decode_jpeg(self.data, space, strict=False, **least)
         except ValueError as error:
             raise self._corrupt(error) from None
         return image[: size[1] // reduce, : size[0] // reduce]
@@ -180,7 +186,7 @@ class Frame:
             )
         return self.data[: count * step].reshape(count, step)
 
-    def _unpack(self, reduce: int) -> Array:
+    def _unpack(self, reduce: int, grey: bool) -> Array:
         rows, layout, name = self._rows(), self.layout, self.layout.encoding.lower()
         size, channels, conversion = RAW_ENCODINGS[name]
         if name == 'nv24':
@@ -190,6 +196,9 @@ class Frame:
             wide = np.ascontiguousarray(image).view('>u2' if layout.big_endian else '<u2')
             image = cv2.convertScaleAbs(wide.astype(np.uint16, copy=False), alpha=1 / 257)
         image = image.reshape(len(rows), layout.width, channels)
+        if grey and channels >= 3:
+            order = 'RGB' if name.startswith('rgb') else 'BGR'
+            return shrink(cv2.cvtColor(image, getattr(cv2, f'COLOR_{order}2GRAY')), reduce)
         if channels >= 3:  # Shuffling channels commutes with shrinking, so do it on fewer pixels.
             image, reduce = shrink(image, reduce), 1
         return shrink(image if conversion is None else cv2.cvtColor(image, conversion), reduce)

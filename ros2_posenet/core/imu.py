@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +12,7 @@ import numpy as np
 from ros2_posenet.core.arrays import Array
 
 GRAVITY_M_S2 = 9.81
+_BEYOND_ANY_IMU = 1e4
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,16 @@ class ImuSamples:
     def __getitem__(self, index: Any) -> ImuSamples:
         return ImuSamples(self.stamp_ns[index], self.gyro[index], self.accel[index])
 
+    def arrivals(self, time_ns: Array) -> Iterator[list[tuple[int, Array]]]:
+        """Yield, for each time in turn, the new samples up to it: a stamp, and gyro then accel."""
+        ends = np.maximum.accumulate(self.stamp_ns).searchsorted(
+            np.maximum.accumulate(time_ns), 'right'
+        )
+        rows, start = np.c_[self.gyro, self.accel], 0
+        for end in ends.tolist():
+            yield list(zip(self.stamp_ns[start:end].tolist(), rows[start:end], strict=True))
+            start = end
+
 
 def read_imu(msg: Any) -> Array | None:
     """Return gyro then accel from a sensor_msgs/Imu; None if either is flagged or not finite."""
@@ -35,4 +48,8 @@ def read_imu(msg: Any) -> Array | None:
         return None
     w, a = msg.angular_velocity, msg.linear_acceleration
     sample = np.array([w.x, w.y, w.z, a.x, a.y, a.z])
-    return sample if np.isfinite(sample).all() else None
+    return sample if plausible(sample) else None
+
+
+def plausible(sample: Array) -> bool:
+    return math.hypot(*sample.tolist()) < _BEYOND_ANY_IMU  # False for NaN too.

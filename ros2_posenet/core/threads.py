@@ -1,15 +1,21 @@
-"""Runs OpenCV and ONNX Runtime work, which releases the interpreter lock, on every core."""
+"""Runs work on every core."""
 
 from __future__ import annotations
 
+import multiprocessing
 import os
+import signal
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import cv2
+from threadpoolctl import threadpool_limits
 
 T = TypeVar('T')
 R = TypeVar('R')
+_work: Callable[[Any], Any] | Exception  # In a worker process.
 
 
 def core_count() -> int:
@@ -27,6 +33,33 @@ def thread_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def process_map(make: Callable[[], Callable[[T], R]], items: Sequence[T]) -> Iterator[R]:
+    """Yield results in order. Each process calls `make` once, for the function that it applies."""
+    workers = min(core_count(), 1 + len(items) // 60, 16)
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context('spawn'), _start, (make,))
+    try:
+        yield from pool.map(_apply, items, chunksize=16)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start(make: Callable[[], Callable[[Any], Any]]) -> None:
+    global _work
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C.
+    cv2.setNumThreads(1)  # Each worker has one core.
+    threadpool_limits(1)
+    try:
+        _work = make()
+    except Exception as error:  # Raised here, it would only break the pool.
+        _work = error
+
+
+def _apply(item: Any) -> Any:
+    if isinstance(_work, Exception):
+        raise _work
+    return _work(item)
 
 
 def read_ahead(items: Iterator[T], depth: int = 4) -> Iterator[T]:

@@ -87,7 +87,7 @@ class FrameStore:
         """Return BGR at exactly the size of camera.working()."""
         reduce = camera.working_reduction
         frame, small = self.frame(index), camera.reduced(reduce)
-        if frame.size() == (camera.width, camera.height):
+        if frame.size == (camera.width, camera.height):
             return frame.decode(reduce)
         # The stream changed resolution; the labeller has checked that its shape held.
         return cv2.resize(frame.decode(), (small.width, small.height), interpolation=cv2.INTER_AREA)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,9 @@ from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.errors import ConfigError, ImageError
 from ros2_posenet.core.images import Frame
+from ros2_posenet.core.imu import plausible
 from ros2_posenet.core.pose import Pose
+from ros2_posenet.core.repeats import RepeatWatch
 from ros2_posenet.core.rig import Rig
 from ros2_posenet.core.stamps import seconds_to_ns
 from ros2_posenet.estimation.advisor import Advisor
@@ -19,16 +22,19 @@ from ros2_posenet.estimation.fusion import LASTING_SHARE, Fusion
 from ros2_posenet.estimation.model import FUSION, VISION, Model
 from ros2_posenet.estimation.results import Fix, Rejected
 from ros2_posenet.estimation.runtime import Device, Network
+from ros2_posenet.estimation.tracker import Tracker
 from ros2_posenet.estimation.vision import Vision
 
 # The valve frame turned z-up: x into the panel, y left, z up.
 UPRIGHT_FROM_VALVE = Pose(np.diag([1.0, -1, -1]), np.zeros(3))
+FROZEN = Rejected('the camera sends the same picture again and again')
+_UPRIGHT = np.kron(np.eye(2), UPRIGHT_FROM_VALVE.rotation)
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
     capture_ns: int
-    vision: Fix | Rejected  # From this frame alone.
+    vision: Fix | Rejected  # Before fusion.
     fused: Fix | Rejected
 
 
@@ -47,7 +53,7 @@ class Estimator:
     def __init__(
         self, model: Model, rig: Rig | None = None, device: Device = 'auto', threads: int = 1
     ) -> None:
-        self.card = model.card
+        self.model, self.card, self.device = model, model.card, device
         network = Network(model.files[VISION], device, threads)
         self.provider = network.provider
         self.vision = Vision(model, network.run)
@@ -58,6 +64,7 @@ class Estimator:
     def reset(self, rig: Rig | None = None) -> None:
         """Forget all motion, and take the delays and the mounts from another rig if given."""
         self.rig: Rig = rig or self.rig
+        self._tracker, self._repeats = Tracker(self.vision), RepeatWatch()
         self._fusion, mount = None, self.rig.camera_from_imu
         if mount is not None:
             advisor = Advisor(self._lstm) if self._lstm else None
@@ -70,38 +77,67 @@ class Estimator:
 
     def add_imu(self, stamp_ns: int, sample: Array) -> None:
         """Take gyro (rad/s) then accelerometer (m/s^2), in the IMU's frame."""
-        if self._fusion and self.rig.imu and np.isfinite(sample).all():
+        if self._fusion and self.rig.imu and plausible(sample):
             self._gyro = sample[:3]
             self._fusion.imu.add(stamp_ns - seconds_to_ns(self.rig.imu.delay_s), sample)
 
     def add_image(self, stamp_ns: int, frame: Frame, camera: Camera | None = None) -> Estimate:
-        return self.add_seen(stamp_ns, self.see(frame, camera))
+        """Take a frame with its own stamp. Without a camera, the model's calibration is used."""
+        self.confirm()
+        camera, capture_ns = camera or self.card.camera, self._capture_ns(stamp_ns)
+        seen: Fix | Rejected | None = FROZEN if self._repeats.add(frame) else None
+        if seen is None:
+            expected = self._fusion.expect(capture_ns) if self._fusion else None
+            seen = self._tracker.follow(capture_ns, frame, camera, expected)
+        if seen is None:
+            seen = self.see(frame, camera)
+            self._tracker.restart(capture_ns, seen)
+        return self.add_seen(stamp_ns, seen, None if seen is FROZEN else frame, camera)
+
+    def confirm(self) -> None:
+        """Let the network check the last frame, if that is due. add_image would, but later."""
+        if not self._tracker.confirm() and self._fusion:
+            self._fusion.forget()
 
     def see(self, frame: Frame, camera: Camera | None = None) -> Fix | Rejected:
-        """The first half of add_image. It keeps no state, so threads may run it at once."""
+        """Return the pose from this frame alone. On the CPU, threads may call this at once."""
         try:
             return self.vision.locate(*self.vision.decode(frame, camera or self.card.camera))
         except (ImageError, ConfigError) as error:
             return Rejected(str(error))
 
-    def add_seen(self, stamp_ns: int, seen: Fix | Rejected) -> Estimate:
-        """The second half of add_image."""
-        capture_ns = stamp_ns - seconds_to_ns(self.rig.camera.delay_s)
-        fused = self._fusion.add_frame(capture_ns, seen) if self._fusion else seen
+    def add_seen(
+        self,
+        stamp_ns: int,
+        seen: Fix | Rejected,
+        frame: Frame | None = None,
+        camera: Camera | None = None,
+    ) -> Estimate:
+        """Fuse what `see` found. The frame itself serves while the valve is out of view."""
+
+        def picture() -> tuple[Array, Camera] | None:
+            with suppress(ImageError, ConfigError):
+                return frame and self.vision.decode(frame, camera or self.card.camera, grey=True)
+            return None
+
+        capture_ns = self._capture_ns(stamp_ns)
+        fused = self._fusion.add_frame(capture_ns, seen, picture) if self._fusion else seen
         return Estimate(capture_ns, seen, fused)
+
+    def _capture_ns(self, stamp_ns: int) -> int:
+        return stamp_ns - seconds_to_ns(self.rig.camera.delay_s)
 
     def odometry(self) -> Odometry | None:
         """Return the IMU's motion at its newest sample, if that is known well enough."""
         if not self._fusion or (state := self._fusion.newest()) is None:
             return None
-        turn = np.kron(np.eye(2), UPRIGHT_FROM_VALVE.rotation)
         velocity, slope = observe_velocity(state)
         twist_covariance = np.diag([0, 0, 0, *[100 * self.card.filter_noise.gyro**2] * 3])
         twist_covariance[:3, :3] = slope @ state.covariance @ slope.T
         return Odometry(
             state.time_ns,
             UPRIGHT_FROM_VALVE @ state.valve_from_imu,
-            turn @ state.covariance[POSE, POSE] @ turn.T / (1 - LASTING_SHARE),
+            _UPRIGHT @ state.covariance[POSE, POSE] @ _UPRIGHT.T / (1 - LASTING_SHARE),
             np.concatenate([velocity, self._gyro - state.gyro_bias]),
             twist_covariance,
         )

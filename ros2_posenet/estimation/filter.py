@@ -77,8 +77,11 @@ def start(time_ns: int, fix: Pose, covariance: Array, camera_from_imu: Pose, acc
     return state
 
 
-def propagate(state: State, time_ns: int, steps: Array, variances: Array) -> State:
-    """Advance by (N, 7) steps: seconds, mean gyro, mean accel. They should span under 0.2 s."""
+def propagate(state: State, time_ns: int, steps: Array, variances: Array) -> tuple[State, Array]:
+    """Advance by (N, 7) steps: seconds, mean gyro, mean accel. They should span under 0.2 s.
+
+    Also returns how the error of the old state passes into that of the new.
+    """
     seconds, turns = steps[:, :1], (steps[:, 1:4] - state.gyro_bias) * steps[:, :1]
     rotations = np.empty((len(steps) + 1, 3, 3))
     rotations[0] = state.valve_from_imu.rotation
@@ -104,7 +107,7 @@ def propagate(state: State, time_ns: int, steps: Array, variances: Array) -> Sta
     transition[VELOCITY, GYRO_BIAS] = transition[VELOCITY, ANGLE] @ swept / -2
     half = np.diag(variances * (dt / 2))  # Noise enters half before the step and half after.
     covariance = transition @ (state.covariance + half) @ transition.T + half
-    return State(time_ns, Pose(rotations[-1], position), rest, covariance)
+    return State(time_ns, Pose(rotations[-1], position), rest, covariance), transition
 
 
 def observe(state: State, camera_from_imu: Pose) -> tuple[Pose, Array]:

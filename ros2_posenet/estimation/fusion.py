@@ -10,6 +10,7 @@ from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.estimation import advisor as lstm
 from ros2_posenet.estimation import filter as kalman
+from ros2_posenet.estimation.bridge import Bridge, Picture
 from ros2_posenet.estimation.gyro_check import GyroCheck
 from ros2_posenet.estimation.imu_buffer import ImuBuffer
 from ros2_posenet.estimation.results import Fix, Rejected, too_uncertain
@@ -17,7 +18,7 @@ from ros2_posenet.estimation.results import Fix, Rejected, too_uncertain
 _GATE_CHI2 = 45.0  # Far out, for six degrees of freedom: real errors have heavy tails.
 _DOUBT_CHI2 = 16.8  # Passes 99% of sound fixes.
 _CONFLICT = (0.02, 2.0)  # Metres and degrees. This far apart, the fix or the filter is wrong.
-_PROVEN_FIXES = 8
+_SETTLED_FIXES, _PROVEN_FIXES = 3, 8
 _MAX_FRAME_GAP_NS = 1_000_000_000
 _MAX_BLIND_S = 10.0
 _ADVICE_LASTS_S = 2.0  # The LSTM's velocity errs alike for about this long.
@@ -36,33 +37,78 @@ class Fusion:
         self._variances = noise.variances
         self.imu = ImuBuffer()
         self._gyro_check = GyroCheck(camera_from_imu.rotation)
-        self._previous: tuple[int, Fix | Rejected] | None = None
+        self._previous_ns = -(2**62)
+        self._previous: Fix | Rejected | None = None
         self._state: kalman.State | None = None
         self._lead: kalman.State | None = None
+        self._picture: Picture | None = None
+        self._bridge: Bridge | None = None
+        self._bridged: kalman.State | None = None  # Stands in for the state, where it is better.
+        self._expected: tuple[int, Array | None, kalman.State | None] | None = None
         self._stress = 1.0  # Raises the process noise while fixes keep surprising.
         self.vision_only = ''  # Why, if so.
         self.innovation: tuple[Array, Array] | None = None  # The last, with its covariance.
 
-    def add_frame(self, time_ns: int, seen: Fix | Rejected) -> Fix | Rejected:
-        before_ns, before = self._previous or (time_ns - 2 * _MAX_FRAME_GAP_NS, None)
-        self.innovation = None
-        if -_MAX_FRAME_GAP_NS < time_ns - before_ns <= 0:
+    def _carry(self, time_ns: int) -> tuple[Array | None, kalman.State | None]:
+        """Return the IMU's steps since the last frame, and the state that they lead to."""
+        if self._expected is None or self._expected[0] != time_ns:
+            unbroken = self._follows(time_ns)
+            steps = self.imu.steps(self._previous_ns if unbroken else time_ns - 10**8, time_ns)
+            state = self._state if unbroken else None
+            if state and steps is not None:
+                state = self._propagate(state, time_ns, steps)[0]
+            self._expected = time_ns, steps, state
+        return self._expected[1:]
+
+    def _follows(self, time_ns: int) -> bool:
+        return 0 < time_ns - self._previous_ns <= _MAX_FRAME_GAP_NS
+
+    def expect(self, time_ns: int) -> Pose | None:
+        """Return camera_from_valve for the frame about to be added, if the last had a fix."""
+        steps, state = self._carry(time_ns)
+        if steps is None or state is None or self._fixed_ns != self._previous_ns:
+            return None
+        settled = self._accepted >= _SETTLED_FIXES
+        return self._camera_from_imu @ state.valve_from_imu.inverse() if settled else None
+
+    def add_frame(
+        self, time_ns: int, seen: Fix | Rejected, picture: Picture | None = None
+    ) -> Fix | Rejected:
+        """With pictures, corners of the scene steady the pose while the valve is out of view."""
+        (steps, state), before, earlier = self._carry(time_ns), self._previous, self._picture
+        self.innovation = self._expected = None
+        if -_MAX_FRAME_GAP_NS < time_ns - self._previous_ns <= 0:
             return seen  # Out of order: the filter has moved on.
-        self._previous, self._lead = (time_ns, seen), None
-        unbroken = 0 < time_ns - before_ns <= _MAX_FRAME_GAP_NS
-        steps = self.imu.steps(before_ns if unbroken else time_ns - 10**8, time_ns)
+        unbroken = self._follows(time_ns)
+        self._previous_ns, self._previous, self._picture, self._lead = time_ns, seen, picture, None
         if steps is not None and unbroken and isinstance(before, Fix) and isinstance(seen, Fix):
             self._gyro_check.add(before, seen, steps)
         self.vision_only = NO_IMU if steps is None else WRONG_MOUNT * self._gyro_check.disagrees
         if steps is None or self.vision_only:
-            self._state = None
+            self._state = self._bridged = None
             return seen
-        if self._state is None or not unbroken:
+        if state is None or self._state is None:
             return self._start(time_ns, seen, steps)
-        return self._update(self._propagate(self._state, time_ns, steps), seen, steps)
+        if isinstance(seen, Fix):
+            if self._bridged:
+                state = self._propagate(self._bridged, time_ns, steps)[0]
+            self._bridge = self._bridged = None
+        elif picture and earlier and self._accepted >= _PROVEN_FIXES:
+            self._cross(self._state, time_ns, steps, earlier, picture)
+        return self._update(state, seen, steps)
+
+    def forget(self) -> None:
+        """Drop the pose, which was wrong. The next fix starts the filter again."""
+        self._state = self._expected = None
+
+    def _cross(
+        self, start: kalman.State, time_ns: int, steps: Array, earlier: Picture, picture: Picture
+    ) -> None:
+        self._bridge = bridge = self._bridge or Bridge(start, earlier, self._camera_from_imu)
+        self._bridged = bridge.add(*self._propagate(bridge.prior, time_ns, steps), picture)
 
     def _start(self, time_ns: int, seen: Fix | Rejected, steps: Array) -> Fix | Rejected:
-        self._state = None
+        self._state = self._bridge = self._bridged = None
         if isinstance(seen, Fix):
             pose, accel = seen.camera_from_valve, steps[:, 4:].mean(0)
             state = kalman.start(time_ns, pose, seen.covariance, self._camera_from_imu, accel)
@@ -78,7 +124,9 @@ class Fusion:
         self._last_velocity = kalman.observe_velocity(state)[0]
         self._lasting = LASTING_SHARE * fix.covariance
 
-    def _propagate(self, state: kalman.State, time_ns: int, steps: Array) -> kalman.State:
+    def _propagate(
+        self, state: kalman.State, time_ns: int, steps: Array
+    ) -> tuple[kalman.State, Array]:
         # Past the newest sample the readings are held, which is a guess.
         held_s = max(time_ns - (self.imu.newest_ns or time_ns), 0) / 1e9
         variances = self._variances * (self._stress + (held_s / 0.03) ** 3)
@@ -131,24 +179,35 @@ class Fusion:
             noise = np.diag(sigma**2 * _ADVICE_LASTS_S / steps[:, 0].sum())
             state = kalman.correct(state, slope, told - velocity, noise)
         self._state = state if blind_s < _MAX_BLIND_S else None
-        return self._report(state) if self._trusted(state) else None
+        if self._bridged and _spread(self._bridged) > _spread(state):
+            self._bridged = None
+        return self._trusted(self._bridged or state)
 
     def _report(self, state: kalman.State) -> Fix:
         pose, slope = kalman.observe(state, self._camera_from_imu)
         return Fix(pose, slope @ state.covariance @ slope.T + self._lasting)
 
-    def _trusted(self, state: kalman.State) -> bool:
-        proven = self._accepted >= _PROVEN_FIXES and not self._refused
-        return proven and not too_uncertain(self._report(state).covariance)
+    def _trusted(self, state: kalman.State) -> Fix | None:
+        if self._accepted < _PROVEN_FIXES or self._refused:
+            return None
+        report = self._report(state)
+        return None if too_uncertain(report.covariance) else report
 
     def newest(self) -> kalman.State | None:
         """Return the state at the newest IMU sample; None unless it can be trusted."""
-        state, time_ns = self._lead or self._state, self.imu.newest_ns
+        state, time_ns = (
+            self._state and (self._lead or self._bridged or self._state),
+            self.imu.newest_ns,
+        )
         if state is None or time_ns is None or time_ns <= state.time_ns:
             return None
         if time_ns - self._fixed_ns > _MAX_BLIND_S * 1e9:
             return None
         if (steps := self.imu.steps(state.time_ns, time_ns)) is None:
             return None
-        self._lead = self._propagate(state, time_ns, steps)
+        self._lead = self._propagate(state, time_ns, steps)[0]
         return self._lead if self._trusted(self._lead) else None
+
+
+def _spread(state: kalman.State) -> float:
+    return float(state.covariance[kalman.POSITION, kalman.POSITION].trace())

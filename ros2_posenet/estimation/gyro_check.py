@@ -7,12 +7,13 @@ from collections import deque
 import numpy as np
 
 from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.pose import log_rotation
+from ros2_posenet.core.pose import log_rotation, skew
 from ros2_posenet.estimation.results import Fix
 
 _SPAN_S = 0.3  # Long enough for a turn to stand out from the noise of two fixes.
 _WINDOW, _LEAST = 20, 5  # Spans.
 _TOLERANCE = 0.2  # Of the rotation; a mount 14 degrees off leaves about this much.
+_TILT = 0.04  # Likewise for 3 degrees.
 _RATE_NOISE = 0.01  # rad/s
 
 
@@ -37,10 +38,17 @@ class GyroCheck:
         if len(self._rates) < _LEAST:
             return
         rates = np.array(self._rates)
-        squares = (rates[:, :6] - rates[:, :6].mean(0)) ** 2  # Centring removes the gyro's bias.
-        turning, missed = np.median(squares.reshape(-1, 2, 3).sum(2), 0)
-        floor = _RATE_NOISE**2 + 2 * (rates[:, 6] ** 2).mean()
-        if missed > _TOLERANCE**2 * turning + floor:
+        centred = rates[:, :6] - rates[:, :6].mean(0)  # That removes the gyro's bias.
+        seen, miss = centred[:, :3], centred[:, 3:]
+        # A small tilt of the camera leaves a miss that one rotation explains.
+        slope = skew(seen).reshape(-1, 3)
+        tilt = np.linalg.solve(slope.T @ slope + 1e-6 * np.eye(3), slope.T @ miss.ravel())
+        left = miss - (slope @ tilt).reshape(-1, 3)
+        turning, missed, unexplained = np.median(np.square([seen, miss, left]).sum(2), 1)
+        noise = 2 * (rates[:, 6] ** 2).mean()
+        tilted = missed > _TILT**2 * turning + noise + (_RATE_NOISE / 5) ** 2
+        tilted &= unexplained < missed / 4 and len(rates) >= 2 * _LEAST
+        if tilted or missed > _TOLERANCE**2 * turning + _RATE_NOISE**2 + noise:
             self.disagrees = True
         elif missed < _TOLERANCE**2 * turning / 2:  # A still vehicle proves nothing.
-            self.disagrees = False
+            self.disagrees &= unexplained < missed / 2 and missed > _TILT**2 * turning / 2

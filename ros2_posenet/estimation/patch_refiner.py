@@ -9,15 +9,18 @@ from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.images import to_grey
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.estimation.results import NO_MATCH, UNKNOWN_VIEW, Fix, Rejected
-from ros2_posenet.mapping.patches import Matches, PatchMap
-from ros2_posenet.mapping.resection import Resection, resect
+from ros2_posenet.mapping.patches import PatchMap
+from ros2_posenet.mapping.resection import resect
 
 _MIN_MATCHES, _MIN_SHARE = 12, 0.3
-_PATCHES, _MAX_TURN_DEG = 180, 40
+_FIRST_PATCHES, _PATCHES, _MAX_TURN_DEG = 90, 180, 40
+_SEARCHES = ((40, 7), (80, 20), (120, 40))  # Patches, and pixels.
 
 
 class PatchRefiner:
     """Aligns the map's patches. A pose that they do not bear out is rejected."""
+
+    colour = False
 
     def __init__(self, patch_map: PatchMap, landmarks: Array) -> None:
         self._map = patch_map
@@ -25,34 +28,48 @@ class PatchRefiner:
         self._near = norm(patch_map.points) <= 1.2 * norm(landmarks).max()
         self._handicap = 1.5 * ~self._near
 
-    def refine(self, image: Array, camera: Camera, start: Pose) -> Fix | Rejected:
+    def refine(
+        self, image: Array, camera: Camera, start: Pose, close: bool = False
+    ) -> Fix | Rejected:
+        """`close` promises that the start is within a pixel or two."""
         grey = to_grey(image).astype(np.float32)
-        index = self._map.select(camera, start, _PATCHES, _MAX_TURN_DEG, self._handicap)
+        index = self._select(camera, start)
         if self._near[index].sum() < _MIN_MATCHES:
             return UNKNOWN_VIEW
-        fix = self._align(grey, camera, start, index[self._near[index]], steps=4)
-        if fix is None or fix.match_share < 0.5:  # Perhaps too far off for alignment to catch.
-            coarse = self._map.search(grey, camera, start, index[self._near[index]][:40], radius=7)
-            if fit := self._resect(coarse, camera, start):
-                again = self._align(grey, camera, fit.camera_from_valve, index, steps=4)
-                fix = again if again and (fix is None or again.matches > fix.matches) else fix
-        fix = fix and self._align(grey, camera, fix.camera_from_valve, index, steps=3)
-        if fix is None or fix.match_share < _MIN_SHARE:
-            return NO_MATCH
-        return fix
+        if not close:
+            if (found := self._approach(grey, camera, start, index)) is None:
+                return NO_MATCH
+            start, index = found
+        fix = self._align(grey, camera, start, index, steps=3)
+        return NO_MATCH if fix is None or fix.match_share < _MIN_SHARE else fix
 
-    def _resect(self, matches: Matches, camera: Camera, start: Pose) -> Resection | None:
-        if len(matches.point) < _MIN_MATCHES:
-            return None
-        rays, sigma = camera.unproject(matches.pixel), matches.sigma_px / camera.focal
-        return resect(start, self._map.points[matches.point], rays, sigma)
+    def _select(self, camera: Camera, pose: Pose) -> Array:
+        return self._map.select(camera, pose, _PATCHES, _MAX_TURN_DEG, self._handicap)
+
+    def _approach(
+        self, grey: Array, camera: Camera, pose: Pose, index: Array
+    ) -> tuple[Pose, Array] | None:
+        """Return a pose within a pixel, and its patches. Search wider only while few match."""
+        fix = self._align(grey, camera, pose, index[self._near[index]][:_FIRST_PATCHES], steps=4)
+        for count, radius in _SEARCHES:
+            if fix and fix.match_share > 0.5:
+                break
+            near = index[self._near[index]][:count]
+            if (moved := self._map.relocate(grey, camera, pose, near, radius)) is not None:
+                others = self._select(camera, moved)
+                again = self._align(grey, camera, moved, others, steps=4)
+                if again and (fix is None or again.match_share > fix.match_share):
+                    fix, pose, index = again, again.camera_from_valve, others
+        return (fix.camera_from_valve, index) if fix else None
 
     def _align(
         self, grey: Array, camera: Camera, start: Pose, index: Array, steps: int
     ) -> Fix | None:
         matches = self._map.align(grey, camera, start, index, steps)
-        if (fit := self._resect(matches, camera, start)) is None:
+        if len(matches.point) < _MIN_MATCHES:
             return None
+        rays, sigma = camera.unproject(matches.pixel), matches.sigma_px / camera.focal
+        fit = resect(start, self._map.points[matches.point], rays, sigma)
         vouching = int(self._near[matches.point[fit.inliers]].sum())
         if vouching < _MIN_MATCHES:
             return None

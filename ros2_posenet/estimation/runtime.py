@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Literal
 
 import numpy as np
 
 from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.errors import ConfigError, ModelError
+from ros2_posenet.estimation import gpu
 
 Device = Literal['auto', 'cpu', 'cuda', 'tensorrt']
 _CPU, _CUDA, _TENSORRT = (f'{name}ExecutionProvider' for name in ('CPU', 'CUDA', 'Tensorrt'))
@@ -18,58 +21,82 @@ _INSTALL = {
 
 
 class Network:
-    """One ONNX graph with fixed shapes, warmed up."""
+    """One ONNX graph with fixed shapes, warmed up. On the CPU, threads may share it."""
 
     def __init__(self, graph: bytes, device: Device = 'cpu', threads: int = 1) -> None:
         import onnxruntime  # An extra, so that its absence gets a plain error.
 
+        self._runtime, self._threads = onnxruntime, threads
         wanted = {'cpu': _CPU, 'tensorrt': _TENSORRT}.get(device, _CUDA)
         failure = 'this onnxruntime is built without it'
         if wanted != _CPU and wanted in onnxruntime.get_available_providers():
-            try:
-                if hasattr(onnxruntime, 'preload_dlls'):  # Finds CUDA libraries from pip.
-                    onnxruntime.preload_dlls()
-                self._start(onnxruntime, graph, wanted, threads)
-                if self.provider == wanted:  # It can be listed, and still fall back.
+            if hasattr(onnxruntime, 'preload_dlls'):  # Finds CUDA libraries from pip.
+                onnxruntime.preload_dlls()
+            for fast in (True, False):  # A CUDA graph needs every node to run on the GPU.
+                try:
+                    self._start_gpu(graph, wanted, fast)
                     return
-                failure = 'its libraries did not load'
-            except ModelError as error:
-                failure = str(error)
+                except ModelError as error:
+                    failure = str(error)
         if device in _INSTALL:
             raise ConfigError(
                 f'The device {device} is not available: {failure}. Run `pip uninstall onnxruntime` '
                 f'and `pip install onnxruntime-gpu`, with {_INSTALL[device]}; or use cpu.'
             )
-        self._start(onnxruntime, graph, _CPU, threads)
+        with _translated():
+            self._open(graph, [])
+            self.run(*self.zeros())
 
-    def _start(self, onnxruntime: Any, graph: bytes, provider: str, threads: int) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
+    def _start_gpu(self, graph: bytes, wanted: str, fast: bool) -> None:
+        with _translated():
+            # TF32 would round the pixel positions, which are kept out of fp16 for that reason.
+            cuda = {'use_tf32': '0', 'enable_cuda_graph': str(int(fast and wanted == _CUDA))}
+            providers: list[Any] = [(_CUDA, cuda)]
+            graph = gpu.to_half(graph) if fast else graph
+            if wanted == _TENSORRT:
+                cache = str(gpu.engine_cache(graph, self._runtime.__version__))
+                options = {
+                    'trt_engine_cache_enable': True,
+                    'trt_engine_cache_path': cache,
+                    'trt_fp16_enable': fast,
+                }
+                providers.insert(0, (_TENSORRT, options))
+            self._open(graph, providers)
+            if self.provider != wanted:  # It can be listed, and still fall back.
+                raise RuntimeError('its libraries did not load')
+            self.run = gpu.BoundRun(self._runtime, self._session, self.zeros(), 'cuda')
+            for _ in range(3):  # The third run captures the CUDA graph.
+                self.run(*self.zeros())
+            self.fast = fast
+
+    def _open(self, graph: bytes, providers: list[Any]) -> None:
+        options = self._runtime.SessionOptions()
+        options.intra_op_num_threads = self._threads
         options.log_severity_level = 3
         # Idle threads would spin on cores that the controller needs.
         options.add_session_config_entry('session.intra_op.allow_spinning', '0')
-        cuda = (_CUDA, {'use_tf32': '0'})  # TF32 would round more than training did.
-        providers: dict[str, list[Any]] = {_CPU: [], _CUDA: [cuda], _TENSORRT: [_TENSORRT, cuda]}
-        try:
-            self._session = onnxruntime.InferenceSession(
-                graph, options, [*providers[provider], _CPU]
-            )
-            self._session.disable_fallback()
-            self._inputs = self._session.get_inputs()
-            self.run(*self.zeros())
-        except Exception as error:  # ONNX Runtime's errors share no base class.
-            raise ModelError(
-                f'ONNX Runtime cannot run the model: {error!s:.200}. Upgrade it, or train again'
-            ) from None
-        self.provider: str = self._session.get_providers()[0]
+        session = self._session = self._runtime.InferenceSession(graph, options, [*providers, _CPU])
+        session.disable_fallback()
+        self.provider: str = session.get_providers()[0]
+        self.fast = False  # Whether it runs in fp16, and under CUDA as a graph.
+        names = [entry.name for entry in session.get_inputs()]
+        self.run: Callable[..., list[Array]] = lambda *inputs: session.run(
+            None, dict(zip(names, inputs, strict=True))
+        )
 
     def zeros(self) -> list[Array]:
         """Return an all-zero value for each input."""
         return [
             np.zeros(entry.shape, np.uint8 if 'uint8' in entry.type else np.float32)
-            for entry in self._inputs
+            for entry in self._session.get_inputs()
         ]
 
-    def run(self, *inputs: Array) -> list[Array]:
-        feed = {entry.name: value for entry, value in zip(self._inputs, inputs, strict=True)}
-        return self._session.run(None, feed)
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # ONNX Runtime's errors share no base class.
+        raise ModelError(
+            f'ONNX Runtime cannot run the model: {error!s:.200}. Upgrade it, or train again'
+        ) from None

@@ -30,6 +30,9 @@ class Uncertainty(Settings):
         variances = [self.valve[0] ** 2 + self.camera[0] ** 2] * 3 + [self.valve[1] ** 2] * 3
         return lever @ lever.T + np.diag(variances)
 
-    def covariance(self, camera_from_valve: Pose, claimed: Array) -> Array:
+    def passing(self, claimed: Array) -> Array:
         scale = np.repeat(self.scale, 3)
-        return claimed * scale * scale[:, None] + self.lasting(camera_from_valve)
+        return claimed * scale * scale[:, None]
+
+    def covariance(self, camera_from_valve: Pose, claimed: Array) -> Array:
+        return self.passing(claimed) + self.lasting(camera_from_valve)

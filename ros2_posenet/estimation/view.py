@@ -18,7 +18,7 @@ _LANDMARK_PIXELS = 384 * 224
 POSENET_SIDE = 224
 
 
-def _fitted(camera: Camera, width: int, height: int) -> Camera:
+def fitted_view(camera: Camera, width: int, height: int) -> Camera:
     """Return the pinhole that just holds the camera's view, up to 110 degrees across."""
     right, bottom = camera.width - 0.5, camera.height - 0.5
     rim = np.array([[-0.5, camera.cy], [right, camera.cy], [camera.cx, -0.5], [camera.cx, bottom]])
@@ -32,12 +32,12 @@ def _fitted(camera: Camera, width: int, height: int) -> Camera:
 def landmark_view(camera: Camera) -> Camera:
     aspect = camera.width * camera.fy / (camera.height * camera.fx)
     width = 32 * round(math.sqrt(_LANDMARK_PIXELS * aspect) / 32)
-    return _fitted(camera, width, 32 * round(_LANDMARK_PIXELS / width / 32))
+    return fitted_view(camera, width, 32 * round(_LANDMARK_PIXELS / width / 32))
 
 
 def posenet_view(camera: Camera) -> Camera:
     """The whole image, padded to a square, as in the thesis."""
-    return _fitted(camera, POSENET_SIDE, POSENET_SIDE)
+    return fitted_view(camera, POSENET_SIDE, POSENET_SIDE)
 
 
 class Viewer:

@@ -46,11 +46,11 @@ class Vision:
             self._landmarks, valve_map = model.read_map()
             self._refiner = make_refiner(valve_map, self._landmarks)
 
-    def decode(self, frame: Frame, camera: Camera) -> tuple[Array, Camera]:
+    def decode(self, frame: Frame, camera: Camera, grey: bool = False) -> tuple[Array, Camera]:
         """Return the image at about the map's resolution, and the camera that fits it."""
-        sized = self._resized(camera, *frame.size())
+        sized = self._resized(camera, *frame.size)
         reduce = next((n for n in (8, 4, 2) if sized.focal / n > self._map_focal / _ZOOM), 1)
-        bgr, small = frame.decode(reduce), self._reduced(sized, reduce)
+        bgr, small = frame.decode(reduce, grey), self._reduced(sized, reduce)
         zoom = small.focal / self._map_focal
         if 1 / _ZOOM < zoom < _ZOOM:
             return bgr, small
@@ -77,12 +77,21 @@ class Vision:
         scatter = poses[1:].minus(poses[0])
         return self._calibrated(Fix(poses[0], scatter.T @ scatter / len(scatter)))
 
+    def follow(self, frame: Frame, camera: Camera, expected: Pose, close: bool) -> Fix | Rejected:
+        """Refine a predicted pose, without the network. `close` is within a pixel or two."""
+        image = self.decode(frame, camera, grey=not self._refiner.colour)
+        return self._checked(self._refiner.refine(*image, expected, close))
+
     def refine(self, bgr: Array, camera: Camera, start: Pose) -> Fix | Rejected:
-        fix = self._refiner.refine(bgr, camera, start)
+        return self._checked(self._refiner.refine(bgr, camera, start))
+
+    def _checked(self, fix: Fix | Rejected) -> Fix | Rejected:
         if isinstance(fix, Rejected):
             return fix
-        fix = self._calibrated(fix)
-        return Rejected('the pose is too uncertain') if too_uncertain(fix.covariance) else fix
+        # The lasting error is the labels', and strikes all frames or none. Training reports it.
+        if too_uncertain(self.card.uncertainty.passing(fix.covariance)):
+            return Rejected('the pose is too uncertain')
+        return self._calibrated(fix)
 
     def _calibrated(self, fix: Fix) -> Fix:
         covariance = self.card.uncertainty.covariance(fix.camera_from_valve, fix.covariance)

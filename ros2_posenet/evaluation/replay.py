@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -12,10 +13,14 @@ from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.core.progress import progress
 from ros2_posenet.core.stamps import seconds_to_ns
-from ros2_posenet.core.threads import thread_map
+from ros2_posenet.core.threads import process_map, thread_map
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.estimation.estimator import Estimator
+from ros2_posenet.estimation.model import Model
 from ros2_posenet.estimation.results import Fix, Rejected
+from ros2_posenet.estimation.runtime import Device
+
+_WORTH_PROCESSES = 600  # Frames.
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,27 +44,45 @@ class Answers:
 
 def replay(data: LabelledSet, estimator: Estimator) -> dict[str, Answers]:
     """Return the answers of vision alone, and of the fused estimate."""
-    vision, fused = [], []
-    seen = thread_map(
-        lambda index: estimator.see(data.frame(index), data.take_of(index).camera), range(len(data))
-    )
+    vision = list(progress(see_all(data, estimator), 'Estimating', len(data)))
+    return {'vision': Answers.of(vision), 'fused': Answers.of(fuse(data, estimator, vision))}
+
+
+def fuse(
+    data: LabelledSet, estimator: Estimator, seen: Sequence[Fix | Rejected]
+) -> list[Fix | Rejected]:
+    fused = []
     with threadpool_limits(1):
-        for index, result in enumerate(progress(seen, 'Estimating', len(data))):
-            take = data.take_of(index)
-            if index == take.start:
-                estimator.reset(take.rig)
-                imu, sent = data.imu(take), 0
-                imu_ns = imu.stamp_ns + seconds_to_ns(take.rig.imu.delay_s if take.rig.imu else 0)
-                samples = np.c_[imu.gyro, imu.accel]
-            stamp_ns = int(data.capture_ns[index]) + seconds_to_ns(take.rig.camera.delay_s)
-            while sent < len(imu) and imu_ns[sent] <= stamp_ns:
-                estimator.add_imu(int(imu_ns[sent]), samples[sent])
-                sent += 1
-            estimate = estimator.add_seen(stamp_ns, result)
-            vision.append(_without_pixels(estimate.vision))
-            fused.append(_without_pixels(estimate.fused))
-    return {'vision': Answers.of(vision), 'fused': Answers.of(fused)}
+        for take in data.takes:
+            estimator.reset(take.rig)
+            imu, frames = data.imu(take), range(take.start, take.stop)
+            if take.rig.imu:
+                imu = replace(imu, stamp_ns=imu.stamp_ns + seconds_to_ns(take.rig.imu.delay_s))
+            stamps = data.capture_ns[frames] + seconds_to_ns(take.rig.camera.delay_s)
+            for index, stamp_ns, samples in zip(
+                progress(frames, 'Fusing'), stamps.tolist(), imu.arrivals(stamps), strict=True
+            ):
+                for sample in samples:
+                    estimator.add_imu(*sample)
+                estimate = estimator.add_seen(stamp_ns, seen[index], data.frame(index), take.camera)
+                fused.append(estimate.fused)
+    return fused
 
 
-def _without_pixels(result: Fix | Rejected) -> Fix | Rejected:
-    return Fix(result.camera_from_valve, result.covariance) if isinstance(result, Fix) else result
+def _see(data: LabelledSet, estimator: Estimator, index: int) -> Fix | Rejected:
+    seen = estimator.see(data.frame(index), data.take_of(index).camera)
+    return replace(seen, pixels=np.empty((0, 2))) if isinstance(seen, Fix) else seen
+
+
+def _worker(data: LabelledSet, model: Model, device: Device) -> Callable[[int], Fix | Rejected]:
+    return partial(_see, data, Estimator(model, device=device))
+
+
+def see_all(data: LabelledSet, estimator: Estimator) -> Iterator[Fix | Rejected]:
+    """Half of a frame's work holds the interpreter lock, so a large set gets processes."""
+    if len(data) >= _WORTH_PROCESSES:
+        return process_map(
+            partial(_worker, data, estimator.model, estimator.device), range(len(data))
+        )
+    spread_over = thread_map if estimator.provider.startswith('CPU') else map
+    return spread_over(partial(_see, data, estimator), range(len(data)))

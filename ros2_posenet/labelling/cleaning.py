@@ -92,14 +92,11 @@ def _scattered(poses: Pose) -> bool:
     )
 
 
-def stuck(same: Array) -> Array:
-    """Pass on which samples repeat exactly, as real ones never do. Made-up streams are let be."""
-    return same & (np.sum(~same) > 10)
-
-
 def _frozen(poses: Pose) -> Array:
+    """Mark samples that repeat exactly, as real ones never do. Made-up streams are let be."""
     rows = np.c_[poses.xyz, poses.rotation.reshape(-1, 9)]
-    return stuck(np.r_[False, (rows[1:] == rows[:-1]).all(1)])
+    same = np.r_[False, (rows[1:] == rows[:-1]).all(1)]
+    return same & (np.sum(~same) > 10)
 
 
 def _spikes(xyz: Array) -> Array:

@@ -11,11 +11,11 @@ from ros2_posenet.core.camera import Camera, same_shape
 from ros2_posenet.core.errors import BagError, ConfigError, ImageError
 from ros2_posenet.core.images import Frame
 from ros2_posenet.core.progress import progress
+from ros2_posenet.core.repeats import RepeatWatch
 from ros2_posenet.core.rig import Rig, fixed_intrinsics
 from ros2_posenet.core.threads import read_ahead, thread_map
 from ros2_posenet.data.labelled_set import SetWriter
 from ros2_posenet.data.recording import Recording
-from ros2_posenet.labelling.cleaning import stuck
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +39,12 @@ def _checked(frame: Frame) -> tuple[Frame, tuple[int, int] | ImageError]:
 def copy_frames(recording: Recording, rig: Rig, writer: SetWriter) -> Footage:
     given = fixed_intrinsics(rig.camera)  # Read first, so that a bad file fails at once.
     start, corrupt, problem = len(writer), bytearray(), None
-    same, previous = bytearray(), np.empty(0, np.uint8)
+    repeated, watch = bytearray(), RepeatWatch()
     sizes: set[tuple[int, int]] = set()
     checked = read_ahead(thread_map(_checked, recording.frames()))
     for frame, shape in progress(checked, 'Reading', recording.frame_count):
         writer.append(frame)
-        same.append(all(np.array_equal(frame.data[::n], previous[::n]) for n in (4099, 1)))
-        previous = frame.data
+        repeated.append(watch.add(frame))
         corrupt.append(isinstance(shape, ImageError))
         if isinstance(shape, ImageError):
             problem = problem or shape
@@ -64,7 +63,7 @@ def copy_frames(recording: Recording, rig: Rig, writer: SetWriter) -> Footage:
         return Footage(
             start,
             np.array(corrupt, bool),
-            stuck(np.array(same, bool)),
+            np.array(repeated, bool),
             size,
             camera and camera.resized(*size),
         )

@@ -20,7 +20,6 @@ from ros2_posenet.core.progress import progress
 from ros2_posenet.core.threads import thread_map
 from ros2_posenet.mapping.adjustment import Bundle, adjust
 from ros2_posenet.mapping.patches import PatchMap
-from ros2_posenet.mapping.resection import resect
 from ros2_posenet.mapping.seeds import MIN_PARALLAX, place_seed, track_seed
 from ros2_posenet.mapping.tracks import Sightings, sum_by, triangulate
 from ros2_posenet.mapping.views import Views, farthest_first
@@ -52,7 +51,7 @@ def build_map(views: Views, seeds: int = 64, keyframes: int = 200) -> Survey:
     ideal = replace(cameras[0], model='plumb_bob', distortion=())
     bundle = Bundle(labels, patch_map.points, np.empty(0), np.repeat([3e-3, 4e-3], 3))
     for turn_deg in _TURNS_DEG:
-        find = partial(_find, views, keys, patch_map, bundle, turn_deg, turn_deg == _TURNS_DEG[0])
+        find = partial(_find, views, keys, patch_map, bundle, turn_deg)
         found = list(progress(thread_map(find, range(len(keys))), 'Mapping', len(keys)))
         tried = np.bincount(np.concatenate([f[0] for f in found]), minlength=len(patch_map))
         seen = Sightings.join([f[1] for f in found])
@@ -119,7 +118,6 @@ def _find(
     patch_map: PatchMap,
     bundle: Bundle,
     turn_deg: float,
-    rough: bool,
     number: int,
 ) -> tuple[Array, Sightings, Pose]:
     """Return the points sought in a keyframe, those found, and the pose that they suggest."""
@@ -127,15 +125,20 @@ def _find(
     grey = views.grey(keys[number]).astype(np.float32)
     pose = bundle.valve_from_camera[number].inverse()
     index = patch_map.visible(camera, pose, turn_deg)[:900]
-    if len(index) and rough:  # The label may be further off than alignment reaches.
-        some = patch_map.select(camera, pose, 50, turn_deg)
-        coarse = patch_map.search(grey, camera, pose, some, radius=8)
-        if len(coarse.point) >= 15:
-            rays, sigma = camera.unproject(coarse.pixel), coarse.sigma_px / camera.focal
-            fit = resect(pose, patch_map.points[coarse.point], rays, sigma)
-            if fit.inliers.mean() > 0.6 and fit.camera_from_valve.distance(pose)[1] < 4:
-                pose = fit.camera_from_valve
     matches = patch_map.align(grey, camera, pose, index, steps=6)
+    # The label may be further off than alignment reaches.
+    for radius in (8, 24) if len(index) else ():
+        if len(matches.point) > 0.6 * len(index):
+            break
+        if (
+            better := patch_map.relocate(
+                grey, camera, pose, patch_map.select(camera, pose, 60, turn_deg), radius
+            )
+        ) is None:
+            continue
+        again = patch_map.align(grey, camera, better, index, steps=6)
+        if len(again.point) > len(matches.point) and better.distance(pose)[1] < 6:
+            matches, pose = again, better
     return index, Sightings.in_frame(number, matches.point, matches.pixel), pose
 
 

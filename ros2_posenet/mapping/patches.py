@@ -12,6 +12,7 @@ import numpy as np
 from ros2_posenet.core.arrays import Array, norm, unit
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.pose import Pose
+from ros2_posenet.mapping.resection import LEAST_POINTS, consensus
 
 HALF = 6  # Patches are matched at 13x13, and stored one pixel wider for their gradients.
 _SIDE = 2 * HALF + 1
@@ -26,6 +27,7 @@ def _grid(half: int) -> Array:
 
 
 _GRID = _grid(HALF)
+_SHADING = unit(_GRID)  # An offset and two ramps, which lamps and veil add. They are orthogonal.
 
 
 def cut_patches(grey: Array, corners: Array) -> Array:
@@ -83,7 +85,7 @@ class PatchMap:
     def _filters(self) -> tuple[Array, Array]:
         """(P, 3, 169) filters that give a sample's shift and correlation, and the shift's variance.
 
-        All three ignore the sample's offset, and dividing by the third removes its gain.
+        All three ignore the sample's shading, and dividing by the third removes its gain.
         """
         patch = self.patches.astype(np.float32)
         parts = np.stack(
@@ -94,7 +96,7 @@ class PatchMap:
             ],
             1,
         ).reshape(len(self), 3, _SIDE**2)
-        parts -= parts.mean(2, keepdims=True)
+        parts -= parts @ _SHADING.T @ _SHADING
         parts /= norm(parts[:, 2])[:, None, None] + 1e-6
         gradient, template = parts[:, :2], parts[:, 2:]
         gradient -= (gradient @ template.transpose(0, 2, 1)) * template
@@ -158,7 +160,7 @@ class PatchMap:
             shift = (response[:, :2] / np.maximum(response[:, 2:], 1e-3)).clip(-1.5, 1.5)
             warps[..., 2] -= warps[..., 0] * shift[:, 0] + warps[..., 1] * shift[:, 1]
             moved = moved + shift
-        samples -= samples.mean(1, keepdims=True)
+        samples -= samples @ _SHADING.T @ _SHADING
         correlation = (response[:, 2] / (norm(samples) + 1e-3)).clip(0.1, 1)
         pixel = warps[..., 2].T.astype(float)
         good = (correlation > _MIN_CORRELATION) & (norm(np.asarray(moved)) < _MAX_SHIFT_PX)
@@ -168,21 +170,29 @@ class PatchMap:
         sigma = np.sqrt(unexplained + 0.5 * self.noise_px[index] ** 2 + 0.02**2)
         return Matches(index[good], pixel[good], sigma[good])
 
-    def search(
+    def relocate(
         self, grey: Array, camera: Camera, camera_from_valve: Pose, index: Array, radius: int
-    ) -> Matches:
-        """Find patches to the nearest pixel, up to `radius` from where the pose puts them."""
+    ) -> Pose | None:
+        """Return the pose that patches suggest, when sought up to `radius` pixels away."""
+        if len(index) < LEAST_POINTS:
+            return None
         warps, side = self._warps(camera, camera_from_valve, index), _SIDE + 2 * radius
         areas = _sample(grey, warps, _grid(HALF + radius)).reshape(-1, side, side)
         templates = self.patches[index, 1:-1, 1:-1].astype(np.float32)
-        peaks = [
-            cv2.minMaxLoc(cv2.matchTemplate(area, template, cv2.TM_CCOEFF_NORMED))
-            for area, template in zip(areas, templates, strict=True)
-        ]
-        good = np.array([peak[1] for peak in peaks]) > _MIN_CORRELATION - 0.05
-        offset = np.array([(peak[3][0] - radius, peak[3][1] - radius, 1) for peak in peaks])
+        peaks = np.array([_peak(*pair) for pair in zip(areas, templates, strict=True)])
+        good, offset = peaks[:, 2] > 0, peaks - (radius, radius, 0)
         pixel = np.einsum('inj,nj->ni', warps, offset)
-        return Matches(index[good], pixel[good], np.full(good.sum(), 0.5))
+        points, rays = self.points[index[good]], camera.unproject(pixel[good])
+        fit = consensus(points, rays, np.full(len(rays), 0.5 / camera.focal), 3 / camera.focal)
+        return fit.camera_from_valve if fit else None
+
+
+def _peak(area: Array, template: Array) -> tuple[int, int, bool]:
+    """Return where a patch fits best, and whether it fits well there, and nowhere else."""
+    scores = cv2.matchTemplate(area, template, cv2.TM_CCOEFF_NORMED)
+    _, best, _, (u, v) = cv2.minMaxLoc(scores)
+    scores[max(v - 4, 0) : v + 5, max(u - 4, 0) : u + 5] = 0
+    return u, v, best > max(_MIN_CORRELATION - 0.05, cv2.minMaxLoc(scores)[1] + 0.04)
 
 
 def _sample(grey: Array, warps: Array, grid: Array) -> Array:

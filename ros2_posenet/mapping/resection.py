@@ -5,11 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+import poselib
 
 from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.pose import Pose
 
 _INLIER_CHI2, _STEPS = 12.0, 6
+LEAST_POINTS = 8
+_UNIT_CAMERA = poselib.Camera('SIMPLE_PINHOLE', [1.0, 0.0, 0.0], 1, 1)
 _EYE = np.eye(2)[..., None]
 
 
@@ -40,7 +43,7 @@ def resect(
             residual = across.T * (across.T * residual).sum(0)
         chi2 = np.einsum('in,in->n', residual, residual)
         # Cauchy weights, wide while the pose is still far off.
-        variance = max(float(np.partition(chi2, len(chi2) // 2)[len(chi2) // 2]) / usual_chi2, 0.5)
+        variance = max(float(np.partition(chi2, len(chi2) // 2)[len(chi2) // 2]) / usual_chi2, 0.1)
         root = (1 + chi2 / (6 * variance)) ** -0.5
         jacobian[:2] = _EYE
         jacobian[2], jacobian[3] = -ideal, (-x * b, -y * b - c)
@@ -54,4 +57,19 @@ def resect(
         pose = pose.plus(step)
         if step @ normal[:6, 6] < 0.3 * variance:
             break
-    return Resection(pose, covariance * variance, chi2 < _INLIER_CHI2 * min(variance, 4.0))
+    return Resection(
+        pose, covariance * variance, chi2 < _INLIER_CHI2 * min(max(variance, 0.5), 4.0)
+    )
+
+
+def consensus(points: Array, rays: Array, sigma: Array, tolerance: float) -> Resection | None:
+    """RANSAC, then a robust fit. None unless enough points agree within `tolerance`."""
+    if len(points) < LEAST_POINTS:
+        return None
+    ransac = {'max_reproj_error': tolerance, 'min_iterations': 12, 'max_iterations': 150}
+    guess, info = poselib.estimate_absolute_pose(
+        rays[:, :2], points, _UNIT_CAMERA, ransac, {'max_iterations': 0}
+    )
+    if info['num_inliers'] < max(LEAST_POINTS, 0.3 * len(points)):
+        return None
+    return resect(Pose(guess.R, guess.t), points, rays, sigma)

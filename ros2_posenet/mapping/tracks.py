@@ -84,7 +84,7 @@ def find_corners(grey: Array, count: int, spacing_px: int = 7) -> Array:
     return corners[np.argsort(-strength / crowd**0.5, kind='stable')[:count]]
 
 
-def _looks(grey: Array, pixels: Array) -> Array:
+def looks(grey: Array, pixels: Array) -> Array:
     """Return the patch around each pixel, centred and of length one."""
     u, v = pixels.T[..., None] + _PATCH[:, None]
     patches = cv2.remap(grey, u, v, cv2.INTER_LINEAR).astype(np.float32)
@@ -107,10 +107,10 @@ def track(
     """Follow corners through (frame number, picture) pairs, while they look as they first did."""
     if not len(corners):
         return Sightings.join([])
-    alive, looks, parts = np.arange(len(corners)), _looks(first, corners), []
+    alive, at_first, parts = np.arange(len(corners)), looks(first, corners), []
     for frame, grey in later:
         corners, found = follow(first, grey, corners, levels)
-        found &= (_looks(grey, np.nan_to_num(corners)) * looks[alive]).sum(1) > _LEAST_LIKENESS
+        found &= (looks(grey, np.nan_to_num(corners)) * at_first[alive]).sum(1) > _LEAST_LIKENESS
         first, corners, alive = grey, corners[found], alive[found]
         if not len(alive):
             break

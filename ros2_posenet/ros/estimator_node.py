@@ -1,125 +1,106 @@
-"""The pose_estimator node: it converts, calls the estimator, and publishes."""
+"""The pose_estimator node's life: it loads the model, starts, stops and ends."""
 
 from __future__ import annotations
 
-import time
-from contextlib import suppress
+import gc
 from typing import Any
 
 import cv2
-import rclpy
-from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped
-from nav_msgs.msg import Odometry
-from rclpy.node import Node
-from rclpy.qos import QoSProfile, ReliabilityPolicy
-from sensor_msgs.msg import CompressedImage, Image, Imu
-from std_msgs.msg import Header
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from threadpoolctl import threadpool_limits
 
 from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.drawing import overlay
-from ros2_posenet.core.errors import ConfigError, ImageError
-from ros2_posenet.core.images import Frame
-from ros2_posenet.core.imu import read_imu
+from ros2_posenet.core.errors import PoseNetError
 from ros2_posenet.core.rig import fixed_intrinsics, load_rig
-from ros2_posenet.core.stamps import to_ns
-from ros2_posenet.core.video import Unpacker
-from ros2_posenet.estimation.estimator import Estimate, Estimator
+from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.model import Model
-from ros2_posenet.estimation.results import Fix, Rejected
-from ros2_posenet.ros import messages
-from ros2_posenet.ros.health import Health
-from ros2_posenet.ros.image_input import ImageInput
-from ros2_posenet.ros.intrinsics import Intrinsics
-from ros2_posenet.ros.parameters import make_node, read_settings, ros_context
+from ros2_posenet.ros.parameters import read_settings, ros_context
+from ros2_posenet.ros.pipeline import Pipeline
 from ros2_posenet.ros.settings import NodeSettings
 
+try:  # Jazzy and later. It takes a fraction of the time for each IMU sample.
+    from rclpy.experimental import EventsExecutor as Executor
+except ImportError:
+    Executor = SingleThreadedExecutor
 
-class PoseEstimator:
-    def __init__(self, node: Node) -> None:
-        self._node, self._settings = node, read_settings(node, NodeSettings)
+_KINDS = ('subscription', 'timer', 'guard_condition', 'service', 'publisher')
+
+
+class PoseEstimator(LifecycleNode):
+    """Configuring loads the model. The topics exist only while the node is active."""
+
+    def __init__(self) -> None:
+        super().__init__('pose_estimator', automatically_declare_parameters_from_overrides=True)
+        self._settings = read_settings(self, NodeSettings)
+        self._loaded: tuple[Estimator, Camera] | None = None
+        self._own = self._entities()
+        self._failure: Exception | None = None
+
+    def start(self) -> None:
+        if self._settings.autostart:
+            for transition in (self.trigger_configure, self.trigger_activate):
+                transition()
+                if self._failure:
+                    raise self._failure
+        else:
+            self.get_logger().info('Waiting to be configured and activated.')
+
+    def _attempt(self, action: Any) -> TransitionCallbackReturn:
+        """rclpy would swallow an error without a word."""
+        try:
+            action()
+        except Exception as error:
+            self._failure = error
+            if not self._settings.autostart or self.executor:
+                self.get_logger().error(
+                    str(error) if isinstance(error, PoseNetError) else repr(error)
+                )
+            return TransitionCallbackReturn.FAILURE
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
+        return self._attempt(self._load)
+
+    def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        return self._attempt(self._run)
+
+    def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        return self._attempt(self._stop)
+
+    def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
+        self._loaded = None
+        return self._attempt(self._stop)
+
+    on_shutdown = on_cleanup
+
+    def _load(self) -> None:
         settings = self._settings
         model = Model.load(settings.model.expanduser())
         rig = load_rig(settings.rig.expanduser()) if settings.rig else None
-        self._estimator = Estimator(model, rig, settings.device, settings.threads)
-        self._unpacker: Unpacker[Header] = Unpacker()
-
-        self._pose = node.create_publisher(PoseStamped, 'valve/pose', 10)
-        self._with_covariance = node.create_publisher(
-            PoseWithCovarianceStamped, 'valve/pose_with_covariance', 10
-        )
-        self._odometry = node.create_publisher(Odometry, 'vehicle/odometry', 10)
-        self._debug = node.create_publisher(Image, 'valve/debug_image', 1)
-        self._tf = self._make_broadcaster() if settings.publish_tf else None
-
         stored = (rig and fixed_intrinsics(rig.camera)) or model.card.camera
-        self._intrinsics = Intrinsics(node, stored)
-        imu_qos = QoSProfile(depth=200, reliability=ReliabilityPolicy.BEST_EFFORT)
-        node.create_subscription(Imu, 'imu', self._on_imu, imu_qos)
-        images = ImageInput(node, settings, self._on_image)
-        self._health = Health(node, images, self._facts)
-        node.get_logger().info(
-            f'Running the {model.card.architecture} model {settings.model} on '
-            f'{self._estimator.provider}, reading {images.topic}.'
+        self._loaded = Estimator(model, rig, settings.device, settings.threads), stored
+        if model.card.architecture != 'landmarks':
+            self.get_logger().warning('A PoseNet answers even without a valve. Do not steer by it.')
+
+    def _run(self) -> None:
+        assert self._loaded
+        estimator = self._loaded[0]
+        estimator.reset()
+        topic = Pipeline(self, self._settings, *self._loaded).images.topic
+        self.get_logger().info(
+            f'Running the {estimator.card.architecture} model {self._settings.model} on '
+            f'{estimator.provider}, reading {topic}.'
         )
 
-    def _make_broadcaster(self) -> Any:
-        try:
-            from tf2_ros import TransformBroadcaster
-        except ImportError:
-            self._node.get_logger().warning('tf2_ros is not installed, so no TF is published.')
-            return None
-        return TransformBroadcaster(self._node)
+    def _entities(self) -> list[tuple[str, Any]]:
+        every = self.subscriptions, self.timers, self.guards, self.services, self.publishers
+        return [(kind, entity) for kind, some in zip(_KINDS, every, strict=True) for entity in some]
 
-    def _facts(self) -> dict[str, str]:
-        return {
-            'provider': self._estimator.provider,
-            'intrinsics': self._intrinsics.source,
-            'vision_only': self._estimator.vision_only,
-        }
-
-    def _stamp_ns(self, header: Header) -> int:
-        return to_ns(header.stamp) or self._node.get_clock().now().nanoseconds
-
-    def _on_imu(self, msg: Imu) -> None:
-        if (sample := read_imu(msg)) is None:
-            return
-        self._health.imu_samples += 1
-        self._estimator.add_imu(self._stamp_ns(msg.header), sample)
-        if self._odometry.get_subscription_count() and (state := self._estimator.odometry()):
-            frames = f'{self._settings.valve_frame}_up', msg.header.frame_id or 'base_link'
-            self._odometry.publish(messages.odometry(state, *frames))
-
-    def _on_image(self, msg: Image | CompressedImage) -> None:
-        arrived_at = time.monotonic()
-        for header, frame in self._unpacker.add(msg, msg.header):
-            if (camera := self._intrinsics.current()) is None:
-                return
-            estimate = self._estimator.add_image(self._stamp_ns(header), frame, camera)
-            head = messages.header(estimate.capture_ns, header.frame_id or 'camera_optical')
-            if isinstance(estimate.fused, Fix):
-                self._publish(head, estimate.fused)
-            self._health.add(estimate, arrived_at)
-            if self._debug.get_subscription_count():
-                with suppress(ImageError, ConfigError):  # Health has the reason.
-                    self._draw(head, frame, camera, estimate)
-
-    def _publish(self, head: Header, fix: Fix) -> None:
-        stamped = messages.pose_stamped(head, fix.camera_from_valve)
-        self._pose.publish(stamped)
-        self._with_covariance.publish(messages.with_covariance(stamped, fix.covariance))
-        if self._tf:
-            self._tf.sendTransform(messages.transform(stamped, self._settings.valve_frame))
-
-    def _draw(self, head: Header, frame: Frame, camera: Camera, estimate: Estimate) -> None:
-        vision, fused = estimate.vision, estimate.fused
-        picture = overlay(
-            *self._estimator.vision.decode(frame, camera),
-            fused.camera_from_valve if isinstance(fused, Fix) else None,
-            vision.reason if isinstance(vision, Rejected) else f'{vision.matches} matches',
-            vision.pixels if isinstance(vision, Fix) else None,
-        )
-        self._debug.publish(messages.image(head, Frame.from_bgr(picture)))
+    def _stop(self) -> None:
+        for kind, entity in self._entities():
+            if (kind, entity) not in self._own and getattr(entity, 'topic', '') != '/clock':
+                getattr(self, f'destroy_{kind}')(entity)
 
 
 def spin_estimator() -> None:
@@ -127,6 +108,8 @@ def spin_estimator() -> None:
     cv2.setNumThreads(1)
     threadpool_limits(1)
     with ros_context():
-        node = make_node('pose_estimator')
-        PoseEstimator(node)
-        rclpy.spin(node)
+        (node := PoseEstimator()).start()
+        gc.freeze()  # A full collection of all that was imported would delay a frame by 50 ms.
+        executor = Executor()
+        executor.add_node(node)
+        executor.spin()

@@ -23,15 +23,15 @@ class Health:
     def __init__(self, node: Node, images: ImageInput, facts: Callable[[], dict[str, str]]) -> None:
         self._node, self._images, self._facts = node, images, facts
         self._last_image_at = self._reported_at = time.monotonic()
-        self._state, self._reason, self._logged = (
-            'searching',
-            'no image yet',
-            'searching; no image yet',
-        )
+        self.restart('no image yet')
+        self._logged = 'searching; no image yet'
         self._seconds: list[float] = []
         self._poses = self.imu_samples = 0
         self._publisher = node.create_publisher(DiagnosticArray, '/diagnostics', 10)
         node.create_timer(_PERIOD_S, self._report, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+    def restart(self, reason: str) -> None:
+        self._state, self._reason = 'searching', reason
 
     def add(self, estimate: Estimate, arrived_at: float) -> None:
         self._last_image_at = arrived_at
@@ -61,6 +61,8 @@ class Health:
             'image_hz': f'{len(self._seconds) / span:.1f}',
             'pose_hz': f'{self._poses / span:.1f}',
             'imu_hz': f'{self.imu_samples / span:.1f}',
+            'images': str(self._images.received),
+            'dropped_images': str(self._images.dropped),
             'latency_ms': f'{1e3 * median(self._seconds):.1f}' if self._seconds else '',
         }
         level = DiagnosticStatus.OK if self._state == 'tracking' else DiagnosticStatus.WARN

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -10,40 +11,60 @@ from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image
 
+from ros2_posenet.core.images import Frame
+from ros2_posenet.core.video import Unpacker
+from ros2_posenet.ros.inbox import Inbox
 from ros2_posenet.ros.settings import NodeSettings
 
 _RELIABLE, _BEST_EFFORT = ReliabilityPolicy.RELIABLE, ReliabilityPolicy.BEST_EFFORT
-_CHECK_S = 0.1
+_CHECK_S, _DEPTH = 0.25, 8
 
 
 class ImageInput:
-    """Keeps only the newest image waiting.
+    """Hands on the newest image, and counts those that it passes over.
 
     Best effort hears every publisher. But Fast DDS drops nearly all best-effort messages over
     0.5 MB, so `auto` turns reliable for raw images once all their publishers offer that.
     """
 
-    def __init__(self, node: Node, settings: NodeSettings, callback: Callable[[Any], None]) -> None:
+    def __init__(
+        self, node: Node, settings: NodeSettings, callback: Callable[[Any, Frame, float], None]
+    ) -> None:
+        """The callback gets a header, its frame, and the steady time at which that arrived."""
         self._node, self._callback, self._heard = node, callback, False
+        self._unpacker: Unpacker[Any] = Unpacker()
+        self._newest: tuple[Any, Frame, float] | None = None
+        self.received = self.dropped = 0
+        # The work joins the back of the executor's queue, so a flood of images starves nothing.
+        self._work = node.create_guard_condition(self._hand_on)
         self._compressed = settings.image_transport == 'compressed'
         # Resolved first, so that remapping `image` also moves image/compressed.
         self._name = (
             f'{node.resolve_topic_name("image")}/compressed' if self._compressed else 'image'
         )
         self._subscribe(_RELIABLE if settings.reliability == 'reliable' else _BEST_EFFORT)
-        self.topic: str = self._subscription.topic_name
+        self.topic: str = self._inbox.topic
         if settings.reliability == 'auto' and not self._compressed:
             node.create_timer(_CHECK_S, self._follow, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
     def _subscribe(self, policy: ReliabilityPolicy) -> None:
         kind, self._policy = CompressedImage if self._compressed else Image, policy
-        self._subscription = self._node.create_subscription(
-            kind, self._name, self._on_image, QoSProfile(depth=1, reliability=policy)
-        )
+        qos = QoSProfile(depth=_DEPTH, reliability=policy)
+        self._inbox = Inbox(self._node, kind, self._name, qos, self._on_image)
 
     def _on_image(self, msg: Any) -> None:
         self._heard = True
-        self._callback(msg)
+        for header, frame in self._unpacker.add(msg, msg.header):  # Video needs every packet.
+            if self._newest is None:
+                self._work.trigger()
+            self.received, self.dropped = self.received + 1, self.dropped + bool(self._newest)
+            self._newest = header, frame, time.monotonic()
+
+    def _hand_on(self) -> None:
+        if self._newest:
+            self._inbox.drain()
+            newest, self._newest = self._newest, None
+            self._callback(*newest)
 
     def _offered(self) -> set[ReliabilityPolicy]:
         publishers = self._node.get_publishers_info_by_topic(self.topic)
@@ -54,7 +75,7 @@ class ImageInput:
         if heard or not (offered := self._offered()):
             return
         if (policy := _RELIABLE if offered == {_RELIABLE} else _BEST_EFFORT) != self._policy:
-            old = self._subscription
+            old = self._inbox.subscription
             self._subscribe(policy)
             self._node.destroy_subscription(old)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from contextlib import suppress
+from typing import Any
 
 from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
@@ -11,6 +12,7 @@ from sensor_msgs.msg import CameraInfo
 
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.errors import ConfigError
+from ros2_posenet.ros.inbox import Inbox
 
 _PATIENCE_S = 2.0
 
@@ -23,11 +25,9 @@ class Intrinsics:
         self._camera: Camera | None = None
         self._asked_at: float | None = None
         self.source = 'stored'
-        self._subscription = node.create_subscription(
-            CameraInfo, 'camera_info', self._on_info, qos_profile_sensor_data
-        )
+        self._inbox = Inbox(node, CameraInfo, 'camera_info', qos_profile_sensor_data, self._on_info)
 
-    def _on_info(self, msg: CameraInfo) -> None:
+    def _on_info(self, msg: Any) -> None:
         camera = None
         with suppress(ConfigError):
             camera = Camera.from_info(msg)
@@ -44,15 +44,16 @@ class Intrinsics:
                     )
 
     def _use_fallback(self, why: str) -> Camera:
-        topic = self._subscription.topic_name
+        topic = self._inbox.topic
         self._node.get_logger().warning(f'{topic} {why}, so the stored calibration is used.')
         return self._fallback
 
     def current(self) -> Camera | None:
         """Return None while a publisher's first message is awaited: it may be another camera's."""
+        self._inbox.drain()
         if self._camera is None:
             self._asked_at = self._asked_at or time.monotonic()
-            if not self._node.count_publishers(self._subscription.topic_name):
+            if not self._node.count_publishers(self._inbox.topic):
                 self._camera = self._use_fallback('has no publisher')
             elif time.monotonic() - self._asked_at > _PATIENCE_S:
                 self._camera = self._use_fallback('is silent')

@@ -36,15 +36,15 @@ def _vector(values: Array) -> Vector3:
     return Vector3(x=x, y=y, z=z)
 
 
-def _pose(pose: Pose) -> PoseMessage:
-    x, y, z, qx, qy, qz, qw = pose.row().tolist()
+def pose(given: Pose) -> PoseMessage:
+    x, y, z, qx, qy, qz, qw = given.row().tolist()
     return PoseMessage(
         position=Point(x=x, y=y, z=z), orientation=Quaternion(x=qx, y=qy, z=qz, w=qw)
     )
 
 
-def pose_stamped(head: Header, pose: Pose) -> PoseStamped:
-    return PoseStamped(header=head, pose=_pose(pose))
+def pose_stamped(head: Header, given: Pose) -> PoseStamped:
+    return PoseStamped(header=head, pose=pose(given))
 
 
 def read_pose(msg: Any) -> Pose:
@@ -65,14 +65,15 @@ def transform(stamped: PoseStamped, child: str) -> TransformStamped:
     return msg
 
 
-def odometry(state: Odometry, frame: str, child: str) -> OdometryMessage:
-    msg = OdometryMessage(header=header(state.time_ns, frame), child_frame_id=child)
-    msg.pose.pose, msg.pose.covariance = (
-        _pose(state.upright_from_imu),
-        state.pose_covariance.ravel(),
-    )
-    msg.twist.twist.linear, msg.twist.twist.angular = map(_vector, state.twist.reshape(2, 3))
-    msg.twist.covariance = state.twist_covariance.ravel()
+def fill_odometry(msg: OdometryMessage, state: Odometry) -> OdometryMessage:
+    """Overwrite a message's numbers. At the IMU's rate, building new ones would cost too much."""
+    stamp, place, twist = msg.header.stamp, msg.pose.pose, msg.twist.twist
+    stamp.sec, stamp.nanosec = divmod(max(state.time_ns, 0), 1_000_000_000)
+    p, q, v, w = place.position, place.orientation, twist.linear, twist.angular
+    p.x, p.y, p.z, q.x, q.y, q.z, q.w = state.upright_from_imu.row().tolist()
+    v.x, v.y, v.z, w.x, w.y, w.z = state.twist.tolist()
+    msg.pose.covariance[:] = state.pose_covariance.ravel()
+    msg.twist.covariance[:] = state.twist_covariance.ravel()
     return msg
 
 

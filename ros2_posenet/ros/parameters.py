@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import rclpy
-from rcl_interfaces.msg import ParameterDescriptor
+from rcl_interfaces.msg import IntegerRange, ParameterDescriptor
 from rclpy.executors import ExternalShutdownException
 from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
@@ -56,7 +56,12 @@ def read_settings(node: Node, kind: type[S], start: dict[str, Any] | None = None
             node.undeclare_parameter(name)
             given |= {} if parameter.value in ('', None) else {name: parameter.value}
     settings = validate(kind, given, f'The parameters of {node.get_name()}')
+    schema = kind.model_json_schema()['properties']
     for name, value in settings.model_dump(mode='json').items():
         about = ParameterDescriptor(description=kind.model_fields[name].description, read_only=True)
+        if isinstance(value, int) and 'maximum' in (limits := schema[name]):
+            about.integer_range = [
+                IntegerRange(from_value=limits['minimum'], to_value=limits['maximum'])
+            ]
         node.declare_parameter(name, '' if value is None else value, about, ignore_override=True)
     return settings

@@ -26,3 +26,5 @@ class NodeSettings(Settings):
     """Also send the valve's pose on /tf."""
     valve_frame: Annotated[str, Field(min_length=1)] = 'valve'
     """The valve's name in TF. Odometry is in this name plus _up."""
+    autostart: bool = True
+    """Configure and activate at once. Otherwise wait for a lifecycle manager."""

@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import heapq
-import multiprocessing
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ProcessPoolExecutor
-from functools import cache, partial
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from ros2_posenet.core.arrays import Array, unit
 from ros2_posenet.core.images import Frame, Layout
+from ros2_posenet.core.imu import ImuSamples
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.core.progress import progress
 from ros2_posenet.core.rig import Rig, Transform, save_rig
-from ros2_posenet.core.threads import core_count
+from ros2_posenet.core.threads import process_map
 from ros2_posenet.core.trajectory import Trajectory, write_tum
 from ros2_posenet.data.bag_writer import BagWriter
 from ros2_posenet.sim import sensors
@@ -102,12 +99,7 @@ class Dive:
 
     def render(self) -> Iterator[Array]:
         """Yield the JPEG frames, rendered on every core."""
-        workers = min(core_count(), 1 + len(self.frame_s) // 60)
-        pool = ProcessPoolExecutor(workers, multiprocessing.get_context('spawn'))
-        try:
-            yield from pool.map(partial(_jpeg, self.settings), self.frame_s.tolist(), chunksize=8)
-        finally:
-            pool.shutdown(cancel_futures=True)
+        return process_map(partial(_camera, self.settings), self.frame_s.tolist())
 
     def write(self, folder: Path, jpegs: Iterable[Array]) -> None:
         """Write bag/, rig.yaml and truth.tum into an existing folder."""
@@ -133,14 +125,19 @@ class Dive:
             yield stamp_ns, INFO_TOPIC, bag.camera_info(stamp_ns, camera)
             yield stamp_ns, IMAGE_TOPIC, bag.image(stamp_ns, Frame(jpeg, layout))
 
-    def _imu_events(self, bag: BagWriter) -> Iterator[_Event]:
+    def imu(self) -> ImuSamples:
         time_s = self._clock(self.settings.imu_hz)
         samples = sensors.measure_imu(
             lambda t: self._world_from_vehicle(t) @ VEHICLE_FROM_IMU, time_s, self._rng(4)
         )
-        stamps = self._stamps(time_s + self.settings.faults.imu_delay_s).tolist()
-        for stamp_ns, sample in zip(stamps, samples, strict=True):
-            yield stamp_ns, IMU_TOPIC, bag.imu(stamp_ns, sample[:3], sample[3:])
+        return ImuSamples(
+            self._stamps(time_s + self.settings.faults.imu_delay_s), *np.hsplit(samples, 2)
+        )
+
+    def _imu_events(self, bag: BagWriter) -> Iterator[_Event]:
+        imu = self.imu()
+        for stamp_ns, gyro, accel in zip(imu.stamp_ns.tolist(), imu.gyro, imu.accel, strict=True):
+            yield stamp_ns, IMU_TOPIC, bag.imu(stamp_ns, gyro, accel)
 
     def _pose_events(self, bag: BagWriter, topic: str, poses: Pose) -> Iterator[_Event]:
         stamps = self._stamps(self.mocap_s)[poses.valid].tolist()
@@ -148,15 +145,8 @@ class Dive:
             yield stamp_ns, topic, bag.pose_stamped(stamp_ns, row)
 
 
-@cache
-def _renderer(settings: DiveSettings) -> Renderer:
-    cv2.setNumThreads(1)  # Each worker has one core.
-    threadpool_limits(1)
-    return Renderer(settings)
-
-
-def _jpeg(settings: DiveSettings, time_s: float) -> Array:
-    return _renderer(settings).jpeg(time_s)
+def _camera(settings: DiveSettings) -> Callable[[float], Array]:
+    return Renderer(settings).jpeg
 
 
 def simulate(settings: DiveSettings, folder: Path) -> None:

@@ -25,9 +25,14 @@ def measure_imu(
     before, now, after = (world_from_imu(time_s + shift) for shift in (-h, 0, h))
     gyro = log_rotation((before.inverse() @ after).rotation) / (2 * h)
     force = (after.xyz - 2 * now.xyz + before.xyz) / h**2 + (0, 0, GRAVITY_M_S2)
-    white, walk = rng.standard_normal((2, len(time_s), 6))
-    bias = rng.normal(0, _START_BIAS) + (walk * _BIAS_WALK * period**0.5).cumsum(0)
-    return np.c_[gyro, now.inverse().rotate(force)] + bias + white * _NOISE_DENSITY / period**0.5
+    return np.c_[gyro, now.inverse().rotate(force)] + imu_errors(len(time_s), period, rng)
+
+
+def imu_errors(count: int, period_s: float, rng: np.random.Generator) -> Array:
+    """Return (count, 6): wandering biases and white noise."""
+    white, walk = rng.standard_normal((2, count, 6))
+    bias = rng.normal(0, _START_BIAS) + (walk * _BIAS_WALK * period_s**0.5).cumsum(0)
+    return bias + white * _NOISE_DENSITY / period_s**0.5
 
 
 def measure_poses(truth: Pose, rng: np.random.Generator) -> Pose:

@@ -1,0 +1,58 @@
+"""The network on an NVIDIA GPU: python -m benchmarks.gpu [--device tensorrt]"""
+
+from __future__ import annotations
+
+import time
+
+import numpy as np
+import tyro
+
+from benchmarks.common import Targets, googlenet
+from benchmarks.dives import frames_of
+from ros2_posenet.cli.common import plain_errors
+from ros2_posenet.core.images import Frame, Layout
+from ros2_posenet.estimation.estimator import Estimator
+from ros2_posenet.estimation.model import DEMO_MODEL, VISION, Model
+from ros2_posenet.estimation.runtime import Device, Network
+from ros2_posenet.evaluation.replay import Answers
+from ros2_posenet.sim.settings import DiveSettings
+
+
+def _median_ms(network: Network, pause_s: float) -> float:
+    rng, seconds = np.random.default_rng(0), []
+    for _ in range(100):
+        image = rng.integers(0, 256, network.zeros()[0].shape, np.uint8)
+        started = time.perf_counter()
+        network.run(image)
+        seconds.append(time.perf_counter() - started)
+        time.sleep(pause_s)
+    return 1e3 * float(np.median(seconds))
+
+
+def main(device: Device = 'cuda') -> None:
+    """Time bytes in to landmarks out, beside GoogLeNet run the same way, and compare poses."""
+    model, targets = Model.load(DEMO_MODEL), Targets()
+    ours, theirs = Network(model.files[VISION], device), Network(googlenet().read_bytes(), device)
+    targets.at_least(f'{ours.provider}: in fp16, and as a graph if CUDA', ours.fast, 1)
+    for name, pause_s in (('back to back', 0), ('at 15 Hz', 1 / 15)):  # An idle GPU slows down.
+        baseline = _median_ms(theirs, pause_s)
+        targets.note(f'GoogLeNet, {name}, ms', baseline)
+        targets.at_most(f'ours, {name}, ms', _median_ms(ours, pause_s), min(0.5, baseline / 2))
+    frames = [
+        Frame(jpeg, Layout('jpeg'))
+        for jpeg in frames_of(DiveSettings(seconds=10, seed=52, width=640))
+    ]
+    there, here = (
+        Answers.of([*map(Estimator(model, device=place).see, frames)]).poses
+        for place in (device, 'cpu')
+    )
+    metres, degrees = np.nanmax(there.distance(here), 1)
+    targets.at_most('frames that only one of the two finds', (there.valid != here.valid).sum(), 0)
+    targets.at_most("from the CPU's poses, at most, mm", 1e3 * metres, 0.1)
+    targets.at_most("from the CPU's poses, at most, deg", degrees, 0.02)
+    targets.finish()
+
+
+if __name__ == '__main__':
+    with plain_errors():
+        tyro.cli(main)

@@ -1,0 +1,109 @@
+"""The learned odometry, and whether it should aid the filter: python -m benchmarks.odometry"""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import tyro
+
+from benchmarks import real_accuracy, real_data
+from benchmarks.common import Targets, command
+from benchmarks.flights import Flight, fused_model
+from benchmarks.store import STORE, dive
+from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.pose import Pose
+from ros2_posenet.core.rig import Rig, load_rig, save_rig
+from ros2_posenet.estimation import advisor as lstm
+from ros2_posenet.estimation import results
+from ros2_posenet.estimation.model import Model
+from ros2_posenet.evaluation.replay import Answers
+from ros2_posenet.odometry.clips import clips_of
+from ros2_posenet.odometry.model import FUSED, SYSTEMS, OdometryModel
+
+
+def _without_mocap(folder: Path) -> Path:
+    if not (path := folder / 'unlabelled.h5').exists():
+        given = load_rig(folder / 'rig.yaml').model_dump(exclude={'mocap', 'template_from_valve'})
+        save_rig(folder / 'no_mocap.yaml', Rig.model_validate(given))
+        command('label_bags', folder / 'bag', '--rig', folder / 'no_mocap.yaml', '-o', path)
+    return path
+
+
+def _paths(targets: Targets, name: str, sets: list[Path], test: Path, minutes: float) -> Path:
+    if not (model := STORE / 'models' / f'{name}-odometry').exists():
+        command('train_odometry', *sets, '-o', model, '--minutes', minutes)
+    options = '--model', model, '--truth', test / 'truth.tum', '-o', test / 'paths'
+    command('evaluate_odometry', test / 'set.h5', *options)
+    scores = json.loads((test / 'paths' / 'metrics.json').read_text())
+    for title, errors in {
+        'ATE': {method: score['ate'] for method, score in scores.items()},
+        'Sim(3) APE': {method: score['ape']['sim3']['rmse'] for method, score in scores.items()},
+    }.items():
+        cut = 100 * (1 - errors[FUSED] / min(errors[system] for system in SYSTEMS))
+        targets.at_least(
+            f'{name}: fusion cuts the {title} by, %', cut, 40 if name == 'box' else -np.inf
+        )
+    return model
+
+
+class _Told(lstm.Advisor):
+    """Tells the filter a velocity for each frame, as the LSTM would while blind."""
+
+    def __init__(self, velocities: dict[int, Array], sigma: Array) -> None:
+        self._velocities, self._sigma = velocities, sigma
+
+    def reset(self) -> None:
+        return
+
+    def advise(self, moment: lstm.Moment) -> Array:
+        advice, velocity = np.zeros(lstm.OUTPUTS), self._velocities[moment.state.time_ns]
+        advice[lstm.VELOCITY_CHANGE] = (velocity - moment.last_velocity) / lstm.VELOCITY_UNIT
+        advice[lstm.VELOCITY_LOG_SCALE] = np.log(self._sigma / lstm.VELOCITY_SIGMA)
+        return advice
+
+
+def _aid(targets: Targets, odometry: OdometryModel) -> None:
+    """Each network's motion becomes a velocity, by a regression on the truth of another dive."""
+    model = Model.load(fused_model())
+    practice, test = flights = [Flight(model, name) for name in ('away-practice', 'away')]
+    steps = [odometry.steps(clips_of([flight.data], odometry.card.view)[0]) for flight in flights]
+    imu = practice.episode.labels.inverse() @ practice.episode.camera_from_imu
+    velocity = 15 * imu[1:].inverse().rotate(np.diff(imu.xyz, axis=0))
+    blind = ~Answers.of(practice.episode.seen).poses.valid[1:]
+    noise, episode = model.card.filter_noise, test.episode
+
+    # The bound would silence the losers, and leave nothing to compare.
+    with mock.patch.multiple(results, MAX_ERROR_M=np.inf, MAX_ERROR_DEG=np.inf):
+        poses: dict[str, Pose] = {
+            'the IMU alone': Answers.of(episode.play(noise)[0]).poses,
+            'tracked corners': test.with_pictures().poses,
+        }
+        for name in steps[0]:
+            gain = np.linalg.lstsq(steps[0][name][blind], velocity[blind], rcond=None)[0]
+            sigma = (steps[0][name] @ gain - velocity)[blind].std(0)
+            told = dict(zip(episode.time_ns[1:].tolist(), steps[1][name] @ gain, strict=True))
+            poses[name] = Answers.of(episode.play(noise, _Told(told, sigma))[0]).poses
+    at = test.spells(75)[0] + 74
+    for name, each in poses.items():
+        metres, degrees = np.median(
+            np.nan_to_num(each[at].distance(episode.labels[at]), nan=np.inf), 1
+        )
+        targets.note(f'5 s away, with {name}: median mm', 1e3 * metres)
+        targets.note(f'5 s away, with {name}: median deg', degrees)
+
+
+def main(real: Path | None = None, minutes: float = 8) -> None:
+    """Train on dives without motion capture, and score others. The kitchen gets a third as long."""
+    targets, sets = Targets(), [_without_mocap(dive(name)) for name in ('box', 'away-practice')]
+    _aid(targets, OdometryModel.load(_paths(targets, 'box', sets, dive('clear'), minutes)))
+    if real:
+        train, test = real_accuracy.folders('kitchen', real_data.kitchen(real))
+        _paths(targets, 'kitchen', [train / 'set.h5'], test, minutes / 3)
+    targets.finish()
+
+
+if __name__ == '__main__':
+    tyro.cli(main)

@@ -1,0 +1,55 @@
+"""The thesis's pipeline, written with care: python -m benchmarks.plain_node GRAPH raw|compressed"""
+
+from __future__ import annotations
+
+import sys
+from contextlib import suppress
+
+import cv2
+import numpy as np
+import onnxruntime
+import rclpy
+from geometry_msgs.msg import PoseStamped
+from rclpy.executors import ExternalShutdownException
+from sensor_msgs.msg import CompressedImage, Image
+
+from ros2_posenet.core.arrays import Array
+
+
+class Thesis:
+    """Decoding, resizing, and GoogLeNet in ONNX Runtime with default settings."""
+
+    def __init__(self, graph: str) -> None:
+        self._session = onnxruntime.InferenceSession(graph)
+
+    def pose(self, msg: Image | CompressedImage) -> Array:
+        data = np.frombuffer(msg.data, np.uint8)
+        if isinstance(msg, CompressedImage):
+            image = cv2.imdecode(data, cv2.IMREAD_COLOR)
+        else:
+            image = data.reshape(msg.height, msg.width, 3)
+        square = cv2.copyMakeBorder(
+            cv2.resize(image, (224, 126)), 49, 49, 0, 0, cv2.BORDER_CONSTANT
+        )
+        return self._session.run(None, {'bgr': square[None]})[0][0, 0]
+
+
+def main(graph: str, transport: str) -> None:
+    rclpy.init()
+    node, thesis = rclpy.create_node('plain'), Thesis(graph)
+    publisher = node.create_publisher(PoseStamped, 'valve/pose', 10)
+
+    def on_image(msg: Image | CompressedImage) -> None:
+        answer = PoseStamped(header=msg.header)
+        p, q = answer.pose.position, answer.pose.orientation
+        p.x, p.y, p.z, q.x, q.y, q.z, q.w = thesis.pose(msg).tolist()
+        publisher.publish(answer)
+
+    kind, topic = (Image, 'image') if transport == 'raw' else (CompressedImage, 'image/compressed')
+    node.create_subscription(kind, topic, on_image, 1)
+    with suppress(ExternalShutdownException):
+        rclpy.spin(node)
+
+
+if __name__ == '__main__':
+    main(*sys.argv[1:3])

@@ -1,0 +1,50 @@
+"""Real IMUs with optical truth. The fixes are made up: the truth plus noise, with dropouts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from benchmarks.flights import blinded
+from ros2_posenet.core.imu import ImuSamples
+from ros2_posenet.core.pose import Pose
+from ros2_posenet.core.trajectory import Trajectory, read_tum
+from ros2_posenet.estimation.results import Fix, Rejected
+from ros2_posenet_training.episodes import Episode
+
+_SIGMA = np.repeat([0.003, np.radians(0.3)], 3)
+_CAMERA_FROM_IMU = Pose.from_row([0.05, -0.02, -0.1, 0.5, 0.5, 0.5, 0.5])
+
+
+def _episode(imu: ImuSamples, world_from_imu: Trajectory, every: int) -> Episode:
+    """Put the valve in the middle of the room, with half a second blind in every five."""
+    path, rng = world_from_imu[every * 10 :: every], np.random.default_rng(0)
+    valve = Pose(np.eye(3), np.nanmean(path.poses.xyz, 0))
+    truth = _CAMERA_FROM_IMU @ path.poses.inverse() @ valve
+    fixes = [
+        Fix(truth[n].plus(rng.normal(0, _SIGMA)), np.diag(_SIGMA**2))
+        if valid
+        else Rejected('no truth')
+        for n, valid in enumerate(truth.valid)
+    ]
+    hertz = round(1e9 / np.median(np.diff(path.stamp_ns)))
+    episode = Episode(path.stamp_ns, fixes, truth, imu, _CAMERA_FROM_IMU, lead_ns=50_000_000)
+    return blinded(episode, np.arange(3 * hertz, len(path), 5 * hertz), hertz // 2)
+
+
+def episodes(real: Path) -> Iterator[tuple[str, Episode]]:
+    for path in sorted((real / 'imu' / 'broad').glob('*.hdf5')):
+        with h5py.File(path) as file:
+            gyro, accel, xyz, wxyz = (
+                file[key][:].astype(float) for key in ('imu_gyr', 'imu_acc', 'opt_pos', 'opt_quat')
+            )
+        stamp_ns = np.arange(len(gyro)) * 3_500_000
+        truth = Trajectory(stamp_ns, Pose.from_row(np.c_[xyz, np.roll(wxyz, -1, 1)]))
+        yield f'BROAD {path.name[:2]}', _episode(ImuSamples(stamp_ns, gyro, accel), truth, 19)
+    folder = real / 'imu' / 'euroc_v1_01'
+    rows = np.loadtxt(folder / 'data.csv', delimiter=',')
+    imu = ImuSamples(rows[:, 0].astype(np.int64), rows[:, 1:4], rows[:, 4:7])
+    yield 'EuRoC V1_01', _episode(imu, read_tum(folder / 'V1_01_easy.txt'), 1)

@@ -1,0 +1,125 @@
+"""A simulated BlueROV2 holds station on our estimate alone: python -m benchmarks.station"""
+
+from __future__ import annotations
+
+from collections import deque
+
+import cv2
+import numpy as np
+import tyro
+
+from benchmarks.common import Targets
+from benchmarks.flights import fused_model
+from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.images import Frame, Layout
+from ros2_posenet.core.imu import GRAVITY_M_S2
+from ros2_posenet.core.pose import FORWARD_FROM_OPTICAL, Pose
+from ros2_posenet.estimation.estimator import UPRIGHT_FROM_VALVE, Estimator
+from ros2_posenet.estimation.model import Model
+from ros2_posenet.sim.render import Renderer
+from ros2_posenet.sim.sensors import imu_errors
+from ros2_posenet.sim.settings import DiveSettings
+from ros2_posenet.sim.vehicle import VEHICLE_FROM_CAMERA, VEHICLE_FROM_IMU
+
+_HZ, _IMU_EVERY, _FRAME_EVERY, _LATENCY = 300, 6, 20, 45  # Ticks: 50 Hz, 15 Hz and 150 ms.
+_SETTLE_S = 10
+# Of the size published for the BlueROV2 Heavy: surge, sway, heave, roll, pitch, yaw.
+_MASS = np.array([17.0, 24.2, 26.1, 0.28, 0.28, 0.28])  # With the water that it drags along.
+_DRAG, _SQUARE_DRAG = np.array(
+    [[4.0, 6.2, 5.2, 0.07, 0.07, 0.07], [18.2, 21.7, 37.0, 1.6, 1.6, 1.6]]
+)
+_MOST_THRUST, _THRUST_LAG_S = np.array([85, 85, 120, 26, 14, 22]), 0.1
+_LIFT_N, _RIGHTING_NM, _DRAG_ARM = 2.0, 2.3, np.array([-0.02, 0, -0.03])
+_BANDWIDTH = 1.5  # rad/s
+# The body frame has the vehicle's axes, at the IMU.
+_BODY_FROM_VEHICLE = Pose(np.eye(3), -VEHICLE_FROM_IMU.xyz)
+_BODY_FROM_CAMERA, _BODY_FROM_IMU = (
+    _BODY_FROM_VEHICLE @ m for m in (VEHICLE_FROM_CAMERA, VEHICLE_FROM_IMU)
+)
+_STATION = Pose(np.eye(3), np.array([-0.5, 0, 0])) @ FORWARD_FROM_OPTICAL
+
+
+def _current(time_s: float) -> Array:
+    """0.2 m/s across the panel, with gusts of up to half that."""
+    gusts = np.sin(time_s * np.array([[0.31, 0.83], [0.47, 1.1], [0.37, 0.71]]) + [[0], [1], [2]])
+    return np.array([0.05, 0.19, 0]) + gusts @ (0.035, 0.015) * (1, 1.5, 0.5)
+
+
+class _Vehicle:
+    """A rigid body in the valve frame, whose z is down."""
+
+    def __init__(self, pose: Pose) -> None:
+        self.pose, self._twist, self._thrust = pose, np.zeros(6), np.zeros(6)
+
+    def step(self, wanted: Array, time_s: float) -> Array:
+        """Advance by one tick, and return what a perfect IMU would read."""
+        self._thrust += (wanted.clip(-_MOST_THRUST, _MOST_THRUST) - self._thrust) / (
+            _THRUST_LAG_S * _HZ
+        )
+        turn, spin = self.pose.rotation, self._twist[3:]
+        down, through = turn[2], np.r_[(self._twist[:3] - _current(time_s)) @ turn, spin]
+        drag = -(_DRAG + _SQUARE_DRAG * np.abs(through)) * through
+        moment = np.cross(_DRAG_ARM, drag[:3]) + _RIGHTING_NM * np.cross((0, 0, 1), down)
+        change = (self._thrust + drag + np.r_[-_LIFT_N * down, moment]) / _MASS
+        self._twist = self._twist + np.r_[turn @ change[:3], change[3:]] / _HZ
+        self.pose = self.pose.plus(np.r_[self._twist[:3], turn @ self._twist[3:]] / _HZ)
+        return (
+            np.array([spin, change[:3] - GRAVITY_M_S2 * down]) @ _BODY_FROM_IMU.rotation
+        ).ravel()
+
+
+class _Pid:
+    """Three equal poles on each axis. Without an estimate, only the integral keeps pushing."""
+
+    def __init__(self) -> None:
+        self._held = np.zeros(6)
+
+    def thrust(self, estimator: Estimator) -> Array:
+        if (state := estimator.odometry()) is None:
+            return self._held
+        body = UPRIGHT_FROM_VALVE.inverse() @ state.upright_from_imu @ _BODY_FROM_IMU.inverse()
+        miss = (
+            (_STATION @ _BODY_FROM_CAMERA.inverse()).minus(body).reshape(2, 3) @ body.rotation
+        ).ravel()
+        twist, pole = (
+            _BODY_FROM_IMU.rotate(state.twist.reshape(2, 3)).ravel(),
+            _BANDWIDTH * np.repeat([1, 1.5], 3),
+        )
+        self._held = self._held + _MASS * pole**3 * miss * _IMU_EVERY / _HZ
+        return self._held + _MASS * 3 * pole * (pole * miss - twist)
+
+
+def main(seconds: float = 70, seed: int = 90) -> None:
+    """Hold the camera 0.5 m before the valve, in a current, with 1 s of black frames every 10 s."""
+    estimator, renderer = Estimator(Model.load(fused_model())), Renderer(DiveSettings(seed=seed))
+    start = (_STATION @ _BODY_FROM_CAMERA.inverse()).plus(
+        np.array([-0.05, -0.05, 0.02, 0, 0, 0.05])
+    )
+    vehicle, pid, wanted = _Vehicle(start), _Pid(), np.zeros(6)
+    ticks, frames = round(seconds * _HZ), deque[tuple[int, Frame]]()
+    noise = imu_errors(ticks // _IMU_EVERY + 1, _IMU_EVERY / _HZ, np.random.default_rng(seed))
+    cameras = []
+    for tick in range(ticks):
+        time_s, camera = tick / _HZ, vehicle.pose @ _BODY_FROM_CAMERA
+        sample = vehicle.step(wanted, time_s)
+        cameras.append(camera)
+        if tick % _FRAME_EVERY == 0:
+            image = renderer.picture(camera, time_s, np.zeros(2)) * np.uint8(time_s % 10 < 9)
+            frames.append((tick, Frame(cv2.imencode('.jpg', image)[1].ravel(), Layout('jpeg'))))
+        if frames and frames[0][0] + _LATENCY <= tick:
+            taken, frame = frames.popleft()
+            estimator.add_image(taken * 10**9 // _HZ, frame, renderer.camera)
+        if tick % _IMU_EVERY == 0:
+            estimator.add_imu(tick * 10**9 // _HZ, sample + noise[tick // _IMU_EVERY])
+            wanted = pid.thrust(estimator)
+    metres, degrees = Pose.stack(cameras[_SETTLE_S * _HZ :]).distance(_STATION)
+    targets = Targets()
+    targets.at_most('off station, RMS mm', 1e3 * np.sqrt(np.mean(metres**2)), 10)
+    targets.at_most('off station, RMS deg', np.sqrt(np.mean(degrees**2)), 1)
+    targets.note('off station, at most, mm', 1e3 * metres.max())
+    targets.note('off station, at most, deg', degrees.max())
+    targets.finish()
+
+
+if __name__ == '__main__':
+    tyro.cli(main)

@@ -1,0 +1,42 @@
+"""The compare_trajectories command."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import tyro
+
+from ros2_posenet.cli.common import Output, run
+from ros2_posenet.core.output import staged
+from ros2_posenet.core.report import as_text
+from ros2_posenet.core.trajectory import Trajectory, read_tum
+from ros2_posenet.evaluation.trajectories import write_comparison
+
+
+def compare_trajectories(
+    reference: tyro.conf.Positional[Path],
+    estimates: tyro.conf.Positional[list[Path]],
+    output: Output,
+    invert: bool = False,
+) -> None:
+    """Give the ATE and the APE of TUM trajectories, with plots.
+
+    Example: compare_trajectories dive/truth.tum scores/fused.tum --invert -o compared
+
+    Args:
+        reference: The true trajectory.
+        estimates: The trajectories to score.
+        output: The folder for report.html and metrics.json.
+        invert: Invert every pose first. That turns camera_from_valve into the camera's path.
+    """
+
+    def read(path: Path) -> Trajectory:
+        trajectory = read_tum(path)
+        return replace(trajectory, poses=trajectory.poses.inverse()) if invert else trajectory
+
+    with staged(output) as folder:
+        rows = write_comparison({str(p): read(p) for p in estimates}, read(reference), folder)
+    print(as_text(rows), f'Report: {output / "report.html"}', sep='\n')
+
+
+def main() -> None:
+    run(compare_trajectories)

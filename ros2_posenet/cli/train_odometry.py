@@ -1,0 +1,39 @@
+"""The train_odometry command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+
+from ros2_posenet.cli.common import Inline, Output, run
+from ros2_posenet.core.output import require_free, staged
+from ros2_posenet.data.labelled_set import LabelledSet
+from ros2_posenet_training.settings import OdometrySettings
+
+
+def train_odometry(
+    sets: tyro.conf.Positional[list[Path]],
+    output: Output,
+    settings: Annotated[OdometrySettings, Inline],
+    overwrite: bool = False,
+) -> None:
+    """Train SfMLearner and GeoNet on video without poses, then the LSTM that fuses them.
+
+    Example: train_odometry monday.h5 -o odometry --minutes 30
+
+    Args:
+        sets: Files from label_bags. They need no motion capture.
+        output: The model folder to write.
+        overwrite: Replace the model if it exists.
+    """
+    require_free(output, overwrite)
+    opened = [LabelledSet(path) for path in sets]
+    from ros2_posenet_training.odometry.train import train_odometry as train
+
+    with staged(output) as folder:
+        train(opened, settings).save(folder)
+    print(f'Wrote {output}')
+
+
+def main() -> None:
+    run(train_odometry)

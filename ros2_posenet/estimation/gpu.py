@@ -1,0 +1,66 @@
+"""What makes a graph quick on an NVIDIA GPU: half precision, fixed buffers and cached engines."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ros2_posenet.core.arrays import Array
+
+
+def to_half(graph: bytes) -> bytes:
+    """Put the convolutions, and what feeds them, in fp16. The rest holds whole pixel positions."""
+    import onnx  # Part of the gpu extra.
+    from onnxruntime.transformers import float16, onnx_model
+
+    model = onnx.load_from_string(graph)
+    feeding, exact = set[str](), []
+    for node in reversed(model.graph.node):
+        if node.op_type == 'Conv' or feeding.intersection(node.output):
+            feeding.update(node.input)
+        else:
+            exact.append(node.name)
+    half = float16.convert_float_to_float16(model, keep_io_types=True, node_block_list=exact)
+    onnx_model.OnnxModel(half).topological_sort()
+    return half.SerializeToString()
+
+
+def engine_cache(graph: bytes, runtime_version: str) -> Path:
+    """Return a folder for this graph on this GPU alone. TensorRT might reuse old weights."""
+    gpu = b''
+    with suppress(OSError):  # A Jetson may have no nvidia-smi; nor can its GPU be changed.
+        query = ['nvidia-smi', '--query-gpu=name,driver_version', '--format=csv']
+        gpu = subprocess.run(query, capture_output=True, check=False).stdout
+    key = hashlib.sha256(graph + gpu + runtime_version.encode()).hexdigest()[:24]
+    home = Path(os.environ.get('XDG_CACHE_HOME') or Path.home() / '.cache')
+    (folder := home / 'ros2_posenet' / key).mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+class BoundRun:
+    """Runs a session on buffers that stay where they are, as a CUDA graph needs. For one thread."""
+
+    def __init__(self, onnxruntime: Any, session: Any, examples: list[Array], place: str) -> None:
+        self._session, self._binding = session, session.io_binding()
+        values = onnxruntime.OrtValue
+        self._inputs = [values.ortvalue_from_numpy(example, place) for example in examples]
+        for entry, value in zip(session.get_inputs(), self._inputs, strict=True):
+            self._binding.bind_ortvalue_input(entry.name, value)
+        self._outputs = []
+        for entry in session.get_outputs():
+            self._outputs.append(
+                values.ortvalue_from_shape_and_type(entry.shape, np.float32, place)
+            )
+            self._binding.bind_ortvalue_output(entry.name, self._outputs[-1])
+
+    def __call__(self, *inputs: Array) -> list[Array]:
+        for value, array in zip(self._inputs, inputs, strict=True):
+            value.update_inplace(np.ascontiguousarray(array))  # A new buffer would go unread.
+        self._session.run_with_iobinding(self._binding)
+        return [value.numpy().copy() for value in self._outputs]

@@ -1,0 +1,79 @@
+"""Spares the network on most frames, by refining the pose that the last ones predict.
+
+On repeating texture that could confirm its own mistake for ever. So the network must agree three
+times a second, and takes over whenever the match weakens.
+"""
+
+from __future__ import annotations
+
+from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.errors import ConfigError, ImageError
+from ros2_posenet.core.images import Frame
+from ros2_posenet.core.pose import Pose
+from ros2_posenet.estimation.results import Fix, Rejected
+from ros2_posenet.estimation.vision import Vision
+
+_CONFIRM_NS, _LONGEST_NS = 290_000_000, 400_000_000
+_WEAKER = 0.8  # Of the share that matched when the network last agreed.
+_SAME = (0.005, 1.0)  # Metres and degrees.
+
+
+class Tracker:
+    def __init__(self, vision: Vision) -> None:
+        self._vision = vision
+        self._recent: list[tuple[int, Pose]] = []  # The last two fixes, while tracking may go on.
+        self._due: tuple[Frame, Camera, Fix] | None = None
+        self._confirmed_ns, self._share = 0, 1.0
+
+    def restart(self, time_ns: int, seen: Fix | Rejected) -> None:
+        """Take the network's own result for a frame."""
+        if isinstance(seen, Fix) and self._vision.card.architecture == 'landmarks':
+            self._recent = [*self._recent[-1:], (time_ns, seen.camera_from_valve)]
+            self._confirmed_ns, self._share = time_ns, seen.match_share
+        else:
+            self._recent = []
+
+    def follow(
+        self, time_ns: int, frame: Frame, camera: Camera, expected: Pose | None
+    ) -> Fix | None:
+        """Return None where the network is needed."""
+        if len(self._recent) < 2 or not 0 < time_ns - self._confirmed_ns <= _LONGEST_NS:
+            return None
+        (first_ns, first), (last_ns, last) = self._recent
+        if not first_ns < last_ns < time_ns:
+            return None
+        close = expected is not None
+        if expected is None:
+            expected = last.plus(
+                last.minus(first) * min((time_ns - last_ns) / (last_ns - first_ns), 3)
+            )
+        try:
+            fix = self._vision.follow(frame, camera, expected, close)
+        except (ImageError, ConfigError):
+            return None
+        if isinstance(fix, Rejected) or fix.match_share < _WEAKER * self._share:
+            return None
+        self._recent = [(last_ns, last), (time_ns, fix.camera_from_valve)]
+        if time_ns - self._confirmed_ns >= _CONFIRM_NS:
+            self._due = frame, camera, fix
+        return fix
+
+    def confirm(self) -> bool:
+        """Run the network if it is due. Return False if it finds the valve somewhere else."""
+        if self._due is None:
+            return True
+        (frame, camera, fix), self._due = self._due, None
+        image, pose = self._vision.decode(frame, camera), fix.camera_from_valve
+        found = self._vision.propose(*image)
+        if isinstance(found, Fix) and not _same(found.camera_from_valve, pose):
+            found = self._vision.refine(*image, found.camera_from_valve)  # The network is coarse.
+        if isinstance(found, Fix) and _same(found.camera_from_valve, pose):
+            self._confirmed_ns, self._share = self._recent[-1][0], fix.match_share
+            return True
+        self._recent = []
+        return isinstance(found, Rejected)
+
+
+def _same(first: Pose, second: Pose) -> bool:
+    metres, degrees = first.distance(second)
+    return bool(metres < _SAME[0] and degrees < _SAME[1])

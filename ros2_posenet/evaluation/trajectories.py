@@ -1,0 +1,94 @@
+"""Errors of whole trajectories, as evo defines them, and their report."""
+
+from __future__ import annotations
+
+import json
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from ros2_posenet.core.arrays import Array, norm, spread
+from ros2_posenet.core.errors import DataError
+from ros2_posenet.core.report import Report, new_figure
+from ros2_posenet.core.trajectory import Trajectory
+
+_SAME_TIME_S = 0.01
+_APE = {'raw': 'raw', 'scaled': 'scale-corrected', 'sim3': 'Sim(3)'}
+
+
+def align(estimate: Array, reference: Array) -> dict[str, Array]:
+    """Return positions as given, scaled, moved rigidly, and both (Umeyama, 1991)."""
+    ours, theirs = estimate - estimate.mean(0), reference - reference.mean(0)
+    with warnings.catch_warnings():
+        warnings.simplefilter('ignore')  # On a straight path, any roll about it will do.
+        turned = Rotation.align_vectors(theirs, ours)[0].apply(ours)
+    scale = (turned * theirs).sum() / max((ours**2).sum(), 1e-30)
+    return {
+        'raw': estimate,
+        'scaled': scale * estimate,
+        'rigid': turned + reference.mean(0),
+        'sim3': scale * turned + reference.mean(0),
+    }
+
+
+def _pair(estimate: Trajectory, reference: Trajectory, name: str) -> tuple[Array, Array, Array]:
+    truth = reference.nearest(estimate.stamp_ns, _SAME_TIME_S)
+    if (both := truth.valid & estimate.poses.valid).sum() < 3:
+        raise DataError(
+            f'Only {both.sum()} poses of {name} are within 10 ms of a pose of the reference. '
+            'Give trajectories of the same run, on the same clock, in seconds.'
+        )
+    return estimate.stamp_ns[both], estimate.poses.xyz[both], truth.xyz[both]
+
+
+def score(
+    estimate: Trajectory, reference: Trajectory, name: str = 'the estimate'
+) -> dict[str, Any]:
+    """Compare positions, in metres. The ATE is the RMSE after a rigid alignment."""
+    _, ours, theirs = _pair(estimate, reference, name)
+    errors = {kind: norm(moved - theirs) for kind, moved in align(ours, theirs).items()}
+    statistics = {
+        kind: {'mean': e.mean(), 'std': e.std(), 'rmse': np.sqrt(np.mean(e**2))}
+        for kind, e in errors.items()
+    }
+    return {'poses': len(ours), 'ate': statistics.pop('rigid')['rmse'], 'ape': statistics}
+
+
+def write_comparison(
+    estimates: dict[str, Trajectory], reference: Trajectory, folder: Path
+) -> list[list[str]]:
+    """Write report.html and metrics.json, and return the table."""
+    scores = {name: score(estimate, reference, name) for name, estimate in estimates.items()}
+    (folder / 'metrics.json').write_text(json.dumps(scores, indent=1) + '\n')
+    rows = [['RMSE in metres', 'poses', 'ATE', *(f'APE, {title}' for title in _APE.values())]] + [
+        [name, str(s['poses']), f'{s["ate"]:.4f}', *(f'{s["ape"][k]["rmse"]:.4f}' for k in _APE)]
+        for name, s in scores.items()
+    ]
+    report = Report('Trajectories')
+    report.table(rows)
+    report.text('The ATE follows a rigid alignment. The plots follow a Sim(3) alignment.')
+    (plan, planes), (course, axes) = new_figure(1, 2, 4.5), new_figure(3, 1, 7, sharex=True)
+    curves = {'reference': (reference.stamp_ns, reference.poses.xyz)}
+    for name, estimate in estimates.items():
+        stamp_ns, ours, theirs = _pair(estimate, reference, name)
+        curves[name] = stamp_ns, align(ours, theirs)['sim3']
+    widest, *others = np.argsort(-np.nanstd(reference.poses.xyz, 0))
+    for number, (name, (stamp_ns, xyz)) in enumerate(curves.items()):
+        some = spread(len(xyz), 5000)
+        style = {'label': name.replace('$', r'\$'), **({} if number else {'color': '0.6', 'lw': 3})}
+        for plot, other in zip(planes, others, strict=True):
+            plot.plot(xyz[some, widest], xyz[some, other], **style)
+            plot.set(xlabel=f'{"xyz"[widest]} (m)', ylabel=f'{"xyz"[other]} (m)')
+            plot.set_aspect('equal', 'datalim')
+        for axis, plot in enumerate(axes):
+            plot.plot((stamp_ns[some] - reference.stamp_ns[0]) / 1e9, xyz[some, axis], **style)
+            plot.set_ylabel(f'{"xyz"[axis]} (m)')
+    planes[0].legend()
+    axes[-1].set_xlabel('time (s)')
+    report.figure(plan, 'The trajectories, from two sides')
+    report.figure(course, 'The three coordinates over time')
+    report.write(folder / 'report.html')
+    return rows

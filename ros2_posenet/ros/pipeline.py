@@ -1,0 +1,76 @@
+"""The active node: it converts, calls the estimator, and publishes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rclpy.node import Node
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from sensor_msgs.msg import Imu
+from std_srvs.srv import Trigger
+
+from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.images import Frame
+from ros2_posenet.core.imu import read_imu
+from ros2_posenet.core.stamps import to_ns
+from ros2_posenet.estimation.estimator import Estimator
+from ros2_posenet.ros import messages
+from ros2_posenet.ros.health import Health
+from ros2_posenet.ros.image_input import ImageInput
+from ros2_posenet.ros.inbox import Inbox
+from ros2_posenet.ros.intrinsics import Intrinsics
+from ros2_posenet.ros.outputs import Outputs
+from ros2_posenet.ros.settings import NodeSettings
+
+
+class Pipeline:
+    def __init__(
+        self, node: Node, settings: NodeSettings, estimator: Estimator, stored: Camera
+    ) -> None:
+        self._node, self._estimator = node, estimator
+        self._outputs, self._intrinsics = (
+            Outputs(node, settings, estimator),
+            Intrinsics(node, stored),
+        )
+        imu_qos = QoSProfile(depth=400, reliability=ReliabilityPolicy.BEST_EFFORT)
+        self._imu, self._hurried = Inbox(node, Imu, 'imu', imu_qos, self._on_imu), False
+        self.images = ImageInput(node, settings, self._on_frame)
+        self._health = Health(node, self.images, self._facts)
+        node.create_service(Trigger, '~/reset', self._on_reset)
+
+    def _facts(self) -> dict[str, str]:
+        return {
+            'provider': self._estimator.provider,
+            'intrinsics': self._intrinsics.source,
+            'vision_only': self._estimator.vision_only,
+        }
+
+    def _on_reset(self, request: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+        self._estimator.reset()
+        self._health.restart('reset')
+        response.success, response.message = True, 'The next image starts the search anew.'
+        return response
+
+    def _stamp_ns(self, header: Any) -> int:
+        return to_ns(header.stamp) or self._node.get_clock().now().nanoseconds
+
+    def _on_imu(self, msg: Any) -> None:
+        if (sample := read_imu(msg)) is None:
+            return
+        self._health.imu_samples += 1
+        self._estimator.add_imu(self._stamp_ns(msg.header), sample)
+        if not self._hurried:
+            self._outputs.odometry(msg.header.frame_id)
+
+    def _on_frame(self, header: Any, frame: Frame, arrived_at: float) -> None:
+        self._hurried = True  # Odometry from samples that have waited is of no use any more.
+        self._imu.drain()
+        self._hurried = False
+        if (camera := self._intrinsics.current()) is None:
+            return
+        estimate = self._estimator.add_image(self._stamp_ns(header), frame, camera)
+        head = messages.header(estimate.capture_ns, header.frame_id or 'camera_optical')
+        self._outputs.pose(head, estimate)
+        self._health.add(estimate, arrived_at)
+        self._outputs.picture(head, frame, camera, estimate)
+        self._estimator.confirm()  # After publishing, so that no pose waits for the network.
