@@ -116,3 +116,34 @@ def test_a_silent_imu_leaves_vision_and_fusion_resumes():
     assert np.array_equal(fused.poses.xyz[80:130], vision.xyz[80:130])
     assert not fusion.vision_only
     assert fusion.newest() is not None
+
+
+@pytest.mark.parametrize(('degrees', 'noticed'), [(0, False), (1, False), (6, True)])
+def test_a_tilted_camera_is_noticed(degrees, noticed):
+    def sharp(n, fix):
+        truth = Path3D(DiveSettings(seconds=20)).valve_from_camera(FRAME_S[n : n + 1])[0].inverse()
+        return Fix(truth.plus(fix.camera_from_valve.minus(truth) / 20), fix.covariance / 400)
+
+    tilt = Pose.identity().plus(np.r_[0, 0, 0, np.radians(degrees), 0, 0])
+    assert (fly(mount=tilt @ MOUNT, tamper=sharp)[0].vision_only == WRONG_MOUNT) == noticed
+
+
+def test_frames_out_of_order_gaps_and_a_loop():
+    rng, path = np.random.default_rng(0), Path3D(DiveSettings(seconds=20))
+    imu_s = np.arange(-1, 21, 0.02)
+    imu = measure_imu(lambda t: WORLD_FROM_VALVE @ path.valve_from_camera(t) @ MOUNT, imu_s, rng)
+    imu += (0.04, -0.05, 0.03, 0.3, -0.2, 0.3)  # A poor IMU.
+    order = np.r_[:100, 140:300]
+    order[20::25], order[21::25] = order[21::25], order[20::25].copy()
+    truth = path.valve_from_camera(FRAME_S[order]).inverse()
+    fusion = Fusion(MOUNT, NOISE)
+    for _ in range(2):
+        noisy, results, sent = truth.plus(rng.normal(0, SIGMA, (len(truth), 6))), [], 0
+        for n, seconds in enumerate(FRAME_S[order]):
+            while imu_s[sent] <= seconds + 0.2:
+                fusion.imu.add(round(imu_s[sent] * 1e9), imu[sent])
+                sent += 1
+            results.append(fusion.add_frame(round(seconds * 1e9), Fix(noisy[n], np.diag(SIGMA**2))))
+        fused = Answers.of(results).poses
+        assert fused.valid.all()
+        assert (rms(fused, truth) < (0.9, 0.6) * rms(noisy, truth)).all()

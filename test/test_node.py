@@ -1,25 +1,16 @@
 """The real node, in its own process, over DDS."""
 
-import itertools
 import json
-import os
 import signal
 import subprocess
 import sys
 import time
-from collections import defaultdict
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
 pytest.importorskip('rclpy')
 
-from diagnostic_msgs.msg import DiagnosticArray
-from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped
-from nav_msgs.msg import Odometry
-from rclpy.executors import SingleThreadedExecutor
-from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu
 
 from ros2_posenet.core.images import Frame, Layout
@@ -28,75 +19,10 @@ from ros2_posenet.core.stamps import to_ns
 from ros2_posenet.estimation.estimator import UPRIGHT_FROM_VALVE
 from ros2_posenet.estimation.model import DEMO_MODEL
 from ros2_posenet.ros import messages
-from ros2_posenet.ros.live_demo import estimator_process
-from ros2_posenet.ros.parameters import ros_context
 from ros2_posenet.sim.vehicle import VEHICLE_FROM_IMU, Path3D
 from test.conftest import DIVE
 from test.helpers import fail, succeed
-
-_NUMBERS = itertools.count()
-
-
-class Vehicle:
-    """The other end of the node's topics."""
-
-    def __init__(self, namespace):
-        self.node, self.got = Node('vehicle', namespace=namespace), defaultdict(list)
-        self.executor = SingleThreadedExecutor()
-        self.executor.add_node(self.node)
-        for kind, topic in [
-            (PoseStamped, 'valve/pose'),
-            (PoseWithCovarianceStamped, 'valve/pose_with_covariance'),
-            (Odometry, 'vehicle/odometry'),
-            (Image, 'valve/debug_image'),
-            (DiagnosticArray, '/diagnostics'),
-        ]:
-            self.node.create_subscription(kind, topic, self.got[topic].append, 100)
-
-    def until(self, condition, seconds=30):
-        deadline = time.monotonic() + seconds
-        while not condition():
-            assert time.monotonic() < deadline, self.status()
-            self.executor.spin_once(timeout_sec=0.02)
-
-    def publisher(self, kind, topic):
-        publisher = self.node.create_publisher(kind, topic, 200)
-        self.until(publisher.get_subscription_count)
-        return publisher
-
-    def camera(self, kind, topic):
-        """Return a publisher once the node knows of it, which may be seconds after we know."""
-        publisher = self.publisher(kind, topic)
-        self.until(lambda: 'no images arrive' in self.status())
-        settled = time.monotonic() + 3.5  # Raw images get a new, reliable subscription.
-        self.until(lambda: time.monotonic() > settled)
-        return publisher
-
-    def status(self):
-        mine = f'{self.node.get_namespace()}/pose_estimator'
-        every = [
-            s.message for msg in self.got['/diagnostics'] for s in msg.status if s.name == mine
-        ]
-        return every[-1] if every else ''
-
-    def show(self, publisher, msg):
-        """Publish an image, and wait for the debug image that answers it."""
-        count = len(self.got['valve/debug_image'])
-        publisher.publish(msg)
-        self.until(lambda: len(self.got['valve/debug_image']) > count)
-
-
-@contextmanager
-def running(*arguments):
-    namespace = f'/test_{os.getpid()}_{next(_NUMBERS)}'
-    given = '-r', f'__ns:={namespace}', '-p', f'model:={DEMO_MODEL}', *arguments
-    with estimator_process(*given) as process, ros_context(handle_signals=False):
-        vehicle = Vehicle(namespace)
-        try:
-            yield vehicle, process
-        finally:
-            vehicle.executor.shutdown()
-            vehicle.node.destroy_node()
+from test.node_rig import running
 
 
 def test_poses_odometry_frames_and_stamps(dive, dive_set, truth, tmp_path):

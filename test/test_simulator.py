@@ -1,7 +1,10 @@
+import cv2
 import numpy as np
 
+from benchmarks.peers import Marker
 from ros2_posenet.core.images import Frame, Layout
 from ros2_posenet.data.bags import Bag
+from ros2_posenet.sim.dive import Dive
 from ros2_posenet.sim.render import Renderer
 from ros2_posenet.sim.settings import DiveSettings
 from test.helpers import fail, succeed
@@ -28,3 +31,33 @@ def test_a_seed_reproduces_a_dive(tmp_path):
         again = Renderer(DiveSettings(seconds=1, seed=seed)).jpeg(9 / 15)
         assert np.array_equal(frames[9], again) == (seed == 5)
     assert '--overwrite' in fail('simulate_dive', '-o', tmp_path)
+
+
+def picture(seconds=3.0, **settings):
+    return Frame(Renderer(DiveSettings(**settings)).jpeg(seconds), Layout('jpeg')).decode()
+
+
+def test_opencv_finds_the_marker_where_the_truth_puts_it(tmp_path):
+    cv2.imwrite(str(tmp_path / 'red.png'), np.full((30, 20, 3), (0, 0, 200), np.uint8))
+    scene = {'target': 'aruco', 'mount': 'none'}
+    dive = Dive(DiveSettings(stills=300, scene=scene, backgrounds=tmp_path))
+    range_m = np.linalg.norm(dive.truth.poses.xyz, axis=1)
+    assert 0.3 <= range_m.min() < 0.32 < 0.98 < range_m.max() <= 1
+    renderer = Renderer(dive.settings)
+    for n in range(3):
+        image = Frame(renderer.jpeg(n), Layout('jpeg')).decode()
+        assert image.shape == (720, 1280, 3)
+        blue, green, red = np.median(image, (0, 1))
+        assert red > 100 > 10 * max(blue, green)
+        found = Marker('APRILTAG').locate(image, renderer.camera)
+        assert np.less(found.distance(dive.truth.poses[n]), (0.01, 1)).all()
+
+
+def test_lights_arm_and_silt_change_the_picture():
+    plain = picture().astype(float)
+    for change in ({'water': {'lights': 'far_off'}}, {'water': {'lights': 'near_off'}}):
+        assert np.abs(picture(**change) - plain).mean() > 2
+    assert 0.03 < (np.abs(picture(scene={'arm': True}) - plain).max(2) > 40).mean() < 0.4
+    assert (
+        picture(2, water={'silt_per_minute': 15}).std((0, 1)).max() < 0.6 * plain.std((0, 1)).max()
+    )

@@ -9,7 +9,7 @@ import pytest
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.model import DEMO_MODEL, Model
-from ros2_posenet.estimation.solver import Refiner
+from ros2_posenet.estimation.patch_refiner import PatchRefiner
 from ros2_posenet.mapping.build import MappingError, build_map
 from ros2_posenet.mapping.views import Views
 from test.helpers import fail, succeed
@@ -44,7 +44,7 @@ def test_a_tiny_run_from_bag_to_onnx(dive, dive_set, truth, tmp_path):
     landmarks, patches = loaded.read_map()
     for n in unseen[::12]:
         grey, start = dive_set.frame(n).decode()[..., 1], truth.poses[n].plus(np.full(6, 0.004))
-        fix = Refiner(patches, landmarks).refine(grey, loaded.card.camera, start)
+        fix = PatchRefiner(patches, landmarks).refine(grey, loaded.card.camera, start)
         assert np.less(fix.camera_from_valve.distance(truth.poses[n]), (0.0015, 0.2)).all()
 
 
@@ -52,6 +52,7 @@ def test_the_landmark_network_learns_where_its_landmarks_are():
     from ros2_posenet_training.landmark_net import LandmarkNet
     from ros2_posenet_training.loop import fit
     from ros2_posenet_training.settings import TrainSettings
+    from ros2_posenet_training.train_vision import RECIPES
 
     class Squares(torch.utils.data.Dataset):
         def __getitem__(self, n):
@@ -62,7 +63,7 @@ def test_the_landmark_network_learns_where_its_landmarks_are():
 
     torch.manual_seed(0)
     settings = TrainSettings(steps=250, from_scratch=True, device='cpu')
-    fit(network := LandmarkNet(2, settings), Squares(), settings)
+    fit(network := LandmarkNet(2, settings), Squares(), settings, RECIPES['landmarks'])
     images, targets = map(np.array, zip(*(Squares()[10**6 + n] for n in range(20)), strict=True))
     found = network(torch.from_numpy(images)).detach().numpy()
     assert np.median(np.abs(found[:, 0, :2] - targets[:, 0])) < 0.7
@@ -90,10 +91,15 @@ def test_posenet_trains_from_given_weights_and_exports(dive, dive_set, truth, tm
     )
     assert 'another network' in fail('train_posenet', *job)
     assert not (tmp_path / 'model').exists()
-    assert 'ONNX matches torch' in succeed('train_posenet', *job, '--arch', arch)
+    betas = ('--beta', 1, 300) if arch == 'resnet' else ()
+    printed = succeed('train_posenet', *job, '--arch', arch, *betas)
+    assert printed.count('ONNX matches torch') == 1 + bool(betas) == 1 + ('Keeping beta' in printed)
     estimator = Estimator(Model.load(tmp_path / 'model'))
     assert (estimator.card.view.width, estimator.card.view.height) == (224, 224)
-    degrees = estimator.see(dive_set.frame(0)).camera_from_valve.distance(truth.poses[0])[1]
+    first, later = (estimator.see(dive_set.frame(n)) for n in (0, 300))
+    assert np.linalg.eigvalsh(first.covariance).min() > 0
+    assert not np.array_equal(first.covariance, later.covariance)  # Dropout speaks for each frame.
+    degrees = first.camera_from_valve.distance(truth.poses[0])[1]
     # GoogLeNet's slow start leaves it at the mean pose; wrong axes would put it 120 degrees off.
     assert degrees <= (70 if arch == 'googlenet' else 180)
 
@@ -103,9 +109,9 @@ def test_the_loss_is_that_of_the_thesis():
     from ros2_posenet_training.settings import TrainSettings
 
     network = PoseNet(
-        torch.tensor([1.0, 0, 0, 0, 0, 0, 1]), TrainSettings(arch='googlenet')
+        torch.tensor([1.0, 0, 0, 0, 0, 0, 1]), TrainSettings(arch='googlenet'), beta=75
     ).train()
-    for last in (network.body.fc[-1], network.body.aux1.fc2, network.body.aux2.fc2):
+    for last in (network.regressor, network.body.aux1.fc2, network.body.aux2.fc2):
         torch.nn.init.zeros_(last.weight)
     targets = torch.tensor([[1.3, 0.4, 0, 0, 0, 0.6, 0.8], [1.3, 0.4, 0, 0, 0, -0.6, -0.8]])
     loss = network.loss(torch.zeros(2, 224, 224, 3, dtype=torch.uint8), targets)

@@ -19,6 +19,7 @@ from ros2_posenet.core.errors import ConfigError, ModelError
 from ros2_posenet.core.threads import core_count
 from ros2_posenet_training.settings import RunSettings
 
+log = logging.getLogger('ros2_posenet')
 _WARM_UP = 0.06
 
 
@@ -35,14 +36,20 @@ class _Run(lightning.LightningModule):
         super().__init__()
         self.network, self._settings, self._bar = network, settings, bar
         self._recipe = recipe
-        self.mean_loss = 0.0
+        self.mean_loss = self.waited_s = 0.0
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         rate, decay = self._recipe.learning_rate, self._recipe.weight_decay
         return torch.optim.AdamW(self.parameters(), rate, weight_decay=decay, fused=True)
 
     def on_train_start(self) -> None:
-        self._started = time.monotonic()
+        self._started = self._idle_since = time.monotonic()
+
+    def on_train_batch_start(self, *_: Any) -> None:
+        self.waited_s += time.monotonic() - self._idle_since
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        self._idle_since = time.monotonic()
 
     def _done(self) -> float:
         if self._settings.steps:
@@ -98,6 +105,9 @@ def fit(network: Any, samples: Dataset[Any], settings: RunSettings, recipe: Reci
             barebones=True,
         )
         run = _Run(network.to(memory_format=torch.channels_last).train(), settings, recipe, bar)
+        started = time.monotonic()
         trainer.fit(run, loader)
+    share = run.waited_s / (time.monotonic() - started)
+    log.info(f'Loading and augmenting took {share:.0%} of the time.')
     network.cpu().eval()
     return trainer.global_step * batch

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from ros2_posenet.core.arrays import Array
@@ -14,6 +16,8 @@ from ros2_posenet.mapping.resection import resect
 _RADII_PX = (7, 4, 3, 2)
 _SIGMA_PX, _AGREES_PX, _CHECK_PX = 0.3, 0.7, 4
 _MIN_MATCHES, _MIN_SHARE = 30, 0.38  # By chance, about 0.17 would agree.
+_SURE_SHARE, _AS_GOOD = 0.65, 0.93
+_TILTS = np.radians(3.5) * np.r_[np.eye(6)[3:5], -np.eye(6)[3:5]]
 
 
 class EdgeRefiner:
@@ -26,8 +30,24 @@ class EdgeRefiner:
         self, bgr: Array, camera: Camera, start: Pose, close: bool = False
     ) -> Fix | Rejected:
         """`close` promises that the start is within a pixel or two."""
-        pose = start
-        for radius in _RADII_PX[2 * close :]:
+        fix = self._fit(bgr, camera, start, _RADII_PX[2 * close :])
+        if close or isinstance(fix, Rejected) or fix.match_share > _SURE_SHARE:
+            return fix
+        # A far, flat panel looks much the same when tilted, and the wrong edges may hold it there.
+        tilted = [
+            self._fit(bgr, camera, fix.camera_from_valve.plus(tilt), _RADII_PX[1:])
+            for tilt in _TILTS
+        ]
+        fixes = [each for each in (fix, *tilted) if isinstance(each, Fix)]
+        best = max(fixes, key=lambda each: each.match_share)
+        rivals = [each for each in fixes if each.match_share > _AS_GOOD * best.match_share]
+        apart = np.array([each.camera_from_valve.minus(best.camera_from_valve) for each in rivals])
+        return replace(best, covariance=best.covariance + apart.T @ apart / len(apart))
+
+    def _fit(
+        self, bgr: Array, camera: Camera, pose: Pose, radii: tuple[int, ...]
+    ) -> Fix | Rejected:
+        for radius in radii:
             view, distance = self._edges.nearest(pose)
             if distance > 0.5:
                 return UNKNOWN_VIEW

@@ -51,4 +51,4 @@ class GyroCheck:
         if tilted or missed > _TOLERANCE**2 * turning + _RATE_NOISE**2 + noise:
             self.disagrees = True
         elif missed < _TOLERANCE**2 * turning / 2:  # A still vehicle proves nothing.
-            self.disagrees &= unexplained < missed / 2 and missed > _TILT**2 * turning / 2
+            self.disagrees &= bool(unexplained < missed / 2 and missed > _TILT**2 * turning / 2)

@@ -1,0 +1,72 @@
+"""The commands after labelling, on large sets: python -m benchmarks.scale"""
+
+from __future__ import annotations
+
+import multiprocessing
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import tyro
+
+from benchmarks.common import WORK, Targets, command
+from benchmarks.store import dive
+from ros2_posenet.data.labelled_set import LabelledSet, create_set
+from ros2_posenet.estimation.model import DEMO_MODEL
+
+FOLDER = WORK / 'scale'
+
+
+def _write(count: int) -> None:
+    """Write one dive again and again, an hour apart, until the set has `count` frames."""
+    data = LabelledSet(dive('box') / 'set.h5')
+    (take,), (lap, frame) = data.takes, np.divmod(np.arange(count), len(data))
+    imu, later_ns, takes = data.imu(take), 3600 * 10**9, []
+    for number, start in enumerate(range(0, count, len(data)), 1):
+        part = take.model_copy(update={'start': start, 'stop': min(start + len(data), count)})
+        takes.append((part, replace(imu, stamp_ns=imu.stamp_ns + number * later_ns)))
+    columns = {
+        name: getattr(data, name)[frame] + (lap + 1) * later_ns
+        for name in ('stamp_ns', 'capture_ns')
+    }
+    columns |= {
+        'reason': data.reason[frame],
+        'camera_from_valve': data.camera_from_valve.row()[frame],
+    }
+    with create_set(FOLDER / 'set.h5') as writer:
+        for index in frame.tolist():
+            writer.append(data.frame(index))
+        writer.finish(columns, takes)
+
+
+def main(sizes: tuple[int, ...] = (14_000, 140_000)) -> None:
+    """Time train_posenet less the minutes that it is given, train_fusion and evaluate_pose."""
+    targets, data = Targets(), FOLDER / 'set.h5'
+    for size in sizes:
+        shutil.copytree(DEMO_MODEL, model := FOLDER / 'model', dirs_exist_ok=True)
+        # Apart, because a child's peak memory starts at its parent's.
+        (
+            process := multiprocessing.get_context('spawn').Process(target=_write, args=(size,))
+        ).start()
+        process.join()
+        costs = {
+            'train_posenet, one step': command(
+                'train_posenet', data, '-o', FOLDER / 'new', '--steps', 1
+            ),
+            'train_fusion': command('train_fusion', data, '--model', model),
+            'evaluate_pose': command(
+                'evaluate_pose', data, '--model', model, '-o', FOLDER / 'scores'
+            ),
+        }
+        for name, cost in costs.items():
+            targets.note(f'{size} frames: {name}, s', cost.seconds)
+            targets.note(f'{size} frames: {name}, MB', cost.megabytes)
+        targets.at_least(
+            f'{size} frames: evaluated a second', size / costs['evaluate_pose'].seconds, 200
+        )
+        shutil.rmtree(FOLDER)
+    targets.finish()
+
+
+if __name__ == '__main__':
+    tyro.cli(main)

@@ -1,0 +1,34 @@
+"""As much of the GPU path as a CPU can run."""
+
+import numpy as np
+import onnxruntime
+import pytest
+
+from ros2_posenet.estimation import gpu
+from ros2_posenet.estimation.model import DEMO_MODEL, VISION, Model
+from ros2_posenet.estimation.runtime import Network
+from ros2_posenet.estimation.vision import Vision
+from ros2_posenet.evaluation.replay import Answers
+
+
+def test_half_precision_on_bound_buffers_gives_the_same_poses(dive_set):
+    pytest.importorskip('onnx')
+    model = Model.load(DEMO_MODEL)
+    plain, half = Network(model.files[VISION]), gpu.to_half(model.files[VISION])
+    assert len(half) < 0.6 * len(model.files[VISION])
+    bound = gpu.BoundRun(onnxruntime, onnxruntime.InferenceSession(half), plain.zeros(), 'cpu')
+    images = [(dive_set.frame(n).decode(), model.card.camera) for n in range(0, 450, 30)]
+    first, second = (
+        Answers.of([vision.locate(*image) for image in images]).poses
+        for vision in (Vision(model, plain.run), Vision(model, bound))
+    )
+    assert np.less(np.max(first.distance(second), 1), (1e-4, 0.02)).all()
+
+
+def test_engines_are_cached_by_model_and_version(tmp_path, monkeypatch):
+    monkeypatch.setenv('XDG_CACHE_HOME', str(tmp_path))
+    keys = (b'a', '1'), (b'a', '1'), (b'b', '1'), (b'a', '2')
+    folders = [gpu.engine_cache(*key) for key in keys]
+    assert folders[0] == folders[1]
+    assert set(folders) == set((tmp_path / 'ros2_posenet').iterdir())
+    assert len(set(folders)) == 3

@@ -1,0 +1,96 @@
+"""Models from posed stills, and from a mesh alone."""
+
+import numpy as np
+import pytest
+import trimesh
+
+from ros2_posenet.core.errors import ConfigError
+from ros2_posenet.core.images import Frame, Layout
+from ros2_posenet.core.trajectory import read_tum
+from ros2_posenet.data.labelled_set import LabelledSet
+from ros2_posenet.estimation.estimator import Estimator
+from ros2_posenet.estimation.model import Model
+from ros2_posenet.estimation.results import Rejected
+from ros2_posenet.sim.render import Renderer
+from ros2_posenet.sim.scene import build_rig
+from ros2_posenet.sim.settings import DiveSettings, SceneSettings
+from ros2_posenet.sim.user_mesh import place_mesh
+from test.helpers import fail, succeed
+
+NUDGE = np.array([0.002, -0.002, 0.003, 0.01, -0.01, 0.005])
+
+
+@pytest.fixture(scope='module')
+def box():
+    return trimesh.util.concatenate([part.mesh for part in build_rig(SceneSettings())[1:]])
+
+
+def train(folder, *options):
+    """Return the vision of a model whose network is untrained; the map needs none."""
+    pytest.importorskip('torch')
+    succeed('simulate_dive', '-o', folder, '--width', 640, *options)
+    succeed('label_bags', folder / 'bag', '--rig', folder / 'rig.yaml', '-o', folder / 'set.h5')
+    labels, truth = LabelledSet(folder / 'set.h5').camera_from_valve, read_tum(folder / 'truth.tum')
+    assert np.max(labels.distance(truth.poses)) < 1e-4
+    succeed(
+        'train_posenet', folder / 'set.h5', '-o', folder / 'model', '--steps', 1, '--from-scratch'
+    )
+    return Estimator(Model.load(folder / 'model')).vision
+
+
+def test_posed_stills_give_a_map(tmp_path, dive_set, truth):
+    vision = train(tmp_path, '--stills', 120, '--nearest-m', 0.5, '--farthest-m', 0.8)
+    near = np.flatnonzero(np.abs(np.linalg.norm(truth.poses.xyz, axis=1) - 0.65) < 0.1)
+    for n in near[:: len(near) // 5]:
+        image = vision.decode(dive_set.frame(n), vision.card.camera)
+        fix = vision.refine(*image, truth.poses[n].plus(NUDGE))
+        assert np.less(fix.camera_from_valve.distance(truth.poses[n]), (0.001, 0.15)).all()
+
+
+def test_a_bare_mesh_refines_poses_of_the_painted_rig_and_of_no_other(
+    tmp_path, box, dive_set, truth
+):
+    box.copy().apply_scale(1000).export(tmp_path / 'box.stl')
+    mesh = '--mesh', tmp_path / 'box.stl'
+    assert '--mesh-unit' in fail('simulate_dive', '-o', tmp_path, *mesh)
+    vision = train(tmp_path, *mesh, '--mesh-unit', 'mm', '--stills', 100, '--farthest-m', 1.5)
+    stick, errors = Renderer(DiveSettings(seconds=30, seed=101, scene={'mount': 'stick'})), []
+    for n in range(0, 450, 45):
+        image = vision.decode(dive_set.frame(n), vision.card.camera)
+        fix = vision.refine(*image, truth.poses[n].plus(NUDGE))
+        errors.append(fix.camera_from_valve.distance(truth.poses[n]))
+        other = Frame(stick.jpeg(n / 15), Layout('jpeg')).decode()
+        assert isinstance(vision.refine(other, stick.camera, truth.poses[n]), Rejected)
+    assert np.less(np.median(errors, 0), (0.001, 0.2)).all()
+
+
+@pytest.mark.parametrize('name', ['a.stl', 'b.OBJ', 'c.glb'])
+def test_each_format_gives_the_same_shape(tmp_path, box, name):
+    box.export(tmp_path / name)
+    turned = place_mesh(
+        DiveSettings(mesh=tmp_path / name, mesh_rpy_deg=(180, 0, 0), mesh_xyz=(0.01, 0, 0))
+    )
+    assert turned.area == pytest.approx(box.area, rel=1e-4)
+    assert turned.centroid == pytest.approx(box.centroid * (1, -1, -1) + (0.01, 0, 0), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ('name', 'content', 'words'),
+    [
+        ('a.stl', b'', 'triangles|Cannot read'),
+        ('a.glb', b'glTF?', 'Cannot read'),
+        ('a.step', b'x', 'STL, OBJ or GLB'),
+    ],
+)
+def test_a_bad_mesh_is_named(tmp_path, name, content, words):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(ConfigError, match=words):
+        place_mesh(DiveSettings(mesh=tmp_path / name))
+
+
+def test_a_mesh_away_from_the_origin_and_an_empty_folder_are_refused(tmp_path, box):
+    box.copy().apply_translation((0, 3, 0)).export(tmp_path / 'far.stl')
+    job = 'simulate_dive', '-o', tmp_path / 'out'
+    assert '--mesh-xyz' in fail(*job, '--mesh', tmp_path / 'far.stl')
+    assert 'no folder of pictures' in fail(*job, '--stills', 3, '--backgrounds', tmp_path)
+    assert not (tmp_path / 'out').exists()

@@ -1,0 +1,93 @@
+"""Splits, and the fits of the map's place and of the covariance."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from ros2_posenet.core.errors import DataError
+from ros2_posenet.core.pose import Pose
+from ros2_posenet.data.labelled_set import LabelledSet
+from ros2_posenet.estimation.uncertainty import Uncertainty
+from ros2_posenet.evaluation.metrics import summarise
+from ros2_posenet.evaluation.replay import Answers
+from ros2_posenet.sim.settings import DiveSettings
+from ros2_posenet.sim.vehicle import Path3D
+from ros2_posenet_training import covariance
+from ros2_posenet_training.anchoring import anchor
+from ros2_posenet_training.frames import Frames
+from ros2_posenet_training.settings import TrainSettings
+from ros2_posenet_training.splits import split
+
+SECONDS = np.arange(1500) / 5
+TRUTH = Path3D(DiveSettings(seconds=300)).valve_from_camera(SECONDS).inverse()
+
+
+def noisy(seed, sigma):
+    return TRUTH.plus(np.random.default_rng(seed).normal(0, sigma, (len(TRUTH), 6)))
+
+
+def claiming(poses, sigma):
+    return Answers(poses, np.tile(sigma**2 * np.eye(6), (len(poses), 1, 1)), [])
+
+
+@pytest.mark.parametrize(('kind', 'stretches'), [('sequential', 3), ('tail', 1), ('random', 50)])
+def test_splits(dive_set, kind, stretches):
+    trained, held = split(Frames.of([dive_set]), TrainSettings(split=kind, holdout=0.2))
+    assert (trained != held).all()
+    assert held.sum() == 90
+    found = np.sum(np.diff(np.r_[0, held]) == 1)
+    assert found > stretches if kind == 'random' else found == stretches
+    assert held[-1] or kind != 'tail'
+
+
+def test_a_split_by_recording_and_a_distance_filter(dive, dive_set, tmp_path):
+    with pytest.raises(DataError, match='two recordings'):
+        split(Frames.of([dive_set]), TrainSettings(split='recording'))
+    frames = Frames.of([dive_set, LabelledSet(shutil.copy(dive / 'set.h5', tmp_path / 'b.h5'))])
+    trained, held = split(frames, TrainSettings(split='recording', max_range_m=0.7))
+    near = np.linalg.norm(frames.camera_from_valve.xyz, axis=1) <= 0.7
+    assert 0 < near.mean() < 1
+    assert np.array_equal([trained, held], [near & (frames.source == n) for n in (0, 1)])
+    with pytest.raises(DataError, match='--max-range-m'):
+        split(frames, TrainSettings(min_range_m=9))
+
+
+def test_anchoring_undoes_a_misplaced_map_and_knows_how_well():
+    misplaced = Pose.identity().plus(np.array([2e-3, -1e-3, 3e-3, 2e-3, -3e-3, 1e-3]))
+    ours = misplaced @ TRUTH.inverse()
+    move = anchor(Pose(ours.rotation, 1.004 * ours.xyz).inverse(), noisy(0, 1e-3))
+    points = np.random.default_rng(1).normal(0, 0.1, (50, 3))
+    miss = np.abs(move.of_points(1.004 * misplaced.apply(points)) - points).max()
+    assert miss < 3 * move.sigmas[0] < 4e-4
+
+
+def test_two_halves_reveal_an_overconfident_solver():
+    scale = covariance.scale_from_halves(*(claiming(noisy(n, 3e-4), 1e-4) for n in (1, 2)))
+    assert 3 <= scale[0] == scale[1] < 4
+
+
+def test_label_noise_is_not_taken_for_our_error_but_a_lasting_miss_is():
+    stamp_ns, labels = (SECONDS * 1e9).astype(int), noisy(3, 2e-3)
+    assert not covariance.lasting_miss(TRUTH, labels, stamp_ns).any()
+    drift = np.c_[0.004 * 2**0.5 * np.sin(SECONDS[:, None] / (4, 5, 6)), np.zeros((1500, 3))]
+    metres, radians = covariance.lasting_miss(
+        TRUTH.inverse().plus(drift).inverse(), labels, stamp_ns
+    )
+    assert (metres, radians) == (pytest.approx(0.004, rel=0.15), 0)
+
+
+def test_a_fit_to_labels_holds_on_other_frames():
+    fitted = covariance.fit_to_labels(claiming(noisy(4, 0.02), 0.001), TRUTH)
+    covariances = fitted.covariance(Pose.identity(), claiming(TRUTH, 0.001).covariance)
+    assert 0.93 < summarise(noisy(5, 0.02), TRUTH, covariances)['inside_95_ellipsoid'] < 0.97
+
+
+def test_a_turned_camera_moves_a_far_valve_sideways():
+    lasting = Uncertainty(valve=(0, 0), camera=(0, 0.01)).lasting(
+        Pose(np.eye(3), np.array([0, 0, 2.0]))
+    )
+    assert np.sqrt(lasting.diagonal()) == pytest.approx([0.02, 0.02, 0, 0.01, 0.01, 0.01])
+    assert lasting[0, 4] == pytest.approx(
+        0.02 * 0.01
+    )  # A turn about y (down) takes it to the right.
