@@ -45,7 +45,7 @@ def _race(targets: Targets, name: str, scores: dict[str, Score]) -> None:
 
 
 def _main(targets: Targets, box: Training, stick: Training) -> dict[str, Score]:
-    rows = {}
+    rows: dict[str, Score] = {}
     for name, training, folder, limits in (
         ('box, clear', box, 'clear', (0.6, 0.12)),
         ('box, murky', box, 'murky', (1.2, 0.25)),

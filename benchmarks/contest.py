@@ -67,7 +67,7 @@ class Contest:
     def answers(self, arch: str = OURS) -> Answers:
         estimator, data = Estimator(Model.load(self._training.model(arch)), device='cpu'), self.data
         results = thread_map(
-            lambda n: estimator.see(data.frame(n), data.take_of(n).camera), self.index
+            lambda n: estimator.see(data.frame(n), data.take_of(n).camera), self.index.tolist()
         )
         with threadpool_limits(1):
             return Answers.of(list(results))

@@ -37,7 +37,7 @@ from ros2_posenet.ros.live_demo import estimator_process
 from ros2_posenet.sim.settings import DiveSettings
 
 _PERIOD_S, _WARM = 1 / 15, 10  # The first frames start the filter, and are not counted.
-_STAGES = {
+_STAGES: dict[str, list[tuple[type, str]]] = {
     'decode': [(Vision, 'decode')],
     'refine': [(PatchRefiner, 'refine')],
     'fuse': [(Fusion, 'expect'), (Fusion, 'add_frame')],
@@ -114,7 +114,7 @@ def _without_ros(tape: Tape) -> tuple[dict[str, float], Pose]:
             spent.clear()
             estimator.add_image(stamp_ns, frame)
             rows.append([spent[stage] for stage in _STAGES])
-            estimator.confirm()
+            estimator.prepare()
             time.sleep(_PERIOD_S - 0.005)
     fused = []
     for stamp_ns, frame, samples in inputs:

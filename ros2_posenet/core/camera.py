@@ -83,7 +83,7 @@ class Camera:
             camera = replace(camera, width=roi.width, height=roi.height, cx=cx, cy=cy)
         return camera.reduced(info.binning_x or 1, info.binning_y or 1)
 
-    @property
+    @cached_property
     def matrix(self) -> Array:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1.0]])
 
@@ -156,7 +156,9 @@ class Camera:
         depth = np.where(points[..., 2] > 1e-6, points[..., 2], np.nan)
         x, y = points[..., 0] / depth, points[..., 1] / depth
         x, y = self._distort(np.where(x * x + y * y < self.max_radius**2, x, np.nan), y)
-        return np.stack([self.fx * x + self.cx, self.fy * y + self.cy], -1)
+        pixels = np.empty((*x.shape, 2))
+        pixels[..., 0], pixels[..., 1] = self.fx * x + self.cx, self.fy * y + self.cy
+        return pixels
 
     def unproject(self, pixels: Array) -> Array:
         """Return (N, 3) rays with z = 1 for (N, 2) pixels."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,9 +10,8 @@ from typing import Any
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial.transform import Rotation
 
-from ros2_posenet.core.arrays import Array, norm
+from ros2_posenet.core.arrays import Array, norm, unit
 
 _GENERATORS = -np.cross(np.eye(3)[:, None], np.eye(3)[None]).reshape(3, 9)
 
@@ -23,9 +23,16 @@ def skew(vector: Array) -> Array:
 
 def exp_rotation(rotvec: Array) -> Array:
     """Return rotation matrices for (3,) or (N, 3) rotation vectors in radians."""
-    if rotvec.ndim == 1:  # OpenCV is ten times quicker than SciPy on one rotation.
+    if rotvec.ndim == 1:  # OpenCV is ten times quicker on one rotation.
         return cv2.Rodrigues(rotvec.astype(float))[0]
-    return Rotation.from_rotvec(rotvec).as_matrix()
+    half = norm(rotvec)[:, None] / 2
+    return _matrix(rotvec * (np.sinc(half / np.pi) / 2), np.cos(half))
+
+
+def _matrix(xyz: Array, w: Array) -> Array:
+    """For unit quaternions. SciPy is slow to import, and the node must start quickly."""
+    cross = skew(xyz)
+    return np.eye(3) + 2 * (w[..., None] * cross + cross @ cross)
 
 
 def quaternion(rotation: Array) -> Array:
@@ -43,6 +50,11 @@ def quaternion(rotation: Array) -> Array:
 
 def log_rotation(rotation: Array) -> Array:
     """Return rotation vectors for (..., 3, 3) matrices. NaN passes through."""
+    if rotation.ndim == 2:  # One small turn, as the filter asks for: ten times quicker in floats.
+        (a, b, c), (d, e, f), (g, h, i) = rotation.tolist()
+        if (cosine := a + e + i - 1) > 0:
+            size = math.hypot(h - f, c - g, d - b) + 1e-300
+            return np.array([h - f, c - g, d - b]) * (math.atan2(size, cosine) / size)
     q = quaternion(rotation)
     sine = np.maximum(norm(q[..., :3]), 1e-30)
     return q[..., :3] * (2 * np.arctan2(sine, q[..., 3]) / sine)[..., None]
@@ -70,8 +82,7 @@ class Pose:
         rows = given.reshape(-1, 7)
         sound = np.isfinite(rows).all(1) & (norm(rows[:, 3:]) > 1e-6)
         rotation = np.full((len(rows), 3, 3), np.nan)
-        if sound.any():
-            rotation[sound] = Rotation.from_quat(rows[sound, 3:]).as_matrix()
+        rotation[sound] = _matrix(*np.hsplit(unit(rows[sound, 3:]), [3]))
         poses = Pose(rotation, np.where(sound[:, None], rows[:, :3], np.nan))
         return poses[0] if given.ndim == 1 else poses
 
@@ -106,7 +117,7 @@ class Pose:
         return Pose(self.rotation @ other.rotation, self.apply(other.xyz))
 
     def inverse(self) -> Pose:
-        turned = np.swapaxes(self.rotation, -1, -2)
+        turned = self.rotation.swapaxes(-1, -2)
         return Pose(turned, -(turned @ self.xyz[..., None])[..., 0])
 
     def rotate(self, vectors: ArrayLike) -> Array:
@@ -128,7 +139,7 @@ class Pose:
 
     def minus(self, other: Pose) -> Array:
         """Return the delta for which other.plus(delta) is this pose."""
-        turn = log_rotation(self.rotation @ np.swapaxes(other.rotation, -1, -2))
+        turn = log_rotation(self.rotation @ other.rotation.swapaxes(-1, -2))
         return np.concatenate([self.xyz - other.xyz, turn], -1)
 
     def distance(self, other: Pose) -> tuple[Array, Array]:

@@ -7,13 +7,13 @@ import warnings
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
-from scipy.spatial.transform import Rotation
 
 from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.errors import ConfigError
-from ros2_posenet.core.pose import Pose
+from ros2_posenet.core.pose import Pose, exp_rotation
 from ros2_posenet.core.settings import Settings, read_yaml, validate, write_yaml
 
 MAX_MOUNT_M = 5.0
@@ -54,12 +54,16 @@ class Transform(Settings):
 
     @property
     def pose(self) -> Pose:
-        angles = Rotation.from_euler('xyz', self.rpy_deg or (0, 0, 0), degrees=True)
-        return Pose.from_row([*self.xyz, *(self.xyzw or angles.as_quat())])
+        if self.xyzw:
+            return Pose.from_row([*self.xyz, *self.xyzw])
+        roll, pitch, yaw = exp_rotation(np.diag(np.radians(self.rpy_deg or (0, 0, 0))))
+        return Pose(yaw @ pitch @ roll, np.array(self.xyz, float))
 
 
 def euler_deg(pose: Pose) -> Array:
     """Return the rig file's rpy_deg for a pose."""
+    from scipy.spatial.transform import Rotation  # Slow to import, and the node never gets here.
+
     with warnings.catch_warnings():
         warnings.simplefilter('ignore')  # In gimbal lock any of the answers will do.
         return Rotation.from_matrix(pose.rotation).as_euler('xyz', degrees=True).round(6) + 0.0

@@ -26,16 +26,24 @@ class EdgeRefiner:
     def __init__(self, edges: EdgeMap) -> None:
         self._edges = edges
 
+    def choose(self, camera: Camera, pose: Pose) -> Array:
+        """Return the viewpoint whose edges to seek from about this pose; if one is near."""
+        view, distance = self._edges.nearest(pose)
+        return np.array([view] * (distance < 0.5), int)
+
     def refine(
-        self, bgr: Array, camera: Camera, start: Pose, close: bool = False
+        self, bgr: Array, camera: Camera, start: Pose, chosen: Array | None = None
     ) -> Fix | Rejected:
-        """`close` promises that the start is within a pixel or two."""
-        fix = self._fit(bgr, camera, start, _RADII_PX[2 * close :])
+        """Giving what `choose` returned promises that the start is within a pixel or two."""
+        close = chosen is not None
+        if not len(views := self.choose(camera, start) if chosen is None else chosen):
+            return UNKNOWN_VIEW
+        fix = self._fit(bgr, camera, views[0], start, _RADII_PX[2 * close :])
         if close or isinstance(fix, Rejected) or fix.match_share > _SURE_SHARE:
             return fix
         # A far, flat panel looks much the same when tilted, and the wrong edges may hold it there.
         tilted = [
-            self._fit(bgr, camera, fix.camera_from_valve.plus(tilt), _RADII_PX[1:])
+            self._fit(bgr, camera, views[0], fix.camera_from_valve.plus(tilt), _RADII_PX[1:])
             for tilt in _TILTS
         ]
         fixes = [each for each in (fix, *tilted) if isinstance(each, Fix)]
@@ -45,12 +53,9 @@ class EdgeRefiner:
         return replace(best, covariance=best.covariance + apart.T @ apart / len(apart))
 
     def _fit(
-        self, bgr: Array, camera: Camera, pose: Pose, radii: tuple[int, ...]
+        self, bgr: Array, camera: Camera, view: int, pose: Pose, radii: tuple[int, ...]
     ) -> Fix | Rejected:
         for radius in radii:
-            view, distance = self._edges.nearest(pose)
-            if distance > 0.5:
-                return UNKNOWN_VIEW
             seen = self._edges.search(bgr, camera, pose, view, radius, pull=2)
             if (found := np.isfinite(seen.offset_px)).sum() < _MIN_MATCHES:
                 return NO_MATCH

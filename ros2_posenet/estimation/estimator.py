@@ -83,7 +83,7 @@ class Estimator:
 
     def add_image(self, stamp_ns: int, frame: Frame, camera: Camera | None = None) -> Estimate:
         """Take a frame with its own stamp. Without a camera, the model's calibration is used."""
-        self.confirm()
+        self.prepare()
         camera, capture_ns = camera or self.card.camera, self._capture_ns(stamp_ns)
         seen: Fix | Rejected | None = FROZEN if self._repeats.add(frame) else None
         if seen is None:
@@ -94,9 +94,9 @@ class Estimator:
             self._tracker.restart(capture_ns, seen)
         return self.add_seen(stamp_ns, seen, None if seen is FROZEN else frame, camera)
 
-    def confirm(self) -> None:
-        """Let the network check the last frame, if that is due. add_image would, but later."""
-        if not self._tracker.confirm() and self._fusion:
+    def prepare(self) -> None:
+        """Do now the work between two frames, which would otherwise delay the next add_image."""
+        if not self._tracker.prepare() and self._fusion:
             self._fusion.forget()
 
     def see(self, frame: Frame, camera: Camera | None = None) -> Fix | Rejected:
@@ -117,7 +117,9 @@ class Estimator:
 
         def picture() -> tuple[Array, Camera] | None:
             with suppress(ImageError, ConfigError):
-                return frame and self.vision.decode(frame, camera or self.card.camera, grey=True)
+                return (
+                    self.vision.decode(frame, camera or self.card.camera, True) if frame else None
+                )
             return None
 
         capture_ns = self._capture_ns(stamp_ns)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.arrays import Array, norm
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.estimation import advisor as lstm
 from ros2_posenet.estimation import filter as kalman
@@ -17,7 +17,7 @@ from ros2_posenet.estimation.results import Fix, Rejected, too_uncertain
 
 _GATE_CHI2 = 45.0  # Far out, for six degrees of freedom: real errors have heavy tails.
 _DOUBT_CHI2 = 16.8  # Passes 99% of sound fixes.
-_CONFLICT = (0.02, 2.0)  # Metres and degrees. This far apart, the fix or the filter is wrong.
+_CONFLICT = (0.02, 0.035)  # Metres and radians. This far apart, the fix or the filter is wrong.
 _SETTLED_FIXES, _PROVEN_FIXES = 3, 8
 _MAX_FRAME_GAP_NS = 1_000_000_000
 _MAX_BLIND_S = 10.0
@@ -149,15 +149,16 @@ class Fusion:
         if isinstance(seen, Rejected):
             return self._coast(state, advice, steps, blind_s) or seen
 
-        metres, degrees = seen.camera_from_valve.distance(predicted)
-        conflict = metres > _CONFLICT[0] or degrees > _CONFLICT[1]
+        metres, radians = norm(miss.reshape(2, 3))
+        conflict = metres > _CONFLICT[0] or radians > _CONFLICT[1]
+        chi2 = float(miss @ np.linalg.solve(spread + noise, miss))
         # The LSTM judges only fixes that are in doubt. It would misjudge water that it has not
         # seen; and in a conflict it is the filter that may be wrong.
-        if not conflict and miss @ np.linalg.solve(spread + noise, miss) > _DOUBT_CHI2:
+        if not conflict and chi2 > _DOUBT_CHI2:
             miss = miss - advice[lstm.FIX_BIAS] * np.sqrt(seen.covariance.diagonal())
             scale = np.exp(advice[lstm.FIX_LOG_SCALE])
             noise = noise * scale * scale[:, None]
-        chi2 = float(miss @ np.linalg.solve(spread + noise, miss))
+            chi2 = float(miss @ np.linalg.solve(spread + noise, miss))
         self._stress = min(max(self._stress * (min(chi2, 90) / 12) ** 0.15, 1.0), 1e4)
         if chi2 > _GATE_CHI2:
             self._state, self._refused = state, self._refused + 1

@@ -29,21 +29,22 @@ class PatchRefiner:
         self._handicap = 1.5 * ~self._near
 
     def refine(
-        self, image: Array, camera: Camera, start: Pose, close: bool = False
+        self, image: Array, camera: Camera, start: Pose, chosen: Array | None = None
     ) -> Fix | Rejected:
-        """`close` promises that the start is within a pixel or two."""
+        """Giving what `choose` returned promises that the start is within a pixel or two."""
         grey = to_grey(image).astype(np.float32)
-        index = self._select(camera, start)
+        index = self.choose(camera, start) if chosen is None else chosen
         if self._near[index].sum() < _MIN_MATCHES:
             return UNKNOWN_VIEW
-        if not close:
+        if chosen is None:
             if (found := self._approach(grey, camera, start, index)) is None:
                 return NO_MATCH
             start, index = found
         fix = self._align(grey, camera, start, index, steps=3)
         return NO_MATCH if fix is None or fix.match_share < _MIN_SHARE else fix
 
-    def _select(self, camera: Camera, pose: Pose) -> Array:
+    def choose(self, camera: Camera, pose: Pose) -> Array:
+        """Return the patches to seek from about this pose."""
         return self._map.select(camera, pose, _PATCHES, _MAX_TURN_DEG, self._handicap)
 
     def _approach(
@@ -56,7 +57,7 @@ class PatchRefiner:
                 break
             near = index[self._near[index]][:count]
             if (moved := self._map.relocate(grey, camera, pose, near, radius)) is not None:
-                others = self._select(camera, moved)
+                others = self.choose(camera, moved)
                 again = self._align(grey, camera, moved, others, steps=4)
                 if again and (fix is None or again.match_share > fix.match_share):
                     fix, pose, index = again, again.camera_from_valve, others

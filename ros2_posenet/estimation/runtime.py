@@ -26,6 +26,7 @@ class Network:
     def __init__(self, graph: bytes, device: Device = 'cpu', threads: int = 1) -> None:
         import onnxruntime  # An extra, so that its absence gets a plain error.
 
+        self.run: Callable[..., list[Array]]
         self._runtime, self._threads = onnxruntime, threads
         wanted = {'cpu': _CPU, 'tensorrt': _TENSORRT}.get(device, _CUDA)
         failure = 'this onnxruntime is built without it'
@@ -80,9 +81,7 @@ class Network:
         self.provider: str = session.get_providers()[0]
         self.fast = False  # Whether it runs in fp16, and under CUDA as a graph.
         names = [entry.name for entry in session.get_inputs()]
-        self.run: Callable[..., list[Array]] = lambda *inputs: session.run(
-            None, dict(zip(names, inputs, strict=True))
-        )
+        self.run = lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))
 
     def zeros(self) -> list[Array]:
         """Return an all-zero value for each input."""

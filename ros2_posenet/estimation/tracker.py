@@ -6,6 +6,7 @@ times a second, and takes over whenever the match weakens.
 
 from __future__ import annotations
 
+from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.errors import ConfigError, ImageError
 from ros2_posenet.core.images import Frame
@@ -24,9 +25,12 @@ class Tracker:
         self._recent: list[tuple[int, Pose]] = []  # The last two fixes, while tracking may go on.
         self._due: tuple[Frame, Camera, Fix] | None = None
         self._confirmed_ns, self._share = 0, 1.0
+        self._choose_for: Camera | None = None
+        self._chosen: Array | None = None
 
     def restart(self, time_ns: int, seen: Fix | Rejected) -> None:
         """Take the network's own result for a frame."""
+        self._choose_for = self._chosen = None
         if isinstance(seen, Fix) and self._vision.card.architecture == 'landmarks':
             self._recent = [*self._recent[-1:], (time_ns, seen.camera_from_valve)]
             self._confirmed_ns, self._share = time_ns, seen.match_share
@@ -39,16 +43,14 @@ class Tracker:
         """Return None where the network is needed."""
         if len(self._recent) < 2 or not 0 < time_ns - self._confirmed_ns <= _LONGEST_NS:
             return None
-        (first_ns, first), (last_ns, last) = self._recent
+        (first_ns, _), (last_ns, last) = self._recent
         if not first_ns < last_ns < time_ns:
             return None
-        close = expected is not None
+        chosen = None if expected is None else self._chosen
         if expected is None:
-            expected = last.plus(
-                last.minus(first) * min((time_ns - last_ns) / (last_ns - first_ns), 3)
-            )
+            expected = self._ahead(min((time_ns - last_ns) / (last_ns - first_ns), 3))
         try:
-            fix = self._vision.follow(frame, camera, expected, close)
+            fix, self._choose_for = self._vision.follow(frame, camera, expected, chosen)
         except (ImageError, ConfigError):
             return None
         if isinstance(fix, Rejected) or fix.match_share < _WEAKER * self._share:
@@ -58,8 +60,17 @@ class Tracker:
             self._due = frame, camera, fix
         return fix
 
-    def confirm(self) -> bool:
-        """Run the network if it is due. Return False if it finds the valve somewhere else."""
+    def _ahead(self, frames: float) -> Pose:
+        (_, first), (_, last) = self._recent
+        return last.plus(last.minus(first) * frames)
+
+    def prepare(self) -> bool:
+        """Do the work between two frames. Return False if the network finds the valve elsewhere."""
+        if self._choose_for:
+            self._chosen, self._choose_for = (
+                self._vision.choose(self._choose_for, self._ahead(1)),
+                None,
+            )
         if self._due is None:
             return True
         (frame, camera, fix), self._due = self._due, None

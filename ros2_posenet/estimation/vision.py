@@ -77,10 +77,16 @@ class Vision:
         scatter = poses[1:].minus(poses[0])
         return self._calibrated(Fix(poses[0], scatter.T @ scatter / len(scatter)))
 
-    def follow(self, frame: Frame, camera: Camera, expected: Pose, close: bool) -> Fix | Rejected:
-        """Refine a predicted pose, without the network. `close` is within a pixel or two."""
-        image = self.decode(frame, camera, grey=not self._refiner.colour)
-        return self._checked(self._refiner.refine(*image, expected, close))
+    def follow(
+        self, frame: Frame, camera: Camera, expected: Pose, chosen: Array | None
+    ) -> tuple[Fix | Rejected, Camera]:
+        """Refine a predicted pose without the network. Also return the camera for `choose`."""
+        image, small = self.decode(frame, camera, grey=not self._refiner.colour)
+        return self._checked(self._refiner.refine(image, small, expected, chosen)), small
+
+    def choose(self, camera: Camera, pose: Pose) -> Array:
+        """Do ahead of time what does not need the image. It serves a prediction that is close."""
+        return self._refiner.choose(camera, pose)
 
     def refine(self, bgr: Array, camera: Camera, start: Pose) -> Fix | Rejected:
         return self._checked(self._refiner.refine(bgr, camera, start))

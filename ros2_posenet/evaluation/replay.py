@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import tee
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -44,12 +45,13 @@ class Answers:
 
 def replay(data: LabelledSet, estimator: Estimator) -> dict[str, Answers]:
     """Return the answers of vision alone, and of the fused estimate."""
-    vision = list(progress(see_all(data, estimator), 'Estimating', len(data)))
-    return {'vision': Answers.of(vision), 'fused': Answers.of(fuse(data, estimator, vision))}
+    vision, seen = tee(see_all(data, estimator))
+    fused = fuse(data, estimator, iter(progress(seen, 'Estimating', len(data))))
+    return {'vision': Answers.of(list(vision)), 'fused': Answers.of(fused)}
 
 
 def fuse(
-    data: LabelledSet, estimator: Estimator, seen: Sequence[Fix | Rejected]
+    data: LabelledSet, estimator: Estimator, seen: Iterator[Fix | Rejected]
 ) -> list[Fix | Rejected]:
     fused = []
     with threadpool_limits(1):
@@ -60,11 +62,11 @@ def fuse(
                 imu = replace(imu, stamp_ns=imu.stamp_ns + seconds_to_ns(take.rig.imu.delay_s))
             stamps = data.capture_ns[frames] + seconds_to_ns(take.rig.camera.delay_s)
             for index, stamp_ns, samples in zip(
-                progress(frames, 'Fusing'), stamps.tolist(), imu.arrivals(stamps), strict=True
+                frames, stamps.tolist(), imu.arrivals(stamps), strict=True
             ):
                 for sample in samples:
                     estimator.add_imu(*sample)
-                estimate = estimator.add_seen(stamp_ns, seen[index], data.frame(index), take.camera)
+                estimate = estimator.add_seen(stamp_ns, next(seen), data.frame(index), take.camera)
                 fused.append(estimate.fused)
     return fused
 

@@ -17,7 +17,7 @@ from ros2_posenet.mapping.resection import LEAST_POINTS, consensus
 HALF = 6  # Patches are matched at 13x13, and stored one pixel wider for their gradients.
 _SIDE = 2 * HALF + 1
 _MIN_CORRELATION = 0.75
-_MAX_SHIFT_PX = 4.0
+_MAX_SHIFT_PX, _SETTLED_PX = 4.0, 0.1
 
 
 def _grid(half: int) -> Array:
@@ -73,6 +73,11 @@ class PatchMap:
         return unit(line), norm(line) * np.sqrt(norm(self.ray_steps).prod(1))
 
     @cached_property
+    def _products(self) -> tuple[Array, Array]:
+        """Each point times itself, and times its direction of sight. They spare work per frame."""
+        return norm(self.points) ** 2, (self.points * self._sight[0]).sum(1)
+
+    @cached_property
     def _anchors(self) -> Array:
         """(P, 3, 3): the surface under the patch's next pixel right, next down, and centre."""
         direction, range_m = self._sight[0], norm(self.points - self.seen_from)
@@ -108,13 +113,14 @@ class PatchMap:
         self, camera: Camera, camera_from_valve: Pose, max_turn_deg: float, handicap: Array | float
     ) -> tuple[Array, Array]:
         direction, pixel_m = self._sight
-        line = self.points - camera_from_valve.inverse().xyz
-        range_m = norm(line) + 1e-9
-        turn2 = 2 - 2 * np.einsum('ni,ni->n', line, direction) / range_m
+        centre = camera_from_valve.inverse().xyz
+        squares, along = self._products
+        range_m = np.sqrt(np.maximum(squares - self.points @ (2 * centre) + centre @ centre, 1e-12))
+        turn2 = 2 - 2 * (along - direction @ centre) / range_m
         zoom = np.log(pixel_m * camera.focal / range_m)
         index = np.flatnonzero((turn2 < np.radians(max_turn_deg) ** 2) & (np.abs(zoom) < 0.55))
         cost = (8 * turn2 + 4 * zoom**2 + 3 * self.noise_px + handicap)[index]
-        pixels = camera.project(camera_from_valve.apply(self.points[index]))
+        pixels = camera.project(camera_from_valve.apply(self.points.take(index, 0)))
         shown = np.flatnonzero(camera.contains(pixels, HALF + 3))
         shown = shown[cost[shown].argsort()]
         return index[shown], pixels[shown]
@@ -135,14 +141,18 @@ class PatchMap:
         index, pixels = self._ranked(camera, camera_from_valve, max_turn_deg, handicap)
         for spacing in (HALF + 3, HALF - 2):  # The closer one, only for a target that looks small.
             cell = (pixels // spacing).astype(int) @ (1, camera.width)
-            if len(firsts := np.unique(cell, return_index=True)[1]) >= 30:
+            first = np.full(camera.width * (camera.height // spacing + 1), len(cell), np.int32)
+            np.minimum.at(first, cell, np.arange(len(cell), dtype=np.int32))
+            if len(firsts := first[first < len(cell)]) >= 30:
                 break
         return index[np.sort(firsts)[:count]]
 
     def _warps(self, camera: Camera, camera_from_valve: Pose, index: Array) -> Array:
         """Return (2, N, 3) affine maps from patch to image: the rows for u, then those for v."""
         pixels = camera.project(camera_from_valve.apply(self._anchors[index].reshape(-1, 3)))
-        warps = np.nan_to_num(pixels.T.reshape(2, -1, 3), nan=-1e3).astype(np.float32)
+        warps = np.fmax(pixels.T.reshape(2, -1, 3), -1e3).astype(
+            np.float32, order='C'
+        )  # Drops NaN.
         warps[..., :2] -= warps[..., 2:]
         return warps
 
@@ -154,12 +164,14 @@ class PatchMap:
             return Matches(index, np.empty((0, 2)), np.empty(0))
         filters, variance = self._filters[0][index], self._filters[1][index]
         warps, moved = self._warps(camera, camera_from_valve, index), 0.0
-        for _ in range(steps):
+        for step in range(steps):
             samples = _sample(grey, warps, _GRID)
             response = (filters @ samples[..., None])[..., 0]
             shift = (response[:, :2] / np.maximum(response[:, 2:], 1e-3)).clip(-1.5, 1.5)
             warps[..., 2] -= warps[..., 0] * shift[:, 0] + warps[..., 1] * shift[:, 1]
             moved = moved + shift
+            if step and np.count_nonzero(np.abs(shift) > _SETTLED_PX) < 0.1 * shift.size:
+                break
         samples -= samples @ _SHADING.T @ _SHADING
         correlation = (response[:, 2] / (norm(samples) + 1e-3)).clip(0.1, 1)
         pixel = warps[..., 2].T.astype(float)

@@ -73,4 +73,4 @@ class Pipeline:
         self._outputs.pose(head, estimate)
         self._health.add(estimate, arrived_at)
         self._outputs.picture(head, frame, camera, estimate)
-        self._estimator.confirm()  # After publishing, so that no pose waits for the network.
+        self._estimator.prepare()  # After publishing, so that no pose waits for the network.

@@ -22,6 +22,8 @@ def _exact(like: Tensor) -> torch.autocast:
 
 
 class _System(nn.Module):
+    OUTPUTS: tuple[str, str]
+
     def __init__(self, view: Camera, width: float, batch_norm: bool) -> None:
         super().__init__()
         self._view, self.motion = view, MotionNet(batch_norm)
