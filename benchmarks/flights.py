@@ -53,7 +53,9 @@ class Flight:
 
     def with_pictures(self) -> Answers:
         """Return what the estimator gives when it may also follow corners."""
-        return Answers.of(fuse(self.data, Estimator(self._model, device='cpu'), iter(self.episode.seen)))
+        return Answers.of(
+            fuse(self.data, Estimator(self._model, device='cpu'), iter(self.episode.seen))
+        )
 
     def spells(self, frames: int) -> tuple[Array, Array]:
         """Return where each spell of at least so many frames without a fix starts and ends."""

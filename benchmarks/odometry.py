@@ -95,13 +95,13 @@ def _aid(targets: Targets, odometry: OdometryModel) -> None:
         targets.note(f'5 s away, with {name}: median deg', degrees)
 
 
-def main(real: Path | None = None, minutes: float = 8) -> None:
-    """Train on dives without motion capture, and score others. The kitchen gets a third as long."""
+def main(real: Path | None = None, minutes: float = 10) -> None:
+    """Train on dives without motion capture, and score others. The kitchen gets a fifth as long."""
     targets, sets = Targets(), [_without_mocap(dive(name)) for name in ('box', 'away-practice')]
     _aid(targets, OdometryModel.load(_paths(targets, 'box', sets, dive('clear'), minutes)))
     if real:
         train, test = real_accuracy.folders('kitchen', real_data.kitchen(real))
-        _paths(targets, 'kitchen', [train / 'set.h5'], test, minutes / 3)
+        _paths(targets, 'kitchen', [train / 'set.h5'], test, minutes / 5)
     targets.finish()
 
 

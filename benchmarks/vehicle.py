@@ -15,6 +15,7 @@ from typing import Any
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Odometry
+from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.serialization import deserialize_message, serialize_message
@@ -24,7 +25,6 @@ from benchmarks.dives import frames_of
 from ros2_posenet.core.images import Frame, Layout
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.ros import messages
-from ros2_posenet.ros.estimator_node import Executor
 from ros2_posenet.ros.parameters import ros_context
 from ros2_posenet.sim.dive import Dive
 from ros2_posenet.sim.render import make_camera
@@ -88,7 +88,7 @@ class Vehicle:
         }
         node.create_subscription(PoseStamped, 'valve/pose', self._on_pose, 50, raw=True)
         node.create_subscription(DiagnosticArray, '/diagnostics', self._on_status, 5)
-        self._executor = Executor()
+        self._executor = SingleThreadedExecutor()
         self._executor.add_node(node)
 
     def _on_pose(self, raw: bytes) -> None:

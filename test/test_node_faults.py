@@ -169,8 +169,8 @@ def test_a_tilted_camera_drops_to_vision_and_a_reset_starts_anew(dive, dive_set,
 
 
 def test_tracking_cannot_stay_one_repeat_off(tmp_path):
-    """The map is told that the panel repeats every 6 cm, and the camera leaps by just that."""
-    model, repeat = Model.load(DEMO_MODEL), np.array([0, 0.06, 0])
+    """The map is told that the panel repeats every 3 cm, and the camera leaps by just that."""
+    model, repeat = Model.load(DEMO_MODEL), np.array([0, 0.03, 0])
     landmarks, patches = model.read_map()
     twin = replace(patches, points=patches.points - repeat, seen_from=patches.seen_from - repeat)
     files = model.files | {MAP: pack_map(landmarks, PatchMap.join([patches, twin]))}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+
 import torch
 from torch import Tensor, nn
 
@@ -32,6 +34,13 @@ class FusionNet(nn.Module):
         encoded = self.encode(features)
         hidden, cell = self.cell(encoded, (hidden, cell))
         return 8 * torch.tanh(self.head(torch.cat([hidden, encoded], 1)) / 8), hidden, cell
+
+    def muted(self, part: slice) -> FusionNet:
+        """Return a copy that gives no advice in a part of its output."""
+        other = copy.deepcopy(self)
+        with torch.no_grad():
+            other.head.weight[part] = other.head.bias[part] = 0
+        return other
 
     def loss(self, features: Tensor, targets: Tensor) -> Tensor:
         """Take (batch, time, ...) sequences. A target that is not known is NaN.

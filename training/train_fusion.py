@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -28,7 +27,8 @@ from ros2_posenet_training.fusion_examples import make_examples
 from ros2_posenet_training.fusion_net import FusionNet
 from ros2_posenet_training.settings import FusionSettings
 
-_SEQUENCE, _BATCH, _CHECKS = 48, 32, 6
+_SEQUENCE, _BATCH, _CHECKS = 48, 32, 3
+_VELOCITY = slice(lstm.VELOCITY_CHANGE.start, None)
 
 
 def train_fusion(
@@ -70,10 +70,9 @@ def _train(
 ) -> FusionNet:
     """Return the checkpoint that does best in trouble without doing worse out of it."""
     features, targets = make_examples(training, noise, rng)
-    troubled = [episode.troubled(rng) for episode in choosing for _ in range(3)]
+    trials = choosing, [episode.troubled(rng) for episode in choosing for _ in range(3)]
     network = FusionNet()
-    best, best_gain = copy.deepcopy(network), 0.0
-    start = _costs(choosing, troubled, noise, network)
+    best, best_gain, plain = network.muted(slice(None)), 0.0, _play(trials, noise, None)
     optimiser = torch.optim.AdamW(network.parameters(), 5e-3, weight_decay=0.05)
     length = min(_SEQUENCE, len(features))
     for step in progress(range(1, settings.steps + 1), 'Training'):
@@ -83,37 +82,61 @@ def _train(
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         optimiser.step()
         if step % -(-settings.steps // _CHECKS) == 0 or step == settings.steps:
-            ratio = _costs(choosing, troubled, noise, network) / start
-            if (ratio < 1.01).all() and (gain := 1 - ratio[-2:].mean()) > best_gain:
-                best, best_gain = copy.deepcopy(network), gain
+            # A good IMU is the better guide to velocity, so advice on that must win clearly.
+            for candidate, doubt in (
+                (network.muted(_VELOCITY), 0),
+                (network.muted(slice(0)), 0.15),
+            ):
+                ratio = _ratios(_play(trials, noise, candidate), plain)
+                if (ratio < 1.005).all() and (gain := 1 - ratio[-2:].mean() - doubt) > best_gain:
+                    best, best_gain = candidate, gain
     return best
 
 
-def _costs(
-    calm: list[Episode], troubled: list[Episode], noise: FilterNoise, network: FusionNet
-) -> Array:
-    """Return, for position and rotation: the calm innovations, then calm and troubled errors.
+def _play(
+    trials: Sequence[list[Episode]], noise: FilterNoise, network: FusionNet | None
+) -> list[Array]:
+    """Return sizes in position and rotation: of calm innovations, then calm and troubled errors.
 
     Innovations are there because label noise hides a small loss of accuracy.
     """
-    costs = []
-    for episodes in (calm, troubled):
-        plays = [episode.play(noise, lstm.Advisor(as_function(network))) for episode in episodes]
+    sizes = []
+    for episodes in trials:
+        plays = [
+            each.play(noise, network and lstm.Advisor(as_function(network))) for each in episodes
+        ]
         poses = Answers.of([result for results, _ in plays for result in results]).poses
-        labels = Pose.stack([episode.labels for episode in episodes])
-        errors = norm(poses.minus(labels)[labels.valid].reshape(-1, 2, 3))
-        if episodes is calm:
-            misses = np.array([miss for _, pairs in plays for miss, _ in pairs]).reshape(-1, 2, 3)
-            costs.append(norm(misses).sum(0) / max(len(misses), 1))
-        # A miss costs as much as a poor pose, so that silence cannot win.
-        costs.append(np.where(np.isfinite(errors), errors, 0.01).sum(0) / max(len(errors), 1))
-    return np.concatenate(costs) + 1e-9
+        if not sizes:
+            sizes.append(np.array([miss for _, pairs in plays for miss, _ in pairs]))
+        sizes.append(poses.minus(Pose.stack([episode.labels for episode in episodes])))
+    return [norm(size.reshape(-1, 2, 3)) for size in sizes]
+
+
+def _ratios(ours: list[Array], plain: list[Array]) -> Array:
+    """Compare RMS errors where both have a pose. Silence must not win, so poses are counted too."""
+    ratios = [(ours[0].sum(0) + 1e-9) / (plain[0].sum(0) + 1e-9)]
+    for new, old in zip(ours[1:], plain[1:], strict=True):
+        both = np.isfinite(new + old)[:, 0]
+        ratios.append([(np.isfinite(old).sum() + 1) / (np.isfinite(new).sum() + 1)])
+        ratios.append(
+            np.sqrt(((new[both] ** 2).sum(0) + 1e-12) / ((old[both] ** 2).sum(0) + 1e-12))
+        )
+    return np.concatenate(ratios)
 
 
 def _compare(
     episodes: list[Episode], noise: FilterNoise, step: lstm.Step, rng: np.random.Generator
 ) -> list[list[str]]:
-    rows = [['Held-out frames, against labels', 'with a pose', 'RMS mm', 'RMS deg']]
+    rows = [
+        [
+            'Held-out frames, against labels',
+            'with a pose',
+            'median mm',
+            'RMS mm',
+            'median deg',
+            'RMS deg',
+        ]
+    ]
     troubled = [episode.troubled(rng) for episode in episodes for _ in range(3)]
     for kind, group in (('as recorded', episodes), ('with made-up faults', troubled)):
         labels = Pose.stack([episode.labels for episode in group])
@@ -124,6 +147,10 @@ def _compare(
         }.items():
             poses = Answers.of([result for part in results for result in part]).poses
             s = summarise(poses[labels.valid], labels[labels.valid])
-            errors = (cell(s[key]['rms']) for key in ('position_mm', 'rotation_deg'))
+            errors = (
+                cell(s[key][kind])
+                for key in ('position_mm', 'rotation_deg')
+                for kind in ('median', 'rms')
+            )
             rows.append([f'{method}, {kind}', f'{s["found"]}/{s["frames"]}', *errors])
     return rows

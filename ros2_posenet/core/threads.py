@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import multiprocessing
 import os
+import pickle
 import signal
+import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, TypeVar
 
 import cv2
@@ -38,20 +41,25 @@ def thread_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
 def process_map(make: Callable[[], Callable[[T], R]], items: Sequence[T]) -> Iterator[R]:
     """Yield results in order. Each process calls `make` once, for the function that it applies."""
     workers = min(core_count(), 1 + len(items) // 60, 16)
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context('spawn'), _start, (make,))
-    try:
-        yield from pool.map(_apply, items, chunksize=16)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    # By file: Python would wait for ever to pipe a large `make` to a worker that died at its start.
+    with tempfile.NamedTemporaryFile() as file:
+        pickle.dump(make, file)
+        file.flush()
+        context = multiprocessing.get_context('spawn')
+        pool = ProcessPoolExecutor(workers, context, _start, (Path(file.name),))
+        try:
+            yield from pool.map(_apply, items, chunksize=16)
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
-def _start(make: Callable[[], Callable[[Any], Any]]) -> None:
+def _start(path: Path) -> None:
     global _work
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C.
     cv2.setNumThreads(1)  # Each worker has one core.
     threadpool_limits(1)
     try:
-        _work = make()
+        _work = pickle.loads(path.read_bytes())()
     except Exception as error:  # Raised here, it would only break the pool.
         _work = error
 

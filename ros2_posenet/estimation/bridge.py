@@ -20,7 +20,7 @@ from ros2_posenet.estimation.filter import POSE, State
 
 Picture = Callable[[], tuple[Array, Camera] | None]  # Grey, decoded only if it is needed.
 _KEYFRAME_NS = 250_000_000
-_SIGMA_PX, _ODD_PX = 0.6, 0.35  # A corner drifts, so it is worth less than its scatter suggests.
+_SIGMA_PX, _ODD_PX = 0.7, 0.35  # A corner drifts, so it is worth less than its scatter suggests.
 _NEARNESS, _NEARNESS_SIGMA, _NEARNESS_LIMITS = 0.4, 2.0, (0.05, 4.0)  # 1/m
 _LEAST_CORNERS, _MOST_SHIFT_CHI2 = 10, 40.0
 

@@ -9,8 +9,8 @@ from ros2_posenet.core.arrays import Array, norm
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.mapping.tracks import find_corners, follow, looks
 
-_COUNT, _SPACING_PX, _LEAST_LIKENESS = 70, 14, 0.8
-_SPECK = np.ones((3, 3), np.uint8)
+_COUNT, _SPACING_PX, _LEAST_LIKENESS = 140, 10, 0.85
+_SPECK = np.ones((7, 7), np.uint8)
 
 
 class CornerTracker:
@@ -25,7 +25,7 @@ class CornerTracker:
         grey = cv2.morphologyEx(cv2.blur(grey, (2, 2)), cv2.MORPH_OPEN, _SPECK)
         kept = np.zeros(len(self._pixels), bool)
         if len(kept) and grey.shape == self._grey.shape:
-            self._pixels, kept = follow(self._grey, grey, self._pixels, levels=3)
+            self._pixels, kept = follow(self._grey, grey, self._pixels, levels=3, window=11)
             now = looks(grey, np.nan_to_num(self._pixels))
             kept &= (now * self._looks).sum(1) > _LEAST_LIKENESS
             self._looks = now if top_up else self._looks

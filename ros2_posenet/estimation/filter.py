@@ -77,6 +77,16 @@ def start(time_ns: int, fix: Pose, covariance: Array, camera_from_imu: Pose, acc
     return state
 
 
+def inherit(new: State, old: State) -> State:
+    """Give a fresh start what an old state of the same moment knew, with more doubt."""
+    turn = np.eye(12)
+    turn[:3, :3] = turn[9:, 9:] = new.valve_from_imu.rotation @ old.valve_from_imu.rotation.T
+    covariance = new.covariance.copy()
+    covariance[6:, 6:] = 2 * turn @ old.covariance[6:, 6:] @ turn.T
+    covariance[VELOCITY, VELOCITY] += 0.1**2 * _EYE3
+    return State(new.time_ns, new.valve_from_imu, turn @ old.rest, covariance)
+
+
 def propagate(state: State, time_ns: int, steps: Array, variances: Array) -> tuple[State, Array]:
     """Advance by (N, 7) steps: seconds, mean gyro, mean accel. They should span under 0.2 s.
 

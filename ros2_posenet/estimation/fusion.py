@@ -18,11 +18,14 @@ from ros2_posenet.estimation.results import Fix, Rejected, too_uncertain
 _GATE_CHI2 = 45.0  # Far out, for six degrees of freedom: real errors have heavy tails.
 _DOUBT_CHI2 = 16.8  # Passes 99% of sound fixes.
 _CONFLICT = (0.02, 0.035)  # Metres and radians. This far apart, the fix or the filter is wrong.
+_BLURRING_RATE = 0.25  # rad/s. In a fast turn, fixes err alike from frame to frame.
 _SETTLED_FIXES, _PROVEN_FIXES = 3, 8
 _MAX_FRAME_GAP_NS = 1_000_000_000
-_MAX_BLIND_S = 10.0
+_COASTING_SLACK = 4 / 3  # Drift has lighter tails than vision's errors.
+_BLIND_SPELL_S, _MAX_BLIND_S = 0.3, 10.0
 _ADVICE_LASTS_S = 2.0  # The LSTM's velocity errs alike for about this long.
 LASTING_SHARE = 0.5  # Of a fix's variance. It repeats in each frame, so never averages out.
+CONFLICT = Rejected('the fix and the IMU conflict')
 NO_IMU = 'no IMU samples at the time of the images'
 WRONG_MOUNT = 'the gyro and the camera disagree; check vehicle_from_imu and the camera tilt'
 
@@ -107,13 +110,15 @@ class Fusion:
         self._bridge = bridge = self._bridge or Bridge(start, earlier, self._camera_from_imu)
         self._bridged = bridge.add(*self._propagate(bridge.prior, time_ns, steps), picture)
 
-    def _start(self, time_ns: int, seen: Fix | Rejected, steps: Array) -> Fix | Rejected:
+    def _start(
+        self, time_ns: int, seen: Fix | Rejected, steps: Array, old: kalman.State | None = None
+    ) -> Fix | Rejected:
         self._state = self._bridge = self._bridged = None
         if isinstance(seen, Fix):
             pose, accel = seen.camera_from_valve, steps[:, 4:].mean(0)
             state = kalman.start(time_ns, pose, seen.covariance, self._camera_from_imu, accel)
-            self._accepted = 0
-            self._accept(state, seen)
+            self._accepted, self._conflicts, self._heir = 0, 0, old is not None
+            self._accept(kalman.inherit(state, old) if old else state, seen)
             if self._advisor:
                 self._advisor.reset()
         return seen
@@ -139,7 +144,8 @@ class Fusion:
         spread, surprise = slope @ state.covariance @ slope.T, np.zeros(6)
         if fix:
             miss = fix.camera_from_valve.minus(predicted)
-            noise = self._noise.fix_scale**2 * fix.covariance
+            blur = 1 + (norm(steps[-1, 1:4] - state.gyro_bias) / _BLURRING_RATE) ** 2
+            noise = blur * self._noise.fix_scale**2 * fix.covariance
             self.innovation = miss, spread + noise
             surprise = miss / np.sqrt((spread + noise).diagonal())
         advice = np.zeros(lstm.OUTPUTS)
@@ -152,9 +158,10 @@ class Fusion:
         metres, radians = norm(miss.reshape(2, 3))
         conflict = metres > _CONFLICT[0] or radians > _CONFLICT[1]
         chi2 = float(miss @ np.linalg.solve(spread + noise, miss))
-        # The LSTM judges only fixes that are in doubt. It would misjudge water that it has not
-        # seen; and in a conflict it is the filter that may be wrong.
-        if not conflict and chi2 > _DOUBT_CHI2:
+        self._conflicts = (self._conflicts + 1) * bool(conflict)
+        # The LSTM judges only fixes that are in doubt, or that end a blind spell. It would misjudge
+        # water that it has not seen; and when conflicts last, it is the filter that may be wrong.
+        if (chi2 > _DOUBT_CHI2 or blind_s > _BLIND_SPELL_S) and self._conflicts < 2:
             miss = miss - advice[lstm.FIX_BIAS] * np.sqrt(seen.covariance.diagonal())
             scale = np.exp(advice[lstm.FIX_LOG_SCALE])
             noise = noise * scale * scale[:, None]
@@ -162,12 +169,18 @@ class Fusion:
         self._stress = min(max(self._stress * (min(chi2, 90) / 12) ** 0.15, 1.0), 1e4)
         if chi2 > _GATE_CHI2:
             self._state, self._refused = state, self._refused + 1
-            if self._accepted < _PROVEN_FIXES or self._refused > 2 or blind_s > 0.5:
-                return self._start(state.time_ns, seen, steps)  # Vision has the better case.
-            return Rejected('the fix and the IMU conflict') if conflict else self._report(state)
+            proven = self._accepted >= _PROVEN_FIXES
+            if not (proven or self._heir) or self._refused > (1 if blind_s > _BLIND_SPELL_S else 2):
+                # Vision has the better case. The biases stay, unless they may be the cause.
+                sound = proven and (conflict or blind_s > _BLIND_SPELL_S)
+                return self._start(state.time_ns, seen, steps, state if sound else None)
+            report = self._report(state)
+            return CONFLICT if conflict or too_uncertain(report.covariance) else report
         state = kalman.correct(state, slope, miss, noise)
         self._accept(state, seen)
         fused = self._report(state)
+        if too_uncertain(fused.covariance, _COASTING_SLACK) and not too_uncertain(seen.covariance):
+            return CONFLICT  # The LSTM has disowned the fix, and the filter knows no better.
         return replace(seen, camera_from_valve=fused.camera_from_valve, covariance=fused.covariance)
 
     def _coast(
@@ -189,10 +202,10 @@ class Fusion:
         return Fix(pose, slope @ state.covariance @ slope.T + self._lasting)
 
     def _trusted(self, state: kalman.State) -> Fix | None:
-        if self._accepted < _PROVEN_FIXES or self._refused:
+        if self._accepted < _PROVEN_FIXES or (self._refused and self._conflicts):
             return None
         report = self._report(state)
-        return None if too_uncertain(report.covariance) else report
+        return None if too_uncertain(report.covariance, _COASTING_SLACK) else report
 
     def newest(self) -> kalman.State | None:
         """Return the state at the newest IMU sample; None unless it can be trusted."""

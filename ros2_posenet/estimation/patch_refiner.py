@@ -12,7 +12,7 @@ from ros2_posenet.estimation.results import NO_MATCH, UNKNOWN_VIEW, Fix, Rejecte
 from ros2_posenet.mapping.patches import PatchMap
 from ros2_posenet.mapping.resection import resect
 
-_MIN_MATCHES, _MIN_SHARE = 12, 0.3
+_MIN_MATCHES, _MIN_SHARE, _FEW = 12, 0.3, 30
 _FIRST_PATCHES, _PATCHES, _MAX_TURN_DEG = 90, 180, 40
 _SEARCHES = ((40, 7), (80, 20), (120, 40))  # Patches, and pixels.
 
@@ -76,4 +76,6 @@ class PatchRefiner:
             return None
         share = vouching / int(self._near[index].sum())
         pixels = matches.pixel[fit.inliers] / camera.width
-        return Fix(fit.camera_from_valve, fit.covariance, len(pixels), share, pixels)
+        # Few patches tell little of their own scatter, and tend to lie together and err alike.
+        covariance = fit.covariance * (1 + (_FEW / len(pixels)) ** 2)
+        return Fix(fit.camera_from_valve, covariance, len(pixels), share, pixels)

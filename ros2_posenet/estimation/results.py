@@ -39,6 +39,6 @@ def expected_error(covariance: Array) -> tuple[float, float]:
     return float(np.sqrt(variances[:3].sum())), float(np.degrees(np.sqrt(variances[3:].sum())))
 
 
-def too_uncertain(covariance: Array) -> bool:
+def too_uncertain(covariance: Array, slack: float = 1.0) -> bool:
     metres, degrees = expected_error(covariance)
-    return not (metres < MAX_ERROR_M and degrees < MAX_ERROR_DEG)
+    return not (metres < slack * MAX_ERROR_M and degrees < slack * MAX_ERROR_DEG)

@@ -13,10 +13,7 @@ from ros2_posenet.core.arrays import Array, norm, unit
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.pose import Pose
 
-_FLOW: dict[str, Any] = {
-    'winSize': (15, 15),
-    'criteria': (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 0.02),
-}
+_CONVERGED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 0.02)
 _BORDER_PX = 10
 _PATCH = np.mgrid[-5:6, -5:6].reshape(2, -1).astype(np.float32)
 _LEAST_LIKENESS = 0.85
@@ -92,9 +89,11 @@ def looks(grey: Array, pixels: Array) -> Array:
     return patches / (norm(patches)[:, None] + 1e-3)
 
 
-def follow(before: Array, after: Array, pixels: Array, levels: int) -> tuple[Array, Array]:
+def follow(
+    before: Array, after: Array, pixels: Array, levels: int, window: int = 15
+) -> tuple[Array, Array]:
     """Return where the pixels went, and which of them also find their way back."""
-    flow = _FLOW | {'maxLevel': levels}
+    flow = {'winSize': (window, window), 'maxLevel': levels, 'criteria': _CONVERGED}
     moved, found, _ = cv2.calcOpticalFlowPyrLK(before, after, pixels, pixels.copy(), **flow)
     back, returned, _ = cv2.calcOpticalFlowPyrLK(after, before, moved, moved.copy(), **flow)
     inside = ((moved > 4) & (moved < np.array(after.shape[::-1]) - 5)).all(1)

@@ -6,7 +6,7 @@ import gc
 from typing import Any
 
 import cv2
-from rclpy.executors import SingleThreadedExecutor
+import rclpy
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from threadpoolctl import threadpool_limits
 
@@ -19,12 +19,7 @@ from ros2_posenet.ros.parameters import read_settings, ros_context
 from ros2_posenet.ros.pipeline import Pipeline
 from ros2_posenet.ros.settings import NodeSettings
 
-try:  # Jazzy and later. It takes a fraction of the time for each IMU sample.
-    from rclpy.experimental import EventsExecutor as Executor
-except ImportError:
-    Executor = SingleThreadedExecutor
-
-_KINDS = ('subscription', 'timer', 'guard_condition', 'service', 'publisher')
+_KINDS = ('subscription', 'timer', 'service', 'publisher')
 
 
 class PoseEstimator(LifecycleNode):
@@ -94,7 +89,7 @@ class PoseEstimator(LifecycleNode):
         )
 
     def _entities(self) -> list[tuple[str, Any]]:
-        every = self.subscriptions, self.timers, self.guards, self.services, self.publishers
+        every = self.subscriptions, self.timers, self.services, self.publishers
         return [(kind, entity) for kind, some in zip(_KINDS, every, strict=True) for entity in some]
 
     def _stop(self) -> None:
@@ -110,6 +105,4 @@ def spin_estimator() -> None:
     with ros_context():
         (node := PoseEstimator()).start()
         gc.freeze()  # A full collection of all that was imported would delay a frame by 50 ms.
-        executor = Executor()
-        executor.add_node(node)
-        executor.spin()
+        rclpy.spin(node)

@@ -33,10 +33,7 @@ class ImageInput:
         """The callback gets a header, its frame, and the steady time at which that arrived."""
         self._node, self._callback, self._heard = node, callback, False
         self._unpacker: Unpacker[Any] = Unpacker()
-        self._newest: tuple[Any, Frame, float] | None = None
         self.received = self.dropped = 0
-        # The work joins the back of the executor's queue, so a flood of images starves nothing.
-        self._work = node.create_guard_condition(self._hand_on)
         self._compressed = settings.image_transport == 'compressed'
         # Resolved first, so that remapping `image` also moves image/compressed.
         self._name = (
@@ -50,21 +47,15 @@ class ImageInput:
     def _subscribe(self, policy: ReliabilityPolicy) -> None:
         kind, self._policy = CompressedImage if self._compressed else Image, policy
         qos = QoSProfile(depth=_DEPTH, reliability=policy)
-        self._inbox = Inbox(self._node, kind, self._name, qos, self._on_image)
+        self._inbox = Inbox(self._node, kind, self._name, qos, self._on_images)
 
-    def _on_image(self, msg: Any) -> None:
-        self._heard = True
-        for header, frame in self._unpacker.add(msg, msg.header):  # Video needs every packet.
-            if self._newest is None:
-                self._work.trigger()
-            self.received, self.dropped = self.received + 1, self.dropped + bool(self._newest)
-            self._newest = header, frame, time.monotonic()
-
-    def _hand_on(self) -> None:
-        if self._newest:
-            self._inbox.drain()
-            newest, self._newest = self._newest, None
-            self._callback(*newest)
+    def _on_images(self, msgs: list[Any]) -> None:
+        arrived_at, self._heard = time.monotonic(), True
+        # Video needs every packet, even of the frames that are passed over.
+        frames = [pair for msg in msgs for pair in self._unpacker.add(msg, msg.header)]
+        self.received, self.dropped = self.received + len(frames), self.dropped + len(frames[:-1])
+        if frames:
+            self._callback(*frames[-1], arrived_at)
 
     def _offered(self) -> set[ReliabilityPolicy]:
         publishers = self._node.get_publishers_info_by_topic(self.topic)

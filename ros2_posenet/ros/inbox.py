@@ -22,20 +22,27 @@ class Inbox:
     """For sensor_msgs. rclpy would copy an image three times; rosbags reads it where it lies."""
 
     def __init__(
-        self, node: Node, kind: type, topic: str, qos: QoSProfile, callback: Callable[[Any], None]
+        self,
+        node: Node,
+        kind: type,
+        topic: str,
+        qos: QoSProfile,
+        callback: Callable[[list[Any]], None],
     ) -> None:
+        """The callback gets all that is waiting. An executor gives one message a turn."""
         self._callback, self._read = callback, _deserialiser(f'sensor_msgs/msg/{kind.__name__}')
         self.subscription = node.create_subscription(kind, topic, self._on_raw, qos, raw=True)
         self.topic: str = self.subscription.topic_name
 
     def _on_raw(self, raw: bytes) -> None:
-        self._callback(self._read(raw))
+        self._callback([self._read(raw), *self.take()])
 
-    def drain(self) -> None:
-        """Deliver what is waiting. An executor takes one message a turn, however many wait."""
-        subscription = self.subscription
+    def take(self) -> list[Any]:
+        """Return what is waiting, without calling back."""
+        subscription, msgs = self.subscription, list[Any]()
         with subscription.handle:
-            for _ in range(subscription.qos_profile.depth):
+            while len(msgs) < subscription.qos_profile.depth:
                 if (taken := subscription.handle.take_message(subscription.msg_type, True)) is None:
-                    return
-                self._on_raw(taken[0])
+                    break
+                msgs.append(self._read(taken[0]))
+        return msgs

@@ -25,7 +25,13 @@ class Intrinsics:
         self._camera: Camera | None = None
         self._asked_at: float | None = None
         self.source = 'stored'
-        self._inbox = Inbox(node, CameraInfo, 'camera_info', qos_profile_sensor_data, self._on_info)
+        self._inbox = Inbox(
+            node, CameraInfo, 'camera_info', qos_profile_sensor_data, self._on_infos
+        )
+
+    def _on_infos(self, msgs: list[Any]) -> None:
+        if msgs:
+            self._on_info(msgs[-1])
 
     def _on_info(self, msg: Any) -> None:
         camera = None
@@ -50,7 +56,7 @@ class Intrinsics:
 
     def current(self) -> Camera | None:
         """Return None while a publisher's first message is awaited: it may be another camera's."""
-        self._inbox.drain()
+        self._on_infos(self._inbox.take())
         if self._camera is None:
             self._asked_at = self._asked_at or time.monotonic()
             if not self._node.count_publishers(self._inbox.topic):

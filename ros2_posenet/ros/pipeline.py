@@ -33,7 +33,7 @@ class Pipeline:
             Intrinsics(node, stored),
         )
         imu_qos = QoSProfile(depth=400, reliability=ReliabilityPolicy.BEST_EFFORT)
-        self._imu, self._hurried = Inbox(node, Imu, 'imu', imu_qos, self._on_imu), False
+        self._imu = Inbox(node, Imu, 'imu', imu_qos, self._on_imu)
         self.images = ImageInput(node, settings, self._on_frame)
         self._health = Health(node, self.images, self._facts)
         node.create_service(Trigger, '~/reset', self._on_reset)
@@ -54,23 +54,26 @@ class Pipeline:
     def _stamp_ns(self, header: Any) -> int:
         return to_ns(header.stamp) or self._node.get_clock().now().nanoseconds
 
-    def _on_imu(self, msg: Any) -> None:
-        if (sample := read_imu(msg)) is None:
-            return
-        self._health.imu_samples += 1
-        self._estimator.add_imu(self._stamp_ns(msg.header), sample)
-        if not self._hurried:
-            self._outputs.odometry(msg.header.frame_id)
+    def _add_imu(self, msgs: list[Any]) -> None:
+        for msg in msgs:
+            if (sample := read_imu(msg)) is not None:
+                self._health.imu_samples += 1
+                self._estimator.add_imu(self._stamp_ns(msg.header), sample)
+
+    def _on_imu(self, msgs: list[Any]) -> None:
+        self._add_imu(msgs)
+        self._outputs.odometry(msgs[-1].header.frame_id)
 
     def _on_frame(self, header: Any, frame: Frame, arrived_at: float) -> None:
-        self._hurried = True  # Odometry from samples that have waited is of no use any more.
-        self._imu.drain()
-        self._hurried = False
+        waiting = self._imu.take()
+        self._add_imu(waiting)
         if (camera := self._intrinsics.current()) is None:
             return
         estimate = self._estimator.add_image(self._stamp_ns(header), frame, camera)
         head = messages.header(estimate.capture_ns, header.frame_id or 'camera_optical')
         self._outputs.pose(head, estimate)
         self._health.add(estimate, arrived_at)
+        if waiting:
+            self._outputs.odometry(waiting[-1].header.frame_id)
         self._outputs.picture(head, frame, camera, estimate)
         self._estimator.prepare()  # After publishing, so that no pose waits for the network.
