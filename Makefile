@@ -43,7 +43,10 @@ test: lint
 
 # Rebuilds the model that ships with the package, in about ten minutes on two cores.
 demo-model: setup
-	$(BIN)/simulate_dive -o out/demo-model --seconds 400 --seed 1 --overwrite
-	cd out/demo-model && ../../$(BIN)/label_bags bag --rig rig.yaml -o set.h5 --overwrite
-	$(BIN)/train_posenet out/demo-model/set.h5 -o ros2_posenet/demo_model --minutes 5 --overwrite
-	$(BIN)/train_fusion out/demo-model/set.h5 --model ros2_posenet/demo_model
+	$(BIN)/simulate_dive -o out/demo-model/clear --seconds 400 --seed 40 --overwrite
+	$(BIN)/simulate_dive -o out/demo-model/silt --seconds 120 --seed 50 --overwrite \
+		--water.murk 3 --water.daylight 0.4 --water.silt-per-minute 10
+	for dive in out/demo-model/clear out/demo-model/silt; do \
+		$(BIN)/label_bags $$dive/bag --rig $$dive/rig.yaml -o $$dive/set.h5 --overwrite || exit 1; done
+	$(BIN)/train_posenet out/demo-model/clear/set.h5 -o ros2_posenet/demo_model --minutes 4 --overwrite
+	$(BIN)/train_fusion out/demo-model/*/set.h5 --model ros2_posenet/demo_model

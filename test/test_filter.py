@@ -82,7 +82,7 @@ def test_fusion_beats_vision_and_is_not_overconfident(hertz, late_s):
     assert fused.poses.valid.all()
     assert (rms(fused.poses, truth) < (0.8, 0.5) * rms(vision, truth)).all()
     miss = fused.poses.minus(truth)
-    own = fused.covariance - np.diag(SIGMA**2) / 2  # These fixes have no lasting error.
+    own = fused.covariance - 0.25 * np.diag(SIGMA**2)  # These fixes have no lasting error.
     assert 2.5 < (miss * np.linalg.solve(own, miss[..., None])[..., 0]).sum(1)[30:].mean() < 10
 
 

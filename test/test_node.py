@@ -126,3 +126,25 @@ def test_the_live_demo_scores_what_came_back(tmp_path):
     scores = json.loads((tmp_path / 'metrics.json').read_text())['node']
     assert scores['found'] > 30  # The rate is a benchmark's business; this machine may be busy.
     assert scores['position_mm']['max'] < 3
+
+
+def test_tf_carries_the_pose(dive_set, truth):
+    pytest.importorskip('tf2_ros', reason='tf2_ros comes only with a whole ROS installation')
+    from tf2_msgs.msg import TFMessage
+
+    with running('-p', 'image_transport:=compressed', '-p', 'publish_tf:=true') as (vehicle, _):
+        vehicle.node.create_subscription(TFMessage, '/tf', vehicle.got['/tf'].append, 10)
+        images = vehicle.camera(CompressedImage, 'image/compressed')
+        vehicle.show(images, messages.image(messages.header(5, 'eye'), dive_set.frame(0)))
+        vehicle.until(lambda: vehicle.got['/tf'])
+    (sent,) = vehicle.got['/tf'][0].transforms
+    assert (sent.header.frame_id, sent.child_frame_id) == ('eye', 'valve')
+    assert sent.transform.translation.z == pytest.approx(truth.poses.xyz[0, 2], abs=0.002)
+
+
+def test_a_pose_becomes_the_same_transform(truth):
+    stamped = messages.pose_stamped(messages.header(5, 'eye'), truth.poses[0])
+    sent = messages.transform(stamped, 'valve')
+    p, q = sent.transform.translation, sent.transform.rotation
+    assert (sent.header, sent.child_frame_id) == (stamped.header, 'valve')
+    assert [p.x, p.y, p.z, q.x, q.y, q.z, q.w] == truth.poses[0].row().tolist()

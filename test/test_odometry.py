@@ -15,6 +15,7 @@ from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.core.trajectory import Trajectory, read_tum, write_tum
 from ros2_posenet.data.labelled_set import LabelledSet, Reason
+from ros2_posenet.estimation.model import DEMO_MODEL
 from ros2_posenet.evaluation.trajectories import align
 from ros2_posenet.odometry.model import chain, fuse, steps_of
 from ros2_posenet.sim.dive import Dive
@@ -113,12 +114,15 @@ def test_a_tiny_run_from_a_bag_without_motion_capture(dive, truth, tmp_path):
     assert set(LabelledSet(data).reason) == {Reason.NO_MOCAP}
     assert 'motion capture' in fail('train_posenet', data, '-o', tmp_path / 'other')
 
+    succeed('evaluate_pose', data, '--model', DEMO_MODEL, '-o', tmp_path / 'poses')
+    assert len(read_tum(tmp_path / 'poses' / 'fused.tum')) == len(truth)
+
     model, output = tmp_path / 'model', tmp_path / 'paths'
     succeed('train_odometry', data, '-o', model, '--steps', 2, '--width', 0.05)
     assert len(list(model.glob('*.onnx'))) == 5
     assert 'geonet' in succeed(
         'evaluate_odometry', data, '--model', model, '-o', output, '--truth', dive / 'truth.tum'
     )
-    assert len(read_tum(output / 'fusion.tum')) == len(truth)
+    assert len(read_tum(output / 'fused.tum')) == len(truth)
     reference, path = read_tum(output / 'reference.tum').poses.xyz, truth.poses.inverse().xyz
     assert_allclose(align(reference, path)['rigid'], path, atol=1e-6)

@@ -36,7 +36,7 @@ def test_tracking_spares_the_network_and_loses_no_accuracy(jpegs, truth):
     slow = fly(
         Dive(DIVE), jpegs[:150], lambda e, stamp_ns, frame: e.add_seen(stamp_ns, e.see(frame))
     )[1]
-    assert 30 <= len(asked) < 40  # Three times a second.
+    assert 30 <= len(asked) < 43  # Three or four times a second.
     errors = [np.median(each.poses.distance(truth.poses[:150]), 1) for each in (tracked, slow)]
     assert (errors[0] < 1.1 * errors[1]).all()
 

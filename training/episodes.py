@@ -65,16 +65,17 @@ class Episode:
             if blind[index]:
                 seen[index] = Rejected('blackout')
             elif isinstance(fix, Fix):
-                error = noisy[index] * np.linalg.cholesky(fix.covariance) @ rng.standard_normal(6)
+                error = noisy[index] * np.linalg.cholesky(fix.passing) @ rng.standard_normal(6)
                 if outlier := rng.random() < 0.03:
                     size = np.exp(rng.uniform(np.log(0.001), np.log(0.1)))
                     error += size * unit(rng.standard_normal((2, 3))).ravel()
                 kept = rng.uniform(0.3, 1) if outlier or noisy[index] else 1
-                seen[index] = Fix(
-                    fix.camera_from_valve.plus(error),
-                    fix.covariance * (1 + (3 * owned[index]) ** 2),
-                    round(fix.matches * kept),
-                    fix.match_share * kept,
+                seen[index] = replace(
+                    fix,
+                    camera_from_valve=fix.camera_from_valve.plus(error),
+                    covariance=fix.covariance + fix.passing * (3 * owned[index]) ** 2,
+                    matches=round(fix.matches * kept),
+                    match_share=fix.match_share * kept,
                 )
         return replace(self, seen=seen)
 

@@ -10,8 +10,8 @@ from ros2_posenet.core.progress import progress
 from ros2_posenet.estimation.filter import FilterNoise
 from ros2_posenet_training.episodes import Episode
 
-# With vision far better than the IMU, little tells a fix's noise; the bounds keep it sane.
-_BOUNDS = {'gyro': (5e-5, 0.1), 'accel': (1e-3, 2.0), 'fix_scale': (0.25, 4.0)}
+# Fixes err alike from frame to frame, so predicting the next would favour too small a fix_scale.
+_BOUNDS = {'gyro': (5e-5, 0.1), 'accel': (1e-3, 2.0), 'fix_scale': (1.0, 4.0)}
 
 
 def surprise(episodes: Sequence[Episode], noise: FilterNoise) -> float:

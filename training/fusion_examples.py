@@ -67,7 +67,7 @@ def make_examples(
             target, time_ns = np.full(21, np.nan), moment.state.time_ns
             if moment.fix:
                 error = moment.fix.camera_from_valve.minus(truth[frame := frame_at[time_ns]])
-                sigma = np.sqrt(moment.fix.covariance.diagonal())
+                sigma = np.sqrt(moment.fix.passing.diagonal())
                 target[:18] = np.r_[
                     error / sigma, [noise.fix_scale] * 6, truth_sigma[frame] / sigma
                 ]

@@ -70,7 +70,7 @@ def _train(
 ) -> FusionNet:
     """Return the checkpoint that does best in trouble without doing worse out of it."""
     features, targets = make_examples(training, noise, rng)
-    trials = choosing, [episode.troubled(rng) for episode in choosing for _ in range(3)]
+    trials = choosing, [episode.troubled(rng) for episode in choosing for _ in range(5)]
     network = FusionNet()
     best, best_gain, plain = network.muted(slice(None)), 0.0, _play(trials, noise, None)
     optimiser = torch.optim.AdamW(network.parameters(), 5e-3, weight_decay=0.05)
@@ -88,7 +88,8 @@ def _train(
                 (network.muted(slice(0)), 0.15),
             ):
                 ratio = _ratios(_play(trials, noise, candidate), plain)
-                if (ratio < 1.005).all() and (gain := 1 - ratio[-2:].mean() - doubt) > best_gain:
+                # A few rare events decide the last two, so they are held only to their mean.
+                if (ratio[:-2] < 1.005).all() and (gain := 1 - ratio[-2:].mean() - doubt) > best_gain:
                     best, best_gain = candidate, gain
     return best
 

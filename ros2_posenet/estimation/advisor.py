@@ -42,7 +42,7 @@ class Moment:
             range_m = norm(fix.camera_from_valve.xyz)
             row[0, 13:17] = 1, fix.matches / 100, fix.match_share, range_m
             row[0, 17:23] = self.surprise / 2
-            row[0, 23:] = np.log(fix.covariance.diagonal() * 1e7) / 4
+            row[0, 23:] = np.log(fix.passing.diagonal() * 1e7) / 4
         return np.arcsinh(row)
 
 

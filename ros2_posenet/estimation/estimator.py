@@ -17,8 +17,8 @@ from ros2_posenet.core.repeats import RepeatWatch
 from ros2_posenet.core.rig import Rig
 from ros2_posenet.core.stamps import seconds_to_ns
 from ros2_posenet.estimation.advisor import Advisor
-from ros2_posenet.estimation.filter import POSE, observe_velocity
-from ros2_posenet.estimation.fusion import LASTING_SHARE, Fusion
+from ros2_posenet.estimation.filter import observe_velocity
+from ros2_posenet.estimation.fusion import Fusion
 from ros2_posenet.estimation.model import FUSION, VISION, Model
 from ros2_posenet.estimation.results import Fix, Rejected
 from ros2_posenet.estimation.runtime import Device, Network
@@ -117,9 +117,8 @@ class Estimator:
 
         def picture() -> tuple[Array, Camera] | None:
             with suppress(ImageError, ConfigError):
-                return (
-                    self.vision.decode(frame, camera or self.card.camera, True) if frame else None
-                )
+                if frame:
+                    return self.vision.decode(frame, camera or self.card.camera, grey=True)
             return None
 
         capture_ns = self._capture_ns(stamp_ns)
@@ -139,7 +138,7 @@ class Estimator:
         return Odometry(
             state.time_ns,
             UPRIGHT_FROM_VALVE @ state.valve_from_imu,
-            _UPRIGHT @ state.covariance[POSE, POSE] @ _UPRIGHT.T / (1 - LASTING_SHARE),
+            _UPRIGHT @ self._fusion.pose_covariance(state) @ _UPRIGHT.T,
             np.concatenate([velocity, self._gyro - state.gyro_bias]),
             twist_covariance,
         )

@@ -37,7 +37,7 @@ class FilterNoise(Settings):
     gyro_walk: Positive = 5e-5
     accel_walk: Positive = 1e-3
     fix_scale: Positive = 1.0
-    """The part of a fix's sigma that is new in each frame."""
+    """By how much the filter widens a fix's sigmas."""
 
     @property
     def variances(self) -> Array:
@@ -72,9 +72,14 @@ def start(time_ns: int, fix: Pose, covariance: Array, camera_from_imu: Pose, acc
     valve_from_imu = fix.inverse() @ camera_from_imu
     rest = np.r_[np.zeros(9), -valve_from_imu.rotate(accel)]
     state = State(time_ns, valve_from_imu, rest, np.diag(_START_SIGMA**2))
-    back = np.linalg.inv(observe(state, camera_from_imu)[1][:, POSE])
-    state.covariance[POSE, POSE] = back @ covariance @ back.T
+    state.covariance[POSE, POSE] = into_state(state, camera_from_imu, covariance)
     return state
+
+
+def into_state(state: State, camera_from_imu: Pose, covariance: Array) -> Array:
+    """Turn a covariance of camera_from_valve into one of valve_from_imu."""
+    back = np.linalg.inv(observe(state, camera_from_imu)[1][:, POSE])
+    return back @ covariance @ back.T
 
 
 def inherit(new: State, old: State) -> State:

@@ -24,7 +24,7 @@ _MAX_FRAME_GAP_NS = 1_000_000_000
 _COASTING_SLACK = 4 / 3  # Drift has lighter tails than vision's errors.
 _BLIND_SPELL_S, _MAX_BLIND_S = 0.3, 10.0
 _ADVICE_LASTS_S = 2.0  # The LSTM's velocity errs alike for about this long.
-LASTING_SHARE = 0.5  # Of a fix's variance. It repeats in each frame, so never averages out.
+_REPEATED_SHARE = 0.25  # Of a frame's own variance. Similar views err alike, and never average out.
 CONFLICT = Rejected('the fix and the IMU conflict')
 NO_IMU = 'no IMU samples at the time of the images'
 WRONG_MOUNT = 'the gyro and the camera disagree; check vehicle_from_imu and the camera tilt'
@@ -116,7 +116,7 @@ class Fusion:
         self._state = self._bridge = self._bridged = None
         if isinstance(seen, Fix):
             pose, accel = seen.camera_from_valve, steps[:, 4:].mean(0)
-            state = kalman.start(time_ns, pose, seen.covariance, self._camera_from_imu, accel)
+            state = kalman.start(time_ns, pose, seen.passing, self._camera_from_imu, accel)
             self._accepted, self._conflicts, self._heir = 0, 0, old is not None
             self._accept(kalman.inherit(state, old) if old else state, seen)
             if self._advisor:
@@ -127,7 +127,8 @@ class Fusion:
         self._state, self._fixed_ns, self._refused = state, state.time_ns, 0
         self._accepted += 1
         self._last_velocity = kalman.observe_velocity(state)[0]
-        self._lasting = LASTING_SHARE * fix.covariance
+        self._lasting = _REPEATED_SHARE * fix.passing + fix.lasting
+        self._lasting_in_state: Array | None = None
 
     def _propagate(
         self, state: kalman.State, time_ns: int, steps: Array
@@ -145,7 +146,7 @@ class Fusion:
         if fix:
             miss = fix.camera_from_valve.minus(predicted)
             blur = 1 + (norm(steps[-1, 1:4] - state.gyro_bias) / _BLURRING_RATE) ** 2
-            noise = blur * self._noise.fix_scale**2 * fix.covariance
+            noise = blur * self._noise.fix_scale**2 * fix.passing
             self.innovation = miss, spread + noise
             surprise = miss / np.sqrt((spread + noise).diagonal())
         advice = np.zeros(lstm.OUTPUTS)
@@ -162,7 +163,7 @@ class Fusion:
         # The LSTM judges only fixes that are in doubt, or that end a blind spell. It would misjudge
         # water that it has not seen; and when conflicts last, it is the filter that may be wrong.
         if (chi2 > _DOUBT_CHI2 or blind_s > _BLIND_SPELL_S) and self._conflicts < 2:
-            miss = miss - advice[lstm.FIX_BIAS] * np.sqrt(seen.covariance.diagonal())
+            miss = miss - advice[lstm.FIX_BIAS] * np.sqrt(seen.passing.diagonal())
             scale = np.exp(advice[lstm.FIX_LOG_SCALE])
             noise = noise * scale * scale[:, None]
             chi2 = float(miss @ np.linalg.solve(spread + noise, miss))
@@ -209,10 +210,8 @@ class Fusion:
 
     def newest(self) -> kalman.State | None:
         """Return the state at the newest IMU sample; None unless it can be trusted."""
-        state, time_ns = (
-            self._state and (self._lead or self._bridged or self._state),
-            self.imu.newest_ns,
-        )
+        state = self._state and (self._lead or self._bridged or self._state)
+        time_ns = self.imu.newest_ns
         if state is None or time_ns is None or time_ns <= state.time_ns:
             return None
         if time_ns - self._fixed_ns > _MAX_BLIND_S * 1e9:
@@ -221,6 +220,12 @@ class Fusion:
             return None
         self._lead = self._propagate(state, time_ns, steps)[0]
         return self._lead if self._trusted(self._lead) else None
+
+    def pose_covariance(self, state: kalman.State) -> Array:
+        """Return the whole covariance of valve_from_imu, with what the filter cannot see."""
+        if self._lasting_in_state is None:
+            self._lasting_in_state = kalman.into_state(state, self._camera_from_imu, self._lasting)
+        return state.covariance[kalman.POSE, kalman.POSE] + self._lasting_in_state
 
 
 def _spread(state: kalman.State) -> float:

@@ -32,7 +32,7 @@ class GyroCheck:
         self._sum += np.concatenate([seen, seen - felt, [steps[:, 0].sum()]])
         if self._sum[6] < _SPAN_S:
             return
-        noise = np.sqrt(2 * after.covariance.diagonal()[3:].sum())
+        noise = np.sqrt(2 * after.passing.diagonal()[3:].sum())
         self._rates.append(np.append(self._sum[:6], noise) / self._sum[6])
         self._sum = np.zeros(7)
         if len(self._rates) < _LEAST:

@@ -22,6 +22,12 @@ class Fix:
     matches: int = 0
     match_share: float = 1.0  # Of the points that should have been found.
     pixels: Array = field(default_factory=lambda: np.empty((0, 2)))  # As shares of the width.
+    lasting: Array | float = 0.0  # The part of the covariance that the labels left in the map.
+
+    @property
+    def passing(self) -> Array:
+        """The rest of the covariance: that of this frame."""
+        return self.covariance - self.lasting
 
 
 @dataclass(frozen=True)

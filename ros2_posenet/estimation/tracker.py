@@ -1,7 +1,7 @@
 """Spares the network on most frames, by refining the pose that the last ones predict.
 
-On repeating texture that could confirm its own mistake for ever. So the network must agree three
-times a second, and takes over whenever the match weakens.
+On repeating texture that could confirm its own mistake for ever. So the network must agree at
+least three times a second, and takes over whenever the match weakens.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from ros2_posenet.core.pose import Pose
 from ros2_posenet.estimation.results import Fix, Rejected
 from ros2_posenet.estimation.vision import Vision
 
-_CONFIRM_NS, _LONGEST_NS = 290_000_000, 400_000_000
+_CONFIRM_NS, _LONGEST_NS = 250_000_000, 350_000_000
 _WEAKER = 0.8  # Of the share that matched when the network last agreed.
 _SAME = (0.005, 1.0)  # Metres and degrees.
 
@@ -67,10 +67,8 @@ class Tracker:
     def prepare(self) -> bool:
         """Do the work between two frames. Return False if the network finds the valve elsewhere."""
         if self._choose_for:
-            self._chosen, self._choose_for = (
-                self._vision.choose(self._choose_for, self._ahead(1)),
-                None,
-            )
+            self._chosen = self._vision.choose(self._choose_for, self._ahead(1))
+            self._choose_for = None
         if self._due is None:
             return True
         (frame, camera, fix), self._due = self._due, None

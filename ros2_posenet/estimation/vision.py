@@ -100,5 +100,6 @@ class Vision:
         return self._calibrated(fix)
 
     def _calibrated(self, fix: Fix) -> Fix:
-        covariance = self.card.uncertainty.covariance(fix.camera_from_valve, fix.covariance)
-        return replace(fix, covariance=covariance)
+        lasting = self.card.uncertainty.lasting(fix.camera_from_valve)
+        covariance = self.card.uncertainty.passing(fix.covariance) + lasting
+        return replace(fix, covariance=covariance, lasting=lasting)

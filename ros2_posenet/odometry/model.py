@@ -20,7 +20,7 @@ from ros2_posenet.core.threads import thread_map
 from ros2_posenet.estimation.runtime import Network
 from ros2_posenet.odometry.clips import Clip
 
-SYSTEMS, FUSED = ('sfmlearner', 'geonet'), 'fusion'
+SYSTEMS, FUSED = ('sfmlearner', 'geonet'), 'fused'
 WINDOW = 64  # Steps that the fusion network takes at once.
 
 
