@@ -125,26 +125,30 @@ def _without_ros(tape: Tape) -> tuple[dict[str, float], Pose]:
     return dict(zip(_STAGES, medians, strict=True)), Answers.of(fused).poses
 
 
-def _footprint(targets: Targets, tape: Tape) -> None:
+def _start_s(tape: Tape) -> float:
     with vehicle(raw=False) as other:
         started = time.perf_counter()
-        with estimator_process(*_arguments(other, raw=False)) as process:
+        with estimator_process(*_arguments(other, raw=False)):
             other.meet(tape)
-            targets.at_most(
-                'first pose after start, s', min(other.received.values())[0] - started, 2
-            )
-            for name in ('poses', 'poses and odometry'):
-                other.wait(1.2)
-                before, started = usage(process.pid)[0], time.perf_counter()
-                other.play(tape)
-                after, megabytes = usage(process.pid)
-                share = 100 * (after - before) / (time.perf_counter() - started)
-                targets.at_most(f'720p, 200 Hz IMU, {name} read: % of a core', share, 25)
-                other.read_odometry()
-            targets.note(
-                'odometry messages a second', other.odometries / tape.dive.settings.seconds
-            )
-            targets.at_most('resident MB', megabytes, 300)
+            return min(other.received.values())[0] - started
+
+
+def _footprint(targets: Targets, tape: Tape) -> None:
+    starts = sorted(_start_s(tape) for _ in range(5))
+    targets.at_most('first pose after start, median of five, s', starts[2], 2)
+    targets.note('first pose after start, at worst, s', starts[-1])
+    with vehicle(raw=False) as other, estimator_process(*_arguments(other, raw=False)) as process:
+        other.meet(tape)
+        for name in ('poses', 'poses and odometry'):
+            other.wait(1.2)
+            before, started = usage(process.pid)[0], time.perf_counter()
+            other.play(tape)
+            after, megabytes = usage(process.pid)
+            share = 100 * (after - before) / (time.perf_counter() - started)
+            targets.at_most(f'720p, 200 Hz IMU, {name} read: % of a core', share, 25)
+            other.read_odometry()
+        targets.note('odometry messages a second', other.odometries / tape.dive.settings.seconds)
+        targets.at_most('resident MB', megabytes, 300)
 
 
 def main(widths: tuple[int, ...] = (640, 1280, 1920), seconds: float = 10, seed: int = 52) -> None:

@@ -43,9 +43,10 @@ def _paths(targets: Targets, name: str, sets: list[Path], test: Path, minutes: f
         'Sim(3) APE': {method: score['ape']['sim3']['rmse'] for method, score in scores.items()},
     }.items():
         cut = 100 * (1 - errors[FUSED] / min(errors[system] for system in SYSTEMS))
-        targets.at_least(
-            f'{name}: fusion cuts the {title} by, %', cut, 40 if name == 'box' else -np.inf
-        )
+        if name == 'box':
+            targets.at_least(f'{name}: fusion cuts the {title} by, %', cut, 40)
+        else:
+            targets.note(f'{name}: fusion cuts the {title} by, %', cut)
     return model
 
 

@@ -147,3 +147,16 @@ def test_frames_out_of_order_gaps_and_a_loop():
         fused = Answers.of(results).poses
         assert fused.valid.all()
         assert (rms(fused, truth) < (0.9, 0.6) * rms(noisy, truth)).all()
+
+
+def test_gliding_agrees_with_propagating():
+    rng = np.random.default_rng(0)
+    state = kalman.State(
+        0, Pose.identity().plus(rng.normal(size=6)), rng.normal(0, 0.3, 12), np.eye(18)
+    )
+    sample = np.r_[rng.normal(0, 0.3, 3), rng.normal(0, 6, 3)]
+    exact = kalman.propagate(state, 10**7, np.r_[0.01, sample][None], np.zeros(18))[0]
+    assert (
+        np.abs(kalman.glide(state, 10**7, sample).minus(exact)).max()
+        < 0.01 * np.abs(exact.minus(state)).max()
+    )

@@ -6,6 +6,7 @@ import trimesh
 
 from ros2_posenet.core.errors import ConfigError
 from ros2_posenet.core.images import Frame, Layout
+from ros2_posenet.core.pose import Pose
 from ros2_posenet.core.trajectory import read_tum
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.estimation.estimator import Estimator
@@ -63,6 +64,15 @@ def test_a_bare_mesh_refines_poses_of_the_painted_rig_and_of_no_other(
         other = Frame(stick.jpeg(n / 15), Layout('jpeg')).decode()
         assert isinstance(vision.refine(other, stick.camera, truth.poses[n]), Rejected)
     assert len(errors) >= 8
+    twin = Renderer(DiveSettings(seconds=30, seed=101, scene={'seed': 1}))
+    shift = Pose(
+        np.eye(3),
+        build_rig(SceneSettings(seed=1))[3].mesh.centroid
+        - build_rig(SceneSettings())[3].mesh.centroid,
+    )
+    for n in range(0, 450, 45):  # The same outline, around another layout.
+        image = Frame(twin.jpeg(n / 15), Layout('jpeg')).decode()
+        assert isinstance(vision.refine(image, twin.camera, truth.poses[n] @ shift), Rejected)
     assert np.less(np.median(errors, 0), (0.001, 0.2)).all()
 
 

@@ -89,7 +89,9 @@ def _train(
             ):
                 ratio = _ratios(_play(trials, noise, candidate), plain)
                 # A few rare events decide the last two, so they are held only to their mean.
-                if (ratio[:-2] < 1.005).all() and (gain := 1 - ratio[-2:].mean() - doubt) > best_gain:
+                if (ratio[:-2] < 1.005).all() and (
+                    gain := 1 - ratio[-2:].mean() - doubt
+                ) > best_gain:
                     best, best_gain = candidate, gain
     return best
 

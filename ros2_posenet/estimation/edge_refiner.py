@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.arrays import Array, norm
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.estimation.results import NO_MATCH, UNKNOWN_VIEW, Fix, Rejected
@@ -66,6 +66,10 @@ class EdgeRefiner:
         check = self._edges.search(bgr, camera, pose, view, _CHECK_PX, pull=0)
         agrees = np.abs(check.offset_px) < _AGREES_PX
         if agrees.sum() < max(_MIN_MATCHES, _MIN_SHARE * len(agrees)):
+            return NO_MATCH
+        # Another panel may have the same outline, with its valve elsewhere.
+        nearest = norm(check.points).argsort()[: len(agrees) // 3]
+        if agrees[nearest].mean() < _MIN_SHARE:
             return NO_MATCH
         pixels = check.pixel[agrees] / camera.width
         return Fix(pose, fit.covariance, len(pixels), float(agrees.mean()), pixels)

@@ -78,7 +78,6 @@ class Estimator:
     def add_imu(self, stamp_ns: int, sample: Array) -> None:
         """Take gyro (rad/s) then accelerometer (m/s^2), in the IMU's frame."""
         if self._fusion and self.rig.imu and plausible(sample):
-            self._gyro = sample[:3]
             self._fusion.imu.add(stamp_ns - seconds_to_ns(self.rig.imu.delay_s), sample)
 
     def add_image(self, stamp_ns: int, frame: Frame, camera: Camera | None = None) -> Estimate:
@@ -139,6 +138,6 @@ class Estimator:
             state.time_ns,
             UPRIGHT_FROM_VALVE @ state.valve_from_imu,
             _UPRIGHT @ self._fusion.pose_covariance(state) @ _UPRIGHT.T,
-            np.concatenate([velocity, self._gyro - state.gyro_bias]),
+            np.concatenate([velocity, self._fusion.imu.newest[:3] - state.gyro_bias]),
             twist_covariance,
         )

@@ -125,6 +125,15 @@ def propagate(state: State, time_ns: int, steps: Array, variances: Array) -> tup
     return State(time_ns, Pose(rotations[-1], position), rest, covariance), transition
 
 
+def glide(state: State, time_ns: int, sample: Array) -> State:
+    """Advance the mean alone by a moment, on one reading."""
+    dt, pose, rest = (time_ns - state.time_ns) / 1e9, state.valve_from_imu, state.rest.copy()
+    rest[:3] += (pose.rotation @ (sample[3:] - rest[6:9]) + rest[9:]) * dt
+    turned = pose.rotation @ exp_rotation((sample[:3] - state.gyro_bias) * dt)
+    moved = Pose(turned, pose.xyz + (state.velocity + rest[:3]) * (dt / 2))
+    return State(time_ns, moved, rest, state.covariance)
+
+
 def observe(state: State, camera_from_imu: Pose) -> tuple[Pose, Array]:
     """Return camera_from_valve, and its 6x18 slope over the state's error."""
     camera_from_valve = camera_from_imu @ state.valve_from_imu.inverse()

@@ -20,7 +20,7 @@ _DOUBT_CHI2 = 16.8  # Passes 99% of sound fixes.
 _CONFLICT = (0.02, 0.035)  # Metres and radians. This far apart, the fix or the filter is wrong.
 _BLURRING_RATE = 0.25  # rad/s. In a fast turn, fixes err alike from frame to frame.
 _SETTLED_FIXES, _PROVEN_FIXES = 3, 8
-_MAX_FRAME_GAP_NS = 1_000_000_000
+_GLIDE_NS, _MAX_FRAME_GAP_NS = 32_000_000, 1_000_000_000
 _COASTING_SLACK = 4 / 3  # Drift has lighter tails than vision's errors.
 _BLIND_SPELL_S, _MAX_BLIND_S = 0.3, 10.0
 _ADVICE_LASTS_S = 2.0  # The LSTM's velocity errs alike for about this long.
@@ -216,10 +216,13 @@ class Fusion:
             return None
         if time_ns - self._fixed_ns > _MAX_BLIND_S * 1e9:
             return None
+        if state is self._lead and time_ns - state.time_ns < _GLIDE_NS:  # Spares a fast IMU's cost.
+            return kalman.glide(state, time_ns, self.imu.newest) if self._lead_trusted else None
         if (steps := self.imu.steps(state.time_ns, time_ns)) is None:
             return None
         self._lead = self._propagate(state, time_ns, steps)[0]
-        return self._lead if self._trusted(self._lead) else None
+        self._lead_trusted: bool = self._trusted(self._lead) is not None
+        return self._lead if self._lead_trusted else None
 
     def pose_covariance(self, state: kalman.State) -> Array:
         """Return the whole covariance of valve_from_imu, with what the filter cannot see."""

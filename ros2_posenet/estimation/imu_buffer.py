@@ -21,6 +21,10 @@ class ImuBuffer:
     def newest_ns(self) -> int | None:
         return self._times[-1] if self._times else None
 
+    @property
+    def newest(self) -> Array:
+        return self._samples[-1]
+
     def add(self, time_ns: int, sample: Array) -> None:
         """Keep gyro then accel. A sample that is out of order is dropped, unless time rewound."""
         if self._times and time_ns <= self._times[-1]:

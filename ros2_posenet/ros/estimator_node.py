@@ -6,7 +6,6 @@ import gc
 from typing import Any
 
 import cv2
-import rclpy
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from threadpoolctl import threadpool_limits
 
@@ -18,6 +17,7 @@ from ros2_posenet.estimation.model import Model
 from ros2_posenet.ros.parameters import read_settings, ros_context
 from ros2_posenet.ros.pipeline import Pipeline
 from ros2_posenet.ros.settings import NodeSettings
+from ros2_posenet.ros.spin import spin
 
 _KINDS = ('subscription', 'timer', 'service', 'publisher')
 
@@ -105,4 +105,4 @@ def spin_estimator() -> None:
     with ros_context():
         (node := PoseEstimator()).start()
         gc.freeze()  # A full collection of all that was imported would delay a frame by 50 ms.
-        rclpy.spin(node)
+        spin(node)
