@@ -85,7 +85,7 @@ def _changes(box: Training, stick: Training) -> dict[str, Score]:
 
 def _mesh(targets: Targets, mesh: Training) -> dict[str, Score]:
     rows = {}
-    for folder in ('clear', 'murky', 'moved', 'other-box', 'stick-clear'):
+    for folder in ('clear', 'murky', 'moved', 'other-box', 'third-box', 'stick-clear'):
         rows[f'mesh of the box, on {folder}: {OURS}'] = ours = Contest(mesh, dive(folder)).score(
             OURS
         )

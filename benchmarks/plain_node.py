@@ -47,7 +47,7 @@ def main(graph: str, transport: str) -> None:
 
     kind, topic = (Image, 'image') if transport == 'raw' else (CompressedImage, 'image/compressed')
     node.create_subscription(kind, topic, on_image, 1)
-    with suppress(ExternalShutdownException):
+    with suppress(ExternalShutdownException, RuntimeError):  # Either, on SIGTERM.
         rclpy.spin(node)
 
 

@@ -36,6 +36,7 @@ DIVES = {
     'moved': _dive(30, 65, scene=_MOVED, water={'lights': 'far_off'}),
     'stick-moved': _dive(30, 66, scene=_MOVED | {'mount': 'stick'}, water={'lights': 'near_off'}),
     'other-box': _dive(30, 67, scene={'seed': 1}),
+    'third-box': _dive(30, 68, scene={'seed': 2}),
     # For fusion. Those for practice are trained and tuned on.
     'silt-practice': _dive(120, 50, water=_SILTY),
     'away-practice': _dive(88, 51, look_away_s=5.5),

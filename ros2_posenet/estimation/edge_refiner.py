@@ -15,7 +15,7 @@ from ros2_posenet.mapping.resection import resect
 
 _RADII_PX = (7, 4, 3, 2)
 _SIGMA_PX, _AGREES_PX, _CHECK_PX = 0.3, 0.7, 4
-_MIN_MATCHES, _MIN_SHARE = 30, 0.38  # By chance, about 0.17 would agree.
+_MIN_MATCHES, _MIN_SHARE = 30, 0.52  # By chance 0.17 agree; on a panel much like ours, up to 0.5.
 _SURE_SHARE, _AS_GOOD = 0.65, 0.93
 _TILTS = np.radians(3.5) * np.r_[np.eye(6)[3:5], -np.eye(6)[3:5]]
 
