@@ -103,11 +103,10 @@ def _play(
 
     Innovations are there because label noise hides a small loss of accuracy.
     """
-    sizes = []
+    sizes: list[Array] = []
+    advisor = lstm.Advisor(as_function(network)) if network else None
     for episodes in trials:
-        plays = [
-            each.play(noise, network and lstm.Advisor(as_function(network))) for each in episodes
-        ]
+        plays = [each.play(noise, advisor) for each in episodes]
         poses = Answers.of([result for results, _ in plays for result in results]).poses
         if not sizes:
             sizes.append(np.array([miss for _, pairs in plays for miss, _ in pairs]))
