@@ -61,3 +61,8 @@ def test_lights_arm_and_silt_change_the_picture():
     assert (
         picture(2, water={'silt_per_minute': 15}).std((0, 1)).max() < 0.6 * plain.std((0, 1)).max()
     )
+
+
+def test_bad_options_are_one_line(tmp_path):
+    assert 'raise farthest_m' in fail('simulate_dive', '-o', tmp_path, '--nearest-m', 2)
+    assert 'seconds is 0' in fail('simulate_dive', '-o', tmp_path, '--seconds', 0)

@@ -11,8 +11,10 @@ from pathlib import Path
 from typing import Annotated, TypeVar
 
 import tyro
+from pydantic import ValidationError
 
 from ros2_posenet.core.errors import ConfigError, PoseNetError
+from ros2_posenet.core.settings import explain
 
 T = TypeVar('T')
 Output = Annotated[Path, tyro.conf.arg(aliases=['-o'])]
@@ -57,7 +59,10 @@ def plain_errors() -> Iterator[None]:
 
 def parse(target: Callable[..., T], arguments: list[str] | None = None) -> T:
     """Call a function or a settings class with the command line as its arguments."""
-    return tyro.cli(target, args=arguments, config=(tyro.conf.FlagCreatePairsOff,))
+    try:
+        return tyro.cli(target, args=arguments, config=(tyro.conf.FlagCreatePairsOff,))
+    except ValidationError as error:
+        raise ConfigError(f'In the options, {explain(error)}') from None
 
 
 def run(command: Callable[..., None]) -> None:
