@@ -55,7 +55,7 @@ class Vehicle:
         """Return a publisher once the node knows of it, which may be seconds after we know."""
         publisher = self.publisher(kind, topic)
         self.until(lambda: 'no images arrive' in self.status())
-        self.pause(3.5 if kind is Image else 1)  # Raw images get a new, reliable subscription.
+        self.pause(3.5)  # Raw images get a new, reliable subscription.
         return publisher
 
     def _statuses(self):
@@ -80,8 +80,9 @@ class Vehicle:
         end = time.monotonic() + seconds
         self.until(lambda: time.monotonic() > end)
 
-    def poses(self):
+    def poses(self, least=0):
         """Return the poses that came since the last call, by stamp."""
+        self.until(lambda: len(self.got['valve/pose']) >= least)  # DDS may be resending some.
         self.pause(0.2)
         poses = {to_ns(m.header.stamp): messages.read_pose(m.pose) for m in self.got['valve/pose']}
         self.got['valve/pose'].clear()

@@ -65,7 +65,8 @@ class Flight:
                 )
 
 
-def assert_right(poses, truth, numbers):
+def assert_right(vehicle, truth, numbers):
+    poses = vehicle.poses(len(numbers))
     assert list(poses) == truth.stamp_ns[numbers].tolist()
     assert np.max(Pose.stack([*poses.values()]).distance(truth.poses[numbers])[0]) < 0.005
 
@@ -81,7 +82,7 @@ def test_it_carries_on(dive_set, truth, sim_time):
         def expect(numbers, **options):
             clock.publish(Clock(clock=messages.header(int(truth.stamp_ns[numbers[0]]), '').stamp))
             flight.play(numbers, **options)
-            assert_right(vehicle.poses(), truth, numbers)
+            assert_right(vehicle, truth, numbers)
 
         expect(range(20))
         for reading in (np.nan, np.inf, 1e200):
@@ -112,7 +113,7 @@ def test_it_carries_on(dive_set, truth, sim_time):
         vehicle.until(lambda: int(vehicle.value('images')) > count and 'lost' in vehicle.status())
         assert not vehicle.poses()
         vehicle.show(flight.images, image_message(0, good))
-        (stamp_ns,) = vehicle.poses()
+        (stamp_ns,) = vehicle.poses(1)
         assert stamp_ns / 1e9 == pytest.approx(
             truth.stamp_ns[100] / 1e9 if sim_time else time.time(), abs=30
         )
@@ -136,7 +137,7 @@ def test_under_a_flood_the_newest_frame_wins_and_drops_are_counted(dive_set, tru
         vehicle.pause(0.5)
         process.send_signal(signal.SIGCONT)
         vehicle.until(lambda: vehicle.value('images') == '6')
-        answered = list(vehicle.poses())
+        answered = list(vehicle.poses(6 - int(vehicle.value('dropped_images'))))
         assert answered[-1] == truth.stamp_ns[5]
         assert int(vehicle.value('dropped_images')) == 6 - len(answered)
 
@@ -161,9 +162,20 @@ def test_a_tilted_camera_drops_to_vision_and_a_reset_starts_anew(dive, dive_set,
     with running(*COMPRESSED, '-p', f'rig:={tmp_path / "rig.yaml"}') as (vehicle, _):
         Flight(vehicle, dive_set).play(range(150))
         vehicle.until(lambda: 'the gyro and the camera disagree' in vehicle.status())
-        assert_right(vehicle.poses(), truth, range(150))
+        assert_right(vehicle, truth, range(150))
+        vehicle.until(
+            lambda: (
+                to_ns(vehicle.got['valve/markers'][-1].markers[0].header.stamp)
+                > truth.stamp_ns[145]
+            )
+        )
         ring = vehicle.got['valve/markers'][-1].markers[0]
-        assert messages.read_pose(ring.pose).distance(truth.poses[149])[0] < 0.01
+        assert (
+            messages.read_pose(ring.pose).distance(
+                truth.nearest(np.array([to_ns(ring.header.stamp)]), 0)
+            )[0]
+            < 0.005
+        )
         assert vehicle.call(Trigger, 'reset', Trigger.Request()).success
         vehicle.until(lambda: not vehicle.value('vision_only'))
 
@@ -185,7 +197,7 @@ def test_tracking_cannot_stay_one_repeat_off(tmp_path):
         for n, place in enumerate(places):
             frame = jpeg(renderer.picture(place, n / 15, np.zeros(2)))
             vehicle.show(images, image_message(10**9 + n * 10**9 // 15, frame))
-        poses = Pose.stack([*vehicle.poses().values()])
+        poses = Pose.stack([*vehicle.poses(len(places)).values()])
     off = poses.inverse().distance(Pose.stack(places))[0] > 0.005
     assert off[8]  # The trap worked,
     assert not off[13:].any()  # but only for a third of a second.
@@ -220,7 +232,7 @@ def test_a_lifecycle_manager_starts_and_stops_it(dive_set, truth):
             change('activate')
             images = vehicle.camera(CompressedImage, 'image/compressed')
             vehicle.show(images, image_message(truth.stamp_ns[n], dive_set.frame(n)))
-            assert_right(vehicle.poses(), truth, [n])
+            assert_right(vehicle, truth, [n])
             change('deactivate')
             vehicle.until(lambda images=images: not images.get_subscription_count())
 

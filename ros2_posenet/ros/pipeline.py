@@ -22,6 +22,8 @@ from ros2_posenet.ros.intrinsics import Intrinsics
 from ros2_posenet.ros.outputs import Outputs
 from ros2_posenet.ros.settings import NodeSettings
 
+_BURST = 8  # IMU samples that a link may deliver at once.
+
 
 class Pipeline:
     def __init__(
@@ -61,8 +63,10 @@ class Pipeline:
                 self._estimator.add_imu(self._stamp_ns(msg.header), sample)
 
     def _on_imu(self, msgs: list[Any]) -> None:
-        self._add_imu(msgs)
-        self._outputs.odometry(msgs[-1].header.frame_id)
+        self._add_imu(msgs[:-_BURST])  # Older than a burst, their odometry is of no use any more.
+        for msg in msgs[-_BURST:]:
+            self._add_imu([msg])
+            self._outputs.odometry(msg.header.frame_id)
 
     def _on_frame(self, header: Any, frame: Frame, arrived_at: float) -> None:
         waiting = self._imu.take()
