@@ -94,11 +94,13 @@ def test_it_carries_on(dive_set, truth, sim_time):
         expect(range(45, 70))
 
         # The camera stops. Odometry goes on for a while, and then stops too.
-        flight.play(range(70, 250), change=None)
+        odometry = vehicle.got['vehicle/odometry']
+        flight.play(range(70, 76), change=None)
+        vehicle.until(lambda: to_ns(odometry[-1].header.stamp) > truth.stamp_ns[74])
+        flight.play(range(76, 250), change=None)
         vehicle.until(lambda: 'no images arrive' in vehicle.status())
         assert not vehicle.poses()
-        last_ns = to_ns(vehicle.got['vehicle/odometry'][-1].header.stamp)
-        assert truth.stamp_ns[70] < last_ns < truth.stamp_ns[170]
+        assert to_ns(odometry[-1].header.stamp) < truth.stamp_ns[170]
         expect(range(250, 265))
         expect(range(100, 120))  # Time jumps back.
         vehicle.until(lambda: vehicle.status() == 'tracking')
