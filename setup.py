@@ -64,6 +64,8 @@ setup(
             'lightning>=2.5',
             'onnx',
             'onnxscript',
+            'safetensors',
+            'tensorboard',
             'timm>=1.0.15',
             'torch>=2.9',
             'torchvision',

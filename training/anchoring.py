@@ -11,7 +11,7 @@ from ros2_posenet.core.pose import Pose, skew
 from ros2_posenet.mapping.patches import PatchMap
 from ros2_posenet.mapping.tracks import sum_by
 
-_BLOCKS, _LEAST = 20, 40
+_BLOCKS, LEAST_ANCHORS = 20, 40
 _UNSEEN = 1.5  # The template's own noise is in every label alike, so no residual shows it.
 
 
@@ -38,7 +38,7 @@ class Move:
 
 def anchor(found: Pose, labels: Pose) -> Move:
     """Return the move that best takes camera_from_map poses to their labels, in order of time."""
-    if found.valid.sum() < _LEAST:
+    if found.valid.sum() < LEAST_ANCHORS:
         return Move(1.0, Pose.identity(), (1e-3, 2e-3))
     ours = found[found.valid].inverse()
     miss = labels[found.valid].inverse().minus(ours)

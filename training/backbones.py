@@ -52,7 +52,7 @@ def load_weights(network: nn.Module, path: Path, ignored: tuple[str, ...]) -> No
 
 
 def timm_backbone(name: str, settings: TrainSettings) -> Any:
-    download = not (settings.weights or settings.from_scratch)
+    download = not (settings.weights or settings.from_scratch or settings.fine_tune)
     try:
         network = timm.create_model(name, pretrained=download)
     except Exception as error:  # The hub's client passes on the errors of its HTTP library.

@@ -47,6 +47,8 @@ class _Fp32(nn.Module):
 
 
 class LandmarkNet(nn.Module):
+    HEADS = ('cells', 'absent', 'detail')  # The weights that belong to particular landmarks.
+
     def __init__(self, count: int, settings: TrainSettings) -> None:
         super().__init__()
         backbone = timm_backbone(BACKBONE, settings)
@@ -78,21 +80,25 @@ class LandmarkNet(nn.Module):
         logits, absent = self.cells(features).flatten(2), self.absent(at_32.mean((2, 3))) + 4
         return features.flatten(2).transpose(1, 2), logits.float(), absent.float()
 
-    def _read(self, features: Tensor, cell: Tensor, columns: int) -> tuple[Tensor, Tensor]:
-        """Return the pixel and the log of its scale, as read at (N, L, K) cells."""
+    def _read(self, features: Tensor, cell: Tensor, bgr: Tensor) -> Tensor:
+        """Return u, v and the log of their scale, as read at (N, L, K) cells."""
         batch = torch.arange(len(cell), device=cell.device)[:, None, None]
+        # The export folds this table, and the factors, into constants: a GPU pays for each step.
+        v, u = ((torch.arange(n // STRIDE).to(self.detail) + 0.5) * STRIDE for n in bgr.shape[1:3])
+        u, v = torch.meshgrid(u - 0.5, v - 0.5, indexing='xy')
+        centres = torch.stack([u, v, torch.ones_like(u)], 2).flatten(0, 1)
+        unit = self.detail.new_tensor([STRIDE / 2, STRIDE / 2, 0.5])
         with torch.autocast(cell.device.type, enabled=False):  # bf16 would round the offsets.
-            detail = features[batch, cell].float() @ self.detail + self.detail_bias
-        corner = torch.stack([cell % columns, cell // columns], -1)
-        return (corner + 0.5 + 0.5 * detail[..., :2]) * STRIDE - 0.5, 0.5 * detail[..., 2] + 1
+            detail = features[batch, cell].float() @ (unit * self.detail) + unit * self.detail_bias
+        return centres[cell] + detail
 
     def forward(self, bgr: Tensor) -> Tensor:
         """Return (N, L, 4): u, v, their noise in pixels, and the probability of the peak's cell."""
         features, logits, absent = self._encode(bgr)
         cell = logits.argmax(2, keepdim=True)
-        pixel, log_scale = self._read(features, cell, bgr.shape[2] // STRIDE)
+        pixel, log_scale = self._read(features, cell, bgr).flatten(2).split([2, 1], 2)
         chance = torch.cat([logits, absent[..., None]], 2).softmax(2).gather(2, cell)
-        return torch.cat([pixel[:, :, 0], 1.2 * log_scale.exp(), chance], 2)
+        return torch.cat([pixel, 1.2 * log_scale.exp(), chance], 2)
 
     def loss(self, bgr: Tensor, target: Tensor) -> Tensor:
         """Cross-entropy over cells plus Laplace likelihood, shared among the four nearest cells."""
@@ -106,6 +112,7 @@ class LandmarkNet(nn.Module):
         cell = (near[..., 1] * columns + near[..., 0]).long()
         total = torch.logaddexp(logits.logsumexp(2), absent)
         right = torch.where(shown, (share * logits.gather(2, cell)).sum(2), absent)
-        pixel, log_scale = self._read(features, cell, columns)
+        read = self._read(features, cell, bgr)
+        pixel, log_scale = read[..., :2], read[..., 2]
         miss = (pixel - target).abs().mean(-1) * (-log_scale).exp() + log_scale
         return (total - right + 2 * shown * (share * miss).sum(2)).mean()

@@ -3,22 +3,31 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from ros2_posenet.core.ranges import RangeFilter
 from ros2_posenet.core.settings import Settings
 from ros2_posenet.estimation.model import Architecture
 
+FUSION_CURVES = 'fusion_curves'
 
-class RunSettings(Settings):
+
+class Hardware(Settings):
+    device: Literal['auto', 'cpu', 'cuda'] = 'auto'
+    """auto takes a GPU where there is one."""
+    devices: Annotated[int, Field(ge=1, le=64)] = 1
+    """How many GPUs of this machine train together; on a CPU, how many processes."""
+    nodes: Annotated[int, Field(ge=1, le=64)] = 1
+    """How many machines train together. Set MASTER_ADDR, MASTER_PORT and NODE_RANK on each."""
+
+
+class RunSettings(Hardware):
     minutes: Annotated[float, Field(gt=0, le=10_080)] = 15.0
     """How long the networks train. The steps before and after add about a minute."""
     steps: Annotated[int, Field(gt=0)] | None = None
     """Train for this many batches instead, however long they take."""
-    device: Literal['auto', 'cpu', 'cuda'] = 'auto'
-    """auto takes a GPU where there is one."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    """Seeds the weights, the order of frames and the augmentation."""
+    """Seeds the weights, the order of frames and the augmentation. With --steps, a run repeats."""
 
 
 class OdometrySettings(RunSettings):
@@ -29,6 +38,8 @@ class OdometrySettings(RunSettings):
 class TrainSettings(RangeFilter, RunSettings):
     arch: Architecture = 'landmarks'
     """landmarks is ours; googlenet is the thesis's PoseNet; resnet is PoseNet on ResNet-18."""
+    fine_tune: Path | None = None
+    """Start from this model of the same valve, and keep what it knows of other viewpoints."""
     weights: Path | None = None
     """Start the backbone from this state dict (.safetensors or .pth) and download nothing."""
     from_scratch: bool = False
@@ -41,6 +52,12 @@ class TrainSettings(RangeFilter, RunSettings):
     """Hold out blocks of time, the last frames, single frames (flattering) or whole recordings."""
     wheel_radius_m: Annotated[float, Field(ge=0, le=1)] = 0.03
     """What lies this near the valve's origin may turn with the wheel, and is left off the map."""
+
+    @model_validator(mode='after')
+    def _one_start(self) -> 'TrainSettings':
+        if sum(map(bool, (self.fine_tune, self.weights, self.from_scratch))) > 1:
+            raise ValueError('give only one of --fine-tune, --weights and --from-scratch')
+        return self
 
 
 class FusionSettings(Settings):

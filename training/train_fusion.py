@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from ros2_posenet.core.arrays import Array, norm
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.core.progress import progress
 from ros2_posenet.data.labelled_set import LabelledSet
@@ -21,35 +20,31 @@ from ros2_posenet.estimation.runtime import Network
 from ros2_posenet.evaluation.metrics import cell, summarise
 from ros2_posenet.evaluation.replay import Answers
 from ros2_posenet_training.episodes import Episode, gather_episodes
-from ros2_posenet_training.export import as_function, to_onnx, verify
+from ros2_posenet_training.export import to_onnx, verify
 from ros2_posenet_training.filter_tuning import tune_filter
 from ros2_posenet_training.fusion_examples import make_examples
 from ros2_posenet_training.fusion_net import FusionNet
+from ros2_posenet_training.fusion_trials import Trials
+from ros2_posenet_training.run import Run
 from ros2_posenet_training.settings import FusionSettings
 
-_SEQUENCE, _BATCH, _CHECKS = 48, 32, 3
+_SEQUENCE, _BATCH, _CHECKS, _SAVE_STEPS = 48, 32, 3, 100
 _VELOCITY = slice(lstm.VELOCITY_CHANGE.start, None)
 
 
 def train_fusion(
-    sets: Sequence[LabelledSet], model: Model, settings: FusionSettings
+    run: Run, sets: Sequence[LabelledSet], model: Model, settings: FusionSettings
 ) -> tuple[Model, list[list[str]]]:
     """Return the model with fusion, and a comparison on frames that nothing was fitted to."""
-    with threadpool_limits(1):
-        return fit_fusion(gather_episodes(sets, Estimator(model, device='cpu')), model, settings)
-
-
-def fit_fusion(
-    episodes: list[Episode], model: Model, settings: FusionSettings
-) -> tuple[Model, list[list[str]]]:
-    torch.manual_seed(settings.seed)
+    threadpool_limits(1)
     torch.set_num_threads(1)
-    rng = np.random.default_rng(settings.seed)
+    episodes = run.once('episodes', lambda: gather_episodes(sets, Estimator(model, device='cpu')))
     choosing, testing = episodes[1::4], episodes[2::4]
     training = episodes[0::4] + episodes[3::4]
-    noise = tune_filter(training[:4])
-    network = _train(training, choosing, noise, settings, rng)
+    noise = run.once('noise', lambda: tune_filter(training[:4]))
+    network = _train(run, training, choosing, noise, settings)
 
+    rng = np.random.default_rng(settings.seed)
     example = [torch.zeros(1, size) for size in (lstm.FEATURES, lstm.MEMORY, lstm.MEMORY)]
     graph = to_onnx(
         network, example, ['features', 'hidden', 'cell'], ['advice', 'next_hidden', 'next_cell']
@@ -61,69 +56,52 @@ def fit_fusion(
     return trained, _compare(testing, noise, step, rng)
 
 
+@dataclass
+class _Search:
+    """How far the LSTM has got, and the checkpoint that has done best."""
+
+    network: FusionNet
+    optimiser: torch.optim.Optimizer
+    rng: np.random.Generator
+    best: FusionNet
+    gain: float = 0.0
+    step: int = 0
+
+
 def _train(
+    run: Run,
     training: list[Episode],
     choosing: list[Episode],
     noise: FilterNoise,
     settings: FusionSettings,
-    rng: np.random.Generator,
 ) -> FusionNet:
     """Return the checkpoint that does best in trouble without doing worse out of it."""
-    features, targets = make_examples(training, noise, rng)
-    trials = choosing, [episode.troubled(rng) for episode in choosing for _ in range(5)]
+    torch.manual_seed(settings.seed)
+    for_examples, for_trials, for_batches = np.random.default_rng(settings.seed).spawn(3)
+    features, targets = run.once('examples', lambda: make_examples(training, noise, for_examples))
+    trials = Trials(choosing, noise, for_trials)
     network = FusionNet()
-    best, best_gain, plain = network.muted(slice(None)), 0.0, _play(trials, noise, None)
     optimiser = torch.optim.AdamW(network.parameters(), 5e-3, weight_decay=0.05)
+    fresh = _Search(network, optimiser, for_batches, network.muted(slice(None)))
+    at: _Search = run.workspace.load('search') or fresh
     length = min(_SEQUENCE, len(features))
-    for step in progress(range(1, settings.steps + 1), 'Training'):
-        rows = rng.integers(len(features) - length + 1, size=(_BATCH, 1)) + np.arange(length)
-        optimiser.zero_grad()
-        network.loss(features[rows], targets[rows]).backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-        optimiser.step()
-        if step % -(-settings.steps // _CHECKS) == 0 or step == settings.steps:
+    for _ in progress(range(at.step, settings.steps), 'Training'):
+        at.step += 1
+        rows = at.rng.integers(len(features) - length + 1, size=(_BATCH, 1)) + np.arange(length)
+        at.optimiser.zero_grad()
+        (loss := at.network.loss(features[rows], targets[rows])).backward()
+        torch.nn.utils.clip_grad_norm_(at.network.parameters(), 1.0)
+        at.optimiser.step()
+        run.plot('fusion/loss', loss.item(), at.step)
+        if at.step % -(-settings.steps // _CHECKS) == 0 or at.step == settings.steps:
             # A good IMU is the better guide to velocity, so advice on that must win clearly.
-            for candidate, doubt in (
-                (network.muted(_VELOCITY), 0),
-                (network.muted(slice(0)), 0.15),
-            ):
-                ratio = _ratios(_play(trials, noise, candidate), plain)
-                # A few rare events decide the last two, so they are held only to their mean.
-                if (ratio[:-2] < 1.005).all() and (
-                    gain := 1 - ratio[-2:].mean() - doubt
-                ) > best_gain:
-                    best, best_gain = candidate, gain
-    return best
-
-
-def _play(
-    trials: Sequence[list[Episode]], noise: FilterNoise, network: FusionNet | None
-) -> list[Array]:
-    """Return sizes in position and rotation: of calm innovations, then calm and troubled errors.
-
-    Innovations are there because label noise hides a small loss of accuracy.
-    """
-    sizes: list[Array] = []
-    advisor = lstm.Advisor(as_function(network)) if network else None
-    for episodes in trials:
-        plays = [each.play(noise, advisor) for each in episodes]
-        poses = Answers.of([result for results, _ in plays for result in results]).poses
-        if not sizes:
-            sizes.append(np.array([miss for _, pairs in plays for miss, _ in pairs]))
-        sizes.append(poses.minus(Pose.stack([episode.labels for episode in episodes])))
-    return [norm(size.reshape(-1, 2, 3)) for size in sizes]
-
-
-def _ratios(ours: list[Array], plain: list[Array]) -> Array:
-    """Compare RMS errors where both have a pose. Silence must not win, so poses are counted too."""
-    ratios = [(ours[0].sum(0) + 1e-9) / (plain[0].sum(0) + 1e-9)]
-    for new, old in zip(ours[1:], plain[1:], strict=True):
-        both = np.isfinite(new + old)[:, 0]
-        ratios.append([(np.isfinite(old).sum() + 1) / (np.isfinite(new).sum() + 1)])
-        ratios.append(
-            np.sqrt(((new[both] ** 2).sum(0) + 1e-12) / ((old[both] ** 2).sum(0) + 1e-12))
-        )
-    return np.concatenate(ratios)
+            for muted, doubt in ((_VELOCITY, 0), (slice(0), 0.15)):
+                if (gain := trials.gain(candidate := at.network.muted(muted)) - doubt) > at.gain:
+                    at.best, at.gain = candidate, gain
+            run.plot('fusion/gain with made-up faults', at.gain, at.step)
+        if at.step % _SAVE_STEPS == 0 or at.step == settings.steps:
+            run.workspace.save('search', at)
+    return at.best
 
 
 def _compare(

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import trimesh
 
 from ros2_posenet.core.arrays import Array, norm, spread
 from ros2_posenet.core.errors import DataError
+from ros2_posenet.core.progress import progress
 from ros2_posenet.core.threads import thread_map
+from ros2_posenet.estimation.model import Model
 from ros2_posenet.estimation.results import MAX_ERROR_DEG, MAX_ERROR_M, expected_error
 from ros2_posenet.estimation.uncertainty import Uncertainty
 from ros2_posenet.estimation.vision import make_refiner
@@ -19,7 +21,8 @@ from ros2_posenet.mapping.build import build_map
 from ros2_posenet.mapping.edges import EdgeMap
 from ros2_posenet.mapping.patches import PatchMap
 from ros2_posenet_training import covariance
-from ros2_posenet_training.anchoring import anchor
+from ros2_posenet_training.anchoring import LEAST_ANCHORS, anchor
+from ros2_posenet_training.fine_tuning import from_elsewhere
 from ros2_posenet_training.frames import Frames
 from ros2_posenet_training.landmarks import choose_landmarks
 from ros2_posenet_training.mesh_survey import corners, map_edges
@@ -28,15 +31,49 @@ log = logging.getLogger('ros2_posenet')
 _ANCHORS, _CHECKS = 1500, 400
 
 
+@dataclass(frozen=True, eq=False)
+class Valve:
+    landmarks: Array
+    refining: PatchMap | EdgeMap
+    uncertainty: Uncertainty
+    inherited: bool = False  # Whether the landmarks are those of the model that is fine-tuned.
+
+
 def survey_valve(
-    training: Frames, checking: Frames, wheel_radius_m: float
-) -> tuple[Array, PatchMap | EdgeMap, Uncertainty]:
+    training: Frames, checking: Frames, wheel_radius_m: float, start: Model | None
+) -> Valve:
     """Map the filmed frames; if all are rendered from a mesh, map that."""
     checking = checking[spread(len(checking), _CHECKS)]
     if training.filmed.any():
-        checking = checking[checking.filmed] if checking.filmed.any() else training[training.filmed]
-        return _survey_film(training[training.filmed], checking[:_CHECKS], wheel_radius_m)
-    return _survey_mesh(training, checking, wheel_radius_m)
+        training = training[training.filmed]
+        checking = checking[checking.filmed] if checking.filmed.any() else training[:_CHECKS]
+        valve = _survey_film(training, checking, wheel_radius_m)
+    else:
+        valve = _survey_mesh(training, checking, wheel_radius_m)
+    return _inherit(valve, start, training[spread(len(training), _CHECKS)]) if start else valve
+
+
+def _inherit(valve: Valve, start: Model, frames: Frames) -> Valve:
+    """Keep the old landmarks, and patches from other viewpoints, if the old map still matches."""
+    landmarks, old = start.read_map()
+    before, now = (
+        _refine(frames, *each).poses
+        for each in ((old, landmarks), (valve.refining, valve.landmarks))
+    )
+    if (before.valid & now.valid).sum() < LEAST_ANCHORS:
+        log.warning(
+            'The old map does not match these frames under their labels, so only the start of the '
+            'network is kept. If this is the same valve, check template_from_valve.'
+        )
+        return valve
+    # Each map was placed by its own labels. The two must agree far more finely than those do.
+    move = anchor(before.only(now.valid), now)
+    valve = replace(valve, landmarks=move.of_points(landmarks), inherited=True)
+    if isinstance(old, PatchMap) and isinstance(new := valve.refining, PatchMap):
+        kept = move.of_map(old[from_elsewhere(old, new)])
+        log.info(f'Kept the old landmarks, and {len(kept)} old points from other viewpoints.')
+        return replace(valve, refining=PatchMap.join([new, kept]))
+    return valve
 
 
 def _refine(frames: Frames, valve_map: PatchMap | EdgeMap, landmarks: Array) -> Answers:
@@ -46,12 +83,10 @@ def _refine(frames: Frames, valve_map: PatchMap | EdgeMap, landmarks: Array) -> 
         lambda n: refiner.refine(frames.picture(n), frames.camera(n), frames.camera_from_valve[n]),
         range(len(frames)),
     )
-    return Answers.of(list(results))
+    return Answers.of(list(progress(results, 'Matching', len(frames))))
 
 
-def _survey_film(
-    training: Frames, checking: Frames, wheel_radius_m: float
-) -> tuple[Array, PatchMap, Uncertainty]:
+def _survey_film(training: Frames, checking: Frames, wheel_radius_m: float) -> Valve:
     views = training.views()
     survey = build_map(views)
     patches = survey.patch_map
@@ -85,12 +120,10 @@ def _survey_film(
             f'The labels and the images disagree by about {1e3 * metres:.0f} mm and {degrees:.1f} '
             'degrees, and every pose will be as uncertain. Check the calibration and the rig file.'
         )
-    return landmarks, patches, uncertainty
+    return Valve(landmarks, patches, uncertainty)
 
 
-def _survey_mesh(
-    training: Frames, checking: Frames, wheel_radius_m: float
-) -> tuple[Array, EdgeMap, Uncertainty]:
+def _survey_mesh(training: Frames, checking: Frames, wheel_radius_m: float) -> Valve:
     first, *others = (data.mesh() for data, _ in training.sources)
     assert first
     if any(other and not np.array_equal(other[0], first[0]) for other in others):
@@ -103,4 +136,4 @@ def _survey_mesh(
     nudge = np.random.default_rng(0).normal(0, np.repeat([1e-3, 5e-3], 3), (len(checking), 6))
     labels = checking.camera_from_valve
     answers = _refine(replace(checking, camera_from_valve=labels.plus(nudge)), edges, landmarks)
-    return landmarks, edges, covariance.fit_to_labels(answers, labels, explained=0.9)
+    return Valve(landmarks, edges, covariance.fit_to_labels(answers, labels, explained=0.9))

@@ -6,11 +6,10 @@ from typing import Annotated
 import tyro
 
 from ros2_posenet.cli.common import Inline, run
-from ros2_posenet.core.output import staged
 from ros2_posenet.core.report import as_text
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.estimation.model import Model
-from ros2_posenet_training.settings import FusionSettings
+from ros2_posenet_training.settings import FUSION_CURVES, FusionSettings
 
 
 def train_fusion(
@@ -28,13 +27,15 @@ def train_fusion(
         model: A folder from train_posenet.
     """
     opened, loaded = [LabelledSet(path) for path in sets], Model.load(model)
+    from ros2_posenet_training.run import start_run
     from ros2_posenet_training.train_fusion import train_fusion as train
 
-    with staged(model) as folder:
-        trained, comparison = train(opened, loaded, settings)
-        trained.save(folder)
-    print(as_text(comparison))
-    print(f'Added fusion to {model}')
+    with start_run(
+        model, opened, settings, True, 'fusion-training', start=loaded.card.sha256
+    ) as job:
+        trained, comparison = train(job, opened, loaded, settings)
+        print(as_text(comparison))
+        job.deliver(trained, FUSION_CURVES)
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 import tyro
 
 from ros2_posenet.cli.common import Inline, Output, run
-from ros2_posenet.core.output import require_free, staged
+from ros2_posenet.core.output import require_free
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet_training.settings import OdometrySettings
 
@@ -24,15 +24,15 @@ def train_odometry(
     Args:
         sets: Files from label_bags. They need no motion capture.
         output: The model folder to write.
-        overwrite: Replace the model if it exists.
+        overwrite: Replace the model if it exists, and an unfinished training with other options.
     """
     require_free(output, overwrite)
     opened = [LabelledSet(path) for path in sets]
     from ros2_posenet_training.odometry.train import train_odometry as train
+    from ros2_posenet_training.run import start_run
 
-    with staged(output) as folder:
-        train(opened, settings).save(folder)
-    print(f'Wrote {output}')
+    with start_run(output, opened, settings, overwrite) as job:
+        job.deliver(train(job, opened, settings))
 
 
 def main() -> None:

@@ -38,9 +38,11 @@ def thread_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             yield pending.popleft().result()
 
 
-def process_map(make: Callable[[], Callable[[T], R]], items: Sequence[T]) -> Iterator[R]:
+def process_map(
+    make: Callable[[], Callable[[T], R]], items: Sequence[T], most: int = 16
+) -> Iterator[R]:
     """Yield results in order. Each process calls `make` once, for the function that it applies."""
-    workers = min(core_count(), 1 + len(items) // 60, 16)
+    workers = min(core_count(), 1 + len(items) // 60, most)
     # By file: Python would wait for ever to pipe a large `make` to a worker that died at its start.
     with tempfile.NamedTemporaryFile() as file:
         pickle.dump(make, file)

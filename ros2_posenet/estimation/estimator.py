@@ -19,7 +19,7 @@ from ros2_posenet.core.stamps import seconds_to_ns
 from ros2_posenet.estimation.advisor import Advisor
 from ros2_posenet.estimation.filter import observe_velocity
 from ros2_posenet.estimation.fusion import Fusion
-from ros2_posenet.estimation.model import FUSION, VISION, Model
+from ros2_posenet.estimation.model import FUSION, VISION, VISION_INT8, Model
 from ros2_posenet.estimation.results import Fix, Rejected
 from ros2_posenet.estimation.runtime import Device, Network
 from ros2_posenet.estimation.tracker import Tracker
@@ -54,7 +54,7 @@ class Estimator:
         self, model: Model, rig: Rig | None = None, device: Device = 'auto', threads: int = 1
     ) -> None:
         self.model, self.card, self.device = model, model.card, device
-        network = Network(model.files[VISION], device, threads)
+        network = Network(model.files[VISION], device, threads, model.files.get(VISION_INT8))
         self.provider = network.provider
         self.vision = Vision(model, network.run)
         # One small step is quicker on the CPU than the trip to a GPU.

@@ -14,18 +14,24 @@ import numpy as np
 from ros2_posenet.core.arrays import Array
 
 
-def to_half(graph: bytes) -> bytes:
-    """Put the convolutions, and what feeds them, in fp16. The rest holds whole pixel positions."""
-    import onnx  # Part of the gpu extra.
-    from onnxruntime.transformers import float16, onnx_model
-
-    model = onnx.load_from_string(graph)
+def after_convolutions(model: Any) -> list[str]:
+    """Name the nodes that feed no convolution. They hold pixel positions, and must stay exact."""
     feeding, exact = set[str](), []
     for node in reversed(model.graph.node):
         if node.op_type == 'Conv' or feeding.intersection(node.output):
             feeding.update(node.input)
         else:
             exact.append(node.name)
+    return exact
+
+
+def to_half(graph: bytes) -> bytes:
+    """Put the convolutions, and what feeds them, in fp16."""
+    import onnx  # Part of the gpu extra.
+    from onnxruntime.transformers import float16, onnx_model
+
+    model = onnx.load_from_string(graph)
+    exact = after_convolutions(model)
     half = float16.convert_float_to_float16(model, keep_io_types=True, node_block_list=exact)
     onnx_model.OnnxModel(half).topological_sort()
     return half.SerializeToString()

@@ -22,6 +22,8 @@ from ros2_posenet.mapping.edges import EdgeMap
 from ros2_posenet.mapping.patches import PatchMap
 
 VISION, FUSION, MAP = 'vision.onnx', 'fusion.onnx', 'map.npz'
+VISION_INT8, WEIGHTS = 'vision_int8.onnx', 'weights.safetensors'
+OPTIONAL = frozenset({VISION_INT8, WEIGHTS, FUSION})
 DEMO_MODEL = Path(__file__).parents[1] / 'demo_model'
 Architecture = Literal['landmarks', 'googlenet', 'resnet']
 
@@ -51,7 +53,7 @@ class ModelCard(Card):
     filter_noise: FilterNoise = FilterNoise()
 
     def needs(self) -> set[str]:
-        return {VISION, *[MAP] * (self.architecture == 'landmarks')} | ({FUSION} & set(self.sha256))
+        return {VISION, *[MAP] * (self.architecture == 'landmarks')} | (OPTIONAL & set(self.sha256))
 
     def saw(self, stamp_ns: Array, frame: Callable[[int], Frame]) -> Array:
         """Tell which frames of a set the vision network or the map was made from."""

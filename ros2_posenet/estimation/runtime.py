@@ -23,7 +23,10 @@ _INSTALL = {
 class Network:
     """One ONNX graph with fixed shapes, warmed up. On the CPU, threads may share it."""
 
-    def __init__(self, graph: bytes, device: Device = 'cpu', threads: int = 1) -> None:
+    def __init__(
+        self, graph: bytes, device: Device = 'cpu', threads: int = 1, for_cpu: bytes | None = None
+    ) -> None:
+        """`for_cpu` is the same network in a form that suits a CPU better."""
         import onnxruntime  # An extra, so that its absence gets a plain error.
 
         self.run: Callable[..., list[Array]]
@@ -45,7 +48,7 @@ class Network:
                 f'and `pip install onnxruntime-gpu`, with {_INSTALL[device]}; or use cpu.'
             )
         with _translated():
-            self._open(graph, [])
+            self._open(for_cpu or graph, [])
             self.run(*self.zeros())
 
     def _start_gpu(self, graph: bytes, wanted: str, fast: bool) -> None:

@@ -22,6 +22,7 @@ from ros2_posenet.estimation.results import Fix, Rejected
 from ros2_posenet.estimation.runtime import Device
 
 _WORTH_PROCESSES = 600  # Frames.
+_GPU_PROCESSES = 3  # Each takes a CUDA context's worth of the GPU's memory.
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +83,9 @@ def _worker(data: LabelledSet, model: Model, device: Device) -> Callable[[int], 
 
 def see_all(data: LabelledSet, estimator: Estimator) -> Iterator[Fix | Rejected]:
     """Half of a frame's work holds the interpreter lock, so a large set gets processes."""
+    on_cpu = estimator.provider.startswith('CPU')
     if len(data) >= _WORTH_PROCESSES:
-        return process_map(
-            partial(_worker, data, estimator.model, estimator.device), range(len(data))
-        )
-    spread_over = thread_map if estimator.provider.startswith('CPU') else map
+        worker = partial(_worker, data, estimator.model, estimator.device)
+        return process_map(worker, range(len(data)), 16 if on_cpu else _GPU_PROCESSES)
+    spread_over = thread_map if on_cpu else map
     return spread_over(partial(_see, data, estimator), range(len(data)))

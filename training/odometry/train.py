@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -28,10 +29,11 @@ from ros2_posenet_training.loop import Recipe, fit
 from ros2_posenet_training.odometry import fusion
 from ros2_posenet_training.odometry.inertial import dead_reckon
 from ros2_posenet_training.odometry.systems import GeoNet, SfMLearner
+from ros2_posenet_training.run import Run
 from ros2_posenet_training.settings import OdometrySettings
 
 log = logging.getLogger('ros2_posenet')
-_RECIPE = Recipe(batch=4, learning_rate=5e-4, weight_decay=0.0, one_cycle=True)
+_RECIPE = Recipe(4, 32, learning_rate=5e-4, weight_decay=0.0, one_cycle=True)
 _FLOW_SHARE = 0.1  # Of GeoNet's time, for its second stage.
 
 
@@ -60,24 +62,39 @@ def _share(settings: OdometrySettings, share: float) -> OdometrySettings:
     return settings.model_copy(update={'minutes': settings.minutes * share / 2, 'steps': steps})
 
 
-def train_odometry(sets: Sequence[LabelledSet], settings: OdometrySettings) -> OdometryModel:
+def train_odometry(
+    run: Run, sets: Sequence[LabelledSet], settings: OdometrySettings
+) -> OdometryModel:
     torch.manual_seed(settings.seed)
     view = snippet_view(sets[0].takes[0].camera)
-    clips, files = clips_of(sets, view), {}
+    clips, files = clips_of(sets, view), dict[str, bytes]()
     snippets = Snippets(clips, settings.seed)
-    systems = SfMLearner(view, settings.width), GeoNet(view, settings.width)
+    systems: list[SfMLearner | GeoNet] = [
+        kind(view, settings.width) for kind in (SfMLearner, GeoNet)
+    ]
     for name, system in zip(SYSTEMS, systems, strict=True):
         staged = isinstance(system, GeoNet)
-        seen = fit(system, snippets, _share(settings, 1 - _FLOW_SHARE * staged), _RECIPE)
+        fit(run, name, system, snippets, _share(settings, 1 - _FLOW_SHARE * staged), _RECIPE)
         if isinstance(system, GeoNet):
             system.rigid = False
-            fit(system, snippets, _share(settings, _FLOW_SHARE), _RECIPE)
-        log.info(f'Trained {name} on {seen} snippets. Exporting.')
-        example = snippets[0][0][None]
-        files[f'{name}.onnx'] = _export(system.motion, example, 'snippet', ['source_from_centre'])
-        files[f'{name}_scene.onnx'] = _export(system, example, 'snippet', system.OUTPUTS)
+            fit(run, f'{name} flow', system, snippets, _share(settings, _FLOW_SHARE), _RECIPE)
+        files |= run.once(f'{name} files', partial(_export_system, name, system, snippets))
     model = OdometryModel(OdometryCard(view=view, training=settings.model_dump(mode='json')), files)
+    return run.first(lambda: _add_fusion(model, clips, settings))
 
+
+def _export_system(name: str, system: SfMLearner | GeoNet, snippets: Snippets) -> dict[str, bytes]:
+    example = snippets[0][0][None]
+    return {
+        f'{name}.onnx': _export(system.motion, example, 'snippet', ['source_from_centre']),
+        f'{name}_scene.onnx': _export(system, example, 'snippet', system.OUTPUTS),
+    }
+
+
+def _add_fusion(
+    model: OdometryModel, clips: list[Clip], settings: OdometrySettings
+) -> OdometryModel:
+    torch.manual_seed(settings.seed)
     examples = [np.empty((0, WINDOW, 18), np.float32)]
     for clip in (clip for clip in clips if len(clip) > WINDOW):
         if (path := _supervision(clip)).valid.any():
@@ -89,9 +106,9 @@ def train_odometry(sets: Sequence[LabelledSet], settings: OdometrySettings) -> O
             f'No {WINDOW} frames in a row have IMU samples or labels, so there is no fusion.'
         )
         return model
-    network = fusion.search(joined, settings.steps or 400)
+    network = fusion.search(joined, min(settings.steps or 400, 400))
     graph = _export(network, joined[:1, :, :12].copy(), 'steps', ['fused_steps'])
-    return replace(model, files=files | {f'{FUSED}.onnx': graph})
+    return replace(model, files=model.files | {f'{FUSED}.onnx': graph})
 
 
 def _supervision(clip: Clip) -> Pose:

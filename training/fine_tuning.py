@@ -1,0 +1,40 @@
+"""What a new model takes over from an old one of the same valve."""
+
+from __future__ import annotations
+
+import numpy as np
+import safetensors.torch
+from scipy.spatial import KDTree
+from torch import nn
+
+from ros2_posenet.core.arrays import Array, norm
+from ros2_posenet.core.errors import ModelError
+from ros2_posenet.estimation.model import WEIGHTS, Model, ModelCard
+from ros2_posenet.mapping.patches import PatchMap
+
+RATE_SHARE = 0.2  # Of the recipe's learning rate. More would forget the old viewpoints.
+_COVERED = 0.2  # Of the range. A new patch that was seen from this near replaces the old ones.
+
+
+def inherit(card: ModelCard, start: Model) -> ModelCard:
+    old = start.card
+    if WEIGHTS not in start.files:
+        raise ModelError(f'The model to fine-tune lists no {WEIGHTS}. Train a new one instead.')
+    if old.architecture != card.architecture:
+        raise ModelError(f'The model to fine-tune is a {old.architecture}. Give that as --arch.')
+    # A PoseNet has learned its view's focal length.
+    view = card.view if card.architecture == 'landmarks' else old.view
+    return card.model_copy(update={'view': view, 'trained_on': old.trained_on + card.trained_on})
+
+
+def load_network(network: nn.Module, start: Model, but: tuple[str, ...]) -> None:
+    """Take the old weights, except those whose names start with `but`."""
+    weights = safetensors.torch.load(start.files[WEIGHTS])
+    kept = {name: value for name, value in weights.items() if not name.startswith(but)}
+    network.load_state_dict(kept, strict=not but)
+
+
+def from_elsewhere(old: PatchMap, new: PatchMap) -> Array:
+    """Mark the old patches that were seen from where the new dives never were."""
+    apart = KDTree(np.unique(new.seen_from, axis=0)).query(old.seen_from)[0]
+    return apart > _COVERED * norm(old.seen_from - old.points)

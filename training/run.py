@@ -1,0 +1,115 @@
+"""One training: its processes, its stages that outlast an interruption, and its result."""
+
+from __future__ import annotations
+
+import logging
+import os
+import shutil
+import warnings
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+import torch
+from lightning.fabric import Fabric
+
+from ros2_posenet.core.errors import DataError, PoseNetError
+from ros2_posenet.core.output import staged
+from ros2_posenet.core.settings import Settings
+from ros2_posenet.data.labelled_set import LabelledSet
+from ros2_posenet_training.settings import Hardware
+from ros2_posenet_training.team import join_team
+from ros2_posenet_training.workspace import CURVES, Workspace, open_workspace
+
+log = logging.getLogger('ros2_posenet')
+T = TypeVar('T')
+
+
+class Saveable(Protocol):
+    def save(self, folder: Path) -> None: ...
+
+
+def _shared(fabric: Fabric, compute: Callable[[], T]) -> T:
+    result: T | PoseNetError | OSError | None = None
+    if fabric.is_global_zero:
+        try:
+            result = compute()
+        except (PoseNetError, OSError) as error:
+            result = error
+    if isinstance(result := fabric.broadcast(result), (PoseNetError, OSError)):
+        raise result
+    return result  # type: ignore[return-value]
+
+
+@dataclass(frozen=True)
+class Run:
+    """Every process runs the same code. Only the first may use the workspace."""
+
+    fabric: Fabric
+    workspace: Workspace
+    output: Path
+
+    def first(self, compute: Callable[[], T]) -> T:
+        """Compute in the first process, and give all of them the result or the error."""
+        return _shared(self.fabric, compute)
+
+    def once(self, name: str, compute: Callable[[], T]) -> T:
+        """Like `first`, and a resumed training takes the result from the workspace."""
+
+        def kept() -> T:
+            if (result := self.workspace.load(name)) is None:
+                self.workspace.save(name, result := compute())
+            return result
+
+        return self.first(kept)
+
+    def plot(self, name: str, value: float, step: int) -> None:
+        if self.fabric.is_global_zero:
+            self.workspace.curves.add_scalar(name, value, step)
+
+    def deliver(self, model: Saveable, curves: str = CURVES, outdated: Sequence[str] = ()) -> None:
+        """Write the model and its curves. An old one stays whole until then."""
+
+        def write() -> None:
+            self.workspace.curves.flush()
+            with staged(self.output) as folder:
+                model.save(folder)
+                shutil.copytree(self.workspace.folder / CURVES, folder / curves)
+            for path in (self.output / name for name in outdated):
+                shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+            log.info(f'Wrote {self.output}')
+
+        self.first(write)
+
+
+def _fingerprint(data: LabelledSet) -> int:
+    labels = data.camera_from_valve.xyz.tobytes()
+    return zlib.crc32(data.stamp_ns.tobytes() + labels, data.frame(0).checksum())
+
+
+@contextmanager
+def start_run(
+    output: Path,
+    sets: Sequence[LabelledSet],
+    settings: Settings,
+    overwrite: bool,
+    kind: str = 'training',
+    **more: object,
+) -> Iterator[Run]:
+    """A run resumes if its sets, its settings and `more` are the same, on whatever hardware."""
+    job = {'sets': [*map(_fingerprint, sets)], 'release': version('ros2_posenet'), **more}
+    job |= settings.model_dump(mode='json', exclude=set(Hardware.model_fields))
+    os.environ.setdefault('CUBLAS_WORKSPACE_CONFIG', ':4096:8')  # Which cuBLAS needs, to repeat.
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+    warnings.filterwarnings('ignore', '.*does not have a deterministic implementation')
+    hardware = settings if isinstance(settings, Hardware) else Hardware(device='cpu')
+    with join_team(hardware) as fabric, ExitStack() as stack:
+        if fabric.all_reduce(torch.tensor(float(fabric.broadcast(job) != job))):
+            raise DataError('The machines differ in their sets or options. Give each the same.')
+        opening = open_workspace(Path(f'{output.resolve()}.{kind}'), job, overwrite)
+        yield Run(fabric, _shared(fabric, lambda: stack.enter_context(opening)), output)

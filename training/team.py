@@ -1,0 +1,95 @@
+"""The processes that train together, through Lightning's DDP."""
+
+from __future__ import annotations
+
+import logging
+import os
+import socket
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+
+import torch
+from lightning.fabric import Fabric
+from lightning.fabric.plugins.environments import LightningEnvironment
+from lightning.fabric.strategies import DDPStrategy
+
+from ros2_posenet.core.errors import ConfigError, ModelError, PoseNetError
+from ros2_posenet_training.settings import Hardware
+
+_PATIENCE = timedelta(hours=2)  # The others wait while the first process maps or exports.
+_OWN_STORE = 'TORCHELASTIC_USE_AGENT_STORE'  # Tells torch that the meeting point is there already.
+
+
+def _accelerator(hardware: Hardware) -> str:
+    gpus = 0 if hardware.device == 'cpu' else torch.cuda.device_count()
+    if hardware.device == 'cuda' and not gpus:
+        raise ConfigError(
+            'torch finds no CUDA device. Install an NVIDIA driver and a CUDA build of torch, '
+            'or use --device cpu.'
+        )
+    if 0 < gpus < hardware.devices:
+        raise ConfigError(f'This machine has {gpus} GPU(s). Lower --devices, or use --device cpu.')
+    return 'cuda' if gpus else 'cpu'
+
+
+def _host_meeting(hardware: Hardware) -> Any:
+    """Listen on MASTER_ADDR alone, which is loopback for one machine. torch would take all."""
+    if hardware.nodes == 1:
+        for name in ('GLOO_SOCKET_IFNAME', 'NCCL_SOCKET_IFNAME'):
+            os.environ.setdefault(name, 'lo')
+    elif not {'MASTER_ADDR', 'MASTER_PORT', 'NODE_RANK'} <= set(os.environ):
+        raise ConfigError(
+            '--nodes needs MASTER_ADDR and MASTER_PORT, an address and a free port of the first '
+            'machine, and NODE_RANK, from 0. Set them on each machine.'
+        )
+    os.environ[_OWN_STORE] = 'True'
+    if os.environ.get('NODE_RANK', '0') != '0':
+        return None
+    host = os.environ.setdefault('MASTER_ADDR', '127.0.0.1')
+    listener = socket.create_server((host, int(os.environ.get('MASTER_PORT', '0'))))
+    os.environ['MASTER_PORT'] = str(port := listener.getsockname()[1])
+    return torch.distributed.TCPStore(
+        host, port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach()
+    )
+
+
+@contextmanager
+def join_team(hardware: Hardware) -> Iterator[Fabric]:
+    """Start this command again for each further device. Only the first process speaks."""
+    for name in ('lightning.fabric', 'lightning.pytorch'):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    warnings.filterwarnings('ignore', module='lightning')
+    accelerator, several = _accelerator(hardware), hardware.devices * hardware.nodes > 1
+    meeting = _host_meeting(hardware) if several and 'LOCAL_RANK' not in os.environ else None
+    # A static graph may leave weights unused, as each of GeoNet's two stages does.
+    strategy = DDPStrategy(timeout=_PATIENCE, static_graph=True) if several else 'auto'
+    fabric = Fabric(
+        accelerator=accelerator,
+        strategy=strategy,
+        devices=hardware.devices,
+        num_nodes=hardware.nodes,
+        plugins=LightningEnvironment(),  # Or else SLURM or MPI would overrule these.
+    )
+    try:
+        fabric.launch()
+        if not fabric.is_global_zero:
+            logging.getLogger('ros2_posenet').setLevel(logging.ERROR)
+        yield fabric
+    except (PoseNetError, KeyboardInterrupt, RuntimeError) as error:
+        lost = isinstance(error, RuntimeError)
+        if lost and not (isinstance(error, torch.distributed.DistError) or 'gloo' in str(error)):
+            raise
+        if fabric.local_rank:
+            sys.exit()  # The first process tells. On a failure here, Lightning would kill it.
+        if lost:
+            raise ModelError(
+                'Another process of this training has stopped, or cannot be reached. Mend what '
+                'its own output names, and run the same command on each machine.'
+            ) from None
+        raise
+    finally:
+        del meeting  # It had to live until now.
