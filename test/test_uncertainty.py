@@ -79,7 +79,9 @@ def test_label_noise_is_not_taken_for_our_error_but_a_lasting_miss_is():
 
 def test_a_fit_to_labels_holds_on_other_frames():
     fitted = covariance.fit_to_labels(claiming(noisy(4, 0.02), 0.001), TRUTH)
-    covariances = fitted.covariance(Pose.identity(), claiming(TRUTH, 0.001).covariance)
+    covariances = fitted.passing(claiming(TRUTH, 0.001).covariance) + fitted.lasting(
+        Pose.identity()
+    )
     assert 0.93 < summarise(noisy(5, 0.02), TRUTH, covariances)['inside_95_ellipsoid'] < 0.97
 
 

@@ -30,7 +30,7 @@ def fit_to_labels(answers: Answers, labels: Pose, explained: float = 0.5) -> Unc
     scale = np.sqrt(explained * variance / claimed.diagonal(0, 1, 2).reshape(-1, 2, 3).mean((0, 2)))
     floor = np.sqrt((1 - explained) * variance)
     first = Uncertainty(scale=scale.tolist(), valve=floor.tolist())
-    factor = _widening(miss, first.covariance(Pose.identity(), claimed))
+    factor = _widening(miss, first.passing(claimed) + first.lasting(Pose.identity()))
     return Uncertainty(scale=(factor * scale).tolist(), valve=(factor * floor).tolist())
 
 

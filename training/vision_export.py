@@ -75,7 +75,7 @@ class Check:
 
     @staticmethod
     def of(model: Model, frames: Frames, graph: str = VISION) -> Check:
-        vision = Vision(model, Network(model.files[graph]).run)
+        vision = Vision(model, Network(model.files[graph]).look)
         frames = frames[spread(len(frames), _CHECKS)]
         results = thread_map(
             lambda n: vision.locate(frames.picture(n), frames.camera(n)), range(len(frames))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -56,7 +57,7 @@ class Estimator:
         self.model, self.card, self.device = model, model.card, device
         network = Network(model.files[VISION], device, threads, model.files.get(VISION_INT8))
         self.provider = network.provider
-        self.vision = Vision(model, network.run)
+        self.vision = Vision(model, network.look)
         # One small step is quicker on the CPU than the trip to a GPU.
         self._lstm = Network(model.files[FUSION]).run if FUSION in model.files else None
         self.reset(rig or model.card.rig)
@@ -91,7 +92,7 @@ class Estimator:
         if seen is None:
             seen = self.see(frame, camera)
             self._tracker.restart(capture_ns, seen)
-        return self.add_seen(stamp_ns, seen, None if seen is FROZEN else frame, camera)
+        return self.add_seen(stamp_ns, seen, None if seen is FROZEN else lambda: frame, camera)
 
     def prepare(self) -> None:
         """Do now the work between two frames, which would otherwise delay the next add_image."""
@@ -109,15 +110,15 @@ class Estimator:
         self,
         stamp_ns: int,
         seen: Fix | Rejected,
-        frame: Frame | None = None,
+        frame: Callable[[], Frame] | None = None,
         camera: Camera | None = None,
     ) -> Estimate:
-        """Fuse what `see` found. The frame itself serves while the valve is out of view."""
+        """Fuse what `see` found. The frame is fetched only while the valve is out of view."""
 
         def picture() -> tuple[Array, Camera] | None:
             with suppress(ImageError, ConfigError):
                 if frame:
-                    return self.vision.decode(frame, camera or self.card.camera, grey=True)
+                    return self.vision.decode(frame(), camera or self.card.camera, grey=True)
             return None
 
         capture_ns = self._capture_ns(stamp_ns)

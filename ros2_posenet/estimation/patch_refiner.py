@@ -39,7 +39,8 @@ class PatchRefiner:
         if chosen is None:
             if (found := self._approach(grey, camera, start, index)) is None:
                 return NO_MATCH
-            start, index = found
+            # Chosen anew, so that the result does not hang on the start, nor on who computed that.
+            start, index = found, self.choose(camera, found)
         fix = self._align(grey, camera, start, index, steps=3)
         return NO_MATCH if fix is None or fix.match_share < _MIN_SHARE else fix
 
@@ -47,10 +48,8 @@ class PatchRefiner:
         """Return the patches to seek from about this pose."""
         return self._map.select(camera, pose, _PATCHES, _MAX_TURN_DEG, self._handicap)
 
-    def _approach(
-        self, grey: Array, camera: Camera, pose: Pose, index: Array
-    ) -> tuple[Pose, Array] | None:
-        """Return a pose within a pixel, and its patches. Search wider only while few match."""
+    def _approach(self, grey: Array, camera: Camera, pose: Pose, index: Array) -> Pose | None:
+        """Return a pose within a pixel. Search wider only while few match."""
         fix = self._align(grey, camera, pose, index[self._near[index]][:_FIRST_PATCHES], steps=4)
         for count, radius in _SEARCHES:
             if fix and fix.match_share > 0.5:
@@ -61,7 +60,7 @@ class PatchRefiner:
                 again = self._align(grey, camera, moved, others, steps=4)
                 if again and (fix is None or again.match_share > fix.match_share):
                     fix, pose, index = again, again.camera_from_valve, others
-        return (fix.camera_from_valve, index) if fix else None
+        return fix.camera_from_valve if fix else None
 
     def _align(
         self, grey: Array, camera: Camera, start: Pose, index: Array, steps: int

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
+import cv2
 import numpy as np
 
 from ros2_posenet.core.arrays import Array
@@ -84,7 +85,12 @@ class Network:
         self.provider: str = session.get_providers()[0]
         self.fast = False  # Whether it runs in fp16, and under CUDA as a graph.
         names = [entry.name for entry in session.get_inputs()]
+        self._wide = session.get_inputs()[0].shape[3:] == [4]
         self.run = lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))
+
+    def look(self, bgr: Array) -> list[Array]:
+        """Run a vision graph on a (1, height, width, 3) view."""
+        return self.run(widen(bgr) if self._wide else bgr)
 
     def zeros(self) -> list[Array]:
         """Return an all-zero value for each input."""
@@ -92,6 +98,11 @@ class Network:
             np.zeros(entry.shape, np.uint8 if 'uint8' in entry.type else np.float32)
             for entry in self._session.get_inputs()
         ]
+
+
+def widen(bgr: Array) -> Array:
+    """Add the unused fourth channel that an int8 graph takes."""
+    return cv2.cvtColor(bgr[0], cv2.COLOR_BGR2BGRA)[None]
 
 
 @contextmanager

@@ -33,6 +33,3 @@ class Uncertainty(Settings):
     def passing(self, claimed: Array) -> Array:
         scale = np.repeat(self.scale, 3)
         return claimed * scale * scale[:, None]
-
-    def covariance(self, camera_from_valve: Pose, claimed: Array) -> Array:
-        return self.passing(claimed) + self.lasting(camera_from_valve)

@@ -67,8 +67,8 @@ def fuse(
             ):
                 for sample in samples:
                     estimator.add_imu(*sample)
-                estimate = estimator.add_seen(stamp_ns, next(seen), data.frame(index), take.camera)
-                fused.append(estimate.fused)
+                frame = partial(data.frame, index)
+                fused.append(estimator.add_seen(stamp_ns, next(seen), frame, take.camera).fused)
     return fused
 
 

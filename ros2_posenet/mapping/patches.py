@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -73,9 +74,14 @@ class PatchMap:
         return unit(line), norm(line) * np.sqrt(norm(self.ray_steps).prod(1))
 
     @cached_property
-    def _products(self) -> tuple[Array, Array]:
-        """Each point times itself, and times its direction of sight. They spare work per frame."""
-        return norm(self.points) ** 2, (self.points * self._sight[0]).sum(1)
+    def _table(self) -> Array:
+        """(9, P) for `_shown`, which reads every point for each frame and so must read little.
+
+        The points, the directions of sight, the points times both, and the size of a pixel.
+        """
+        direction, pixel_m = self._sight
+        products = norm(self.points) ** 2, (self.points * direction).sum(1)
+        return np.vstack([self.points.T, direction.T, *products, pixel_m]).astype(np.float32, 'C')
 
     @cached_property
     def _anchors(self) -> Array:
@@ -109,25 +115,30 @@ class PatchMap:
         parts[:, :2] = inverse @ gradient
         return parts, np.trace(inverse, axis1=1, axis2=2) / (2 * _SIDE**2)
 
-    def _ranked(
-        self, camera: Camera, camera_from_valve: Pose, max_turn_deg: float, handicap: Array | float
-    ) -> tuple[Array, Array]:
-        direction, pixel_m = self._sight
-        centre = camera_from_valve.inverse().xyz
-        squares, along = self._products
-        range_m = np.sqrt(np.maximum(squares - self.points @ (2 * centre) + centre @ centre, 1e-12))
-        turn2 = 2 - 2 * (along - direction @ centre) / range_m
-        zoom = np.log(pixel_m * camera.focal / range_m)
-        index = np.flatnonzero((turn2 < np.radians(max_turn_deg) ** 2) & (np.abs(zoom) < 0.55))
-        cost = (8 * turn2 + 4 * zoom**2 + 3 * self.noise_px + handicap)[index]
-        pixels = camera.project(camera_from_valve.apply(self.points.take(index, 0)))
+    def _shown(
+        self, camera: Camera, camera_from_valve: Pose, max_turn_deg: float
+    ) -> tuple[Array, Array, Array]:
+        """Return the points that are seen much as their patches were, their pixels and costs."""
+        points, direction, (squares, along, pixel_m) = self._table.reshape(3, 3, -1)
+        centre = camera_from_valve.inverse().xyz.astype(np.float32)
+        range_m = np.sqrt(np.maximum(squares - 2 * centre @ points + centre @ centre, 1e-12))
+        turn2 = 2 - 2 * (along - centre @ direction) / range_m
+        zoom2 = np.log(pixel_m * camera.focal / range_m) ** 2
+        index = np.flatnonzero((turn2 < math.radians(max_turn_deg) ** 2) & (zoom2 < 0.55**2))
+        lines = points.take(index, 1) - centre[:, None]
+        pixels = camera.project((camera_from_valve.rotation.astype(np.float32) @ lines).T)
         shown = np.flatnonzero(camera.contains(pixels, HALF + 3))
-        shown = shown[cost[shown].argsort()]
-        return index[shown], pixels[shown]
+        index = index[shown]
+        return (
+            index,
+            pixels.take(shown, 0),
+            (8 * turn2 + 4 * zoom2)[index] + 3 * self.noise_px[index],
+        )
 
     def visible(self, camera: Camera, camera_from_valve: Pose, max_turn_deg: float) -> Array:
         """Return the points in view whose patches were seen much like this; the likest first."""
-        return self._ranked(camera, camera_from_valve, max_turn_deg, 0.0)[0]
+        index, _, cost = self._shown(camera, camera_from_valve, max_turn_deg)
+        return index[cost.argsort()]
 
     def select(
         self,
@@ -135,17 +146,19 @@ class PatchMap:
         camera_from_valve: Pose,
         count: int,
         max_turn_deg: float,
-        handicap: Array | float = 0.0,
+        handicap: Array | None = None,
     ) -> Array:
         """Like `visible`, but each corner only once, although it was mapped from many views."""
-        index, pixels = self._ranked(camera, camera_from_valve, max_turn_deg, handicap)
+        index, pixels, cost = self._shown(camera, camera_from_valve, max_turn_deg)
+        cost = cost if handicap is None else cost + handicap[index]
         for spacing in (HALF + 3, HALF - 2):  # The closer one, only for a target that looks small.
-            cell = (pixels // spacing).astype(int) @ (1, camera.width)
-            first = np.full(camera.width * (camera.height // spacing + 1), len(cell), np.int32)
-            np.minimum.at(first, cell, np.arange(len(cell), dtype=np.int32))
-            if len(firsts := first[first < len(cell)]) >= 30:
+            column, row = (pixels / spacing).astype(int).T
+            cell = row * (columns := camera.width // spacing + 1) + column
+            least = np.full(columns * (camera.height // spacing + 1), np.inf, cost.dtype)
+            np.minimum.at(least, cell, cost)
+            if len(best := np.flatnonzero(cost == least[cell])) >= 30:
                 break
-        return index[np.sort(firsts)[:count]]
+        return index[best[cost[best].argsort()[:count]]]
 
     def _warps(self, camera: Camera, camera_from_valve: Pose, index: Array) -> Array:
         """Return (2, N, 3) affine maps from patch to image: the rows for u, then those for v."""
