@@ -5,6 +5,7 @@ from setuptools import find_packages, setup
 NAME = 'ros2_posenet'
 COMMANDS = [
     'compare_trajectories',
+    'estimate_bag',
     'evaluate_odometry',
     'evaluate_pose',
     'label_bags',

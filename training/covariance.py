@@ -7,7 +7,7 @@ import numpy as np
 from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.estimation.uncertainty import Uncertainty
-from ros2_posenet.evaluation.metrics import CHI2_95
+from ros2_posenet.evaluation.metrics import CHI2_95, chi_square
 from ros2_posenet.evaluation.replay import Answers
 
 _SHARED = 1.25  # Both halves were placed by the same keyframes, so some error escapes them.
@@ -16,7 +16,7 @@ _LEAST, _LAG_NS = 15, 1_500_000_000
 
 def _widening(miss: Array, covariance: Array) -> float:
     """Return the factor on sigmas that puts 95% of the misses inside the 95% ellipsoid."""
-    chi2 = (miss * np.linalg.solve(covariance, miss[..., None])[..., 0]).sum(1)
+    chi2 = chi_square(miss, covariance)
     return float(np.sqrt(np.quantile(chi2, 0.95) / CHI2_95))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ros2_posenet.core.progress import progress
 from ros2_posenet.estimation.filter import FilterNoise
+from ros2_posenet.evaluation.metrics import chi_square
 from ros2_posenet_training.episodes import Episode
 
 # Fixes err alike from frame to frame, so predicting the next would favour too small a fix_scale.
@@ -20,7 +21,7 @@ def surprise(episodes: Sequence[Episode], noise: FilterNoise) -> float:
     if not innovations:
         return np.inf
     miss, covariance = (np.array(column) for column in zip(*innovations, strict=True))
-    chi2 = (miss * np.linalg.solve(covariance, miss[..., None])[..., 0]).sum(1)
+    chi2 = chi_square(miss, covariance)
     return float(np.mean(8 * np.log1p(chi2 / 10) + np.linalg.slogdet(covariance)[1] / 2))
 
 

@@ -3,10 +3,12 @@
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 import tyro
 
 from ros2_posenet.cli.common import Inline, Output, run
 from ros2_posenet.core.arrays import norm
+from ros2_posenet.core.errors import ConfigError
 from ros2_posenet.core.output import staged
 from ros2_posenet.core.ranges import RangeFilter
 from ros2_posenet.core.report import as_text
@@ -22,7 +24,7 @@ from ros2_posenet.evaluation.scoring import Evaluation, read_truth
 
 def evaluate_pose(
     set: tyro.conf.Positional[Path],  # noqa: A002
-    model: Path,
+    model: tyro.conf.UseAppendAction[list[Path]],
     output: Output,
     ranges: Annotated[RangeFilter, Inline],
     truth: Path | None = None,
@@ -34,21 +36,28 @@ def evaluate_pose(
 
     Args:
         set: A file from label_bags, best of a dive that the model has not seen.
-        model: A folder from train_posenet.
+        model: A folder from train_posenet. Repeat the option to score several side by side.
         output: The folder for report.html, metrics.json, vision.tum and fused.tum.
         truth: A TUM file of camera_from_valve to score against, in place of the labels.
         device: Where the network runs.
     """
-    data, estimator = LabelledSet(set), Estimator(Model.load(model), device=device)
+    if not model:
+        raise ConfigError('No model was given. Add --model FOLDER.')
+    data, estimators = LabelledSet(set), [Estimator(Model.load(m), device=device) for m in model]
     poses = read_truth(truth, data) if truth else data.camera_from_valve
     poses = poses.only(ranges.holds(norm(poses.xyz)))
     against = str(truth) if truth else 'the labels, whose own noise is part of these errors'
     with staged(output) as folder:
-        trained_on = estimator.card.saw(data.stamp_ns, data.frame)
-        evaluation = Evaluation(data, replay(data, estimator), poses, against, trained_on)
-        subject = f'The {estimator.card.architecture} model {model} on {set}.'
-        write_evaluation(evaluation, folder, subject)
-    print(as_text(headline(evaluation.summaries)), *evaluation.caveats, sep='\n')
+        answers, titles = {}, {}
+        for number, (path, estimator) in enumerate(zip(model, estimators, strict=True), 1):
+            for kind, each in replay(data, estimator).items():
+                answers[name := kind if number == 1 else f'{kind}_{number}'] = each
+                titles[name] = kind if len(model) == 1 else f'{number}. {path.name}, {kind}'
+        seen = np.any([each.card.saw(data.stamp_ns, data.frame) for each in estimators], 0)
+        evaluation = Evaluation(data, answers, poses, against, seen, titles)
+        named = (f'{e.card.architecture} model {p}' for p, e in zip(model, estimators, strict=True))
+        write_evaluation(evaluation, folder, f'The {" and the ".join(named)} on {set}.')
+    print(as_text(headline(evaluation.titled)), *evaluation.caveats, sep='\n')
     print(f'Report: {output / "report.html"}')
 
 

@@ -21,12 +21,17 @@ def new_figure(rows: int, columns: int, height: float, **options: Any) -> tuple[
     """Return a page-wide figure and its axes, as a flat array."""
     from matplotlib.figure import Figure  # Half a second, so only when a plot is drawn.
 
-    figure = Figure(figsize=(10.5, height), layout='tight')
+    figure = Figure(figsize=(10.5, height), layout='constrained')
     axes = figure.subplots(rows, columns, squeeze=False, **options).ravel()
     for plot in axes:
         plot.grid(alpha=0.25)
         plot.spines[['top', 'right']].set_visible(False)
     return figure, axes
+
+
+def plain_label(text: str) -> str:
+    """Keep Matplotlib from reading a user's text as mathematics."""
+    return text.replace('$', r'\$')
 
 
 def _data_url(kind: str, content: bytes) -> str:

@@ -53,12 +53,16 @@ class Trajectory:
         return self.poses[before].plus(np.where(inside[:, None], step, 0)).only(inside)
 
 
+def tum_line(stamp_ns: int, row: Array) -> str:
+    return ' '.join([f'{Decimal(stamp_ns).scaleb(-9):f}', *(f'{value:.9f}' for value in row)])
+
+
 def write_tum(path: Path, trajectory: Trajectory) -> None:
     """Write `seconds x y z qx qy qz qw` for each pose that is not missing."""
     found = trajectory[trajectory.poses.valid]
     with path.open('w') as file:
         for stamp, row in zip(found.stamp_ns.tolist(), found.poses.row(), strict=True):
-            print(f'{Decimal(stamp).scaleb(-9):f}', *(f'{v:.9f}' for v in row), file=file)
+            print(tum_line(stamp, row), file=file)
 
 
 def read_tum(path: Path) -> Trajectory:

@@ -7,6 +7,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,15 @@ class Stream:
 
     def __len__(self) -> int:
         return len(self._times) // 2
+
+    def drain(self) -> list[tuple[int, Array]]:
+        """Remove the rows, and return each with its stamp, or else its time of receipt."""
+        times = zip(self._times[0::2], self._times[1::2], strict=True)
+        rows = (
+            [(a or b, row) for (a, b), row in zip(times, self.values, strict=True)] if self else []
+        )
+        del self._times[:], self._values[:]
+        return rows
 
     @property
     def stamp_ns(self) -> Array:
@@ -115,6 +125,12 @@ class Recording:
                     f'{first.path} and {second.path} both hold {self._rig.camera.topic} for the '
                     'same time. Leave out the copy, or label them into separate sets.'
                 )
+
+    def read_camera(self) -> None:
+        """Fill `camera` now from the first CameraInfo, which may come after the first images."""
+        for bag in self._bags:
+            for message in islice(bag.messages([self._info_topic] if self._info_topic else []), 1):
+                self._add_info(message.content)
 
     def frames(self) -> Iterator[Frame]:
         """Yield every frame. Video that cannot be decoded yields empty frames."""

@@ -5,23 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.arrays import Array, norm
 from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.drawing import overlay
 from ros2_posenet.core.errors import ConfigError, ImageError
 from ros2_posenet.core.images import Frame
 from ros2_posenet.core.imu import plausible
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.core.repeats import RepeatWatch
-from ros2_posenet.core.rig import Rig
+from ros2_posenet.core.rig import Rig, fixed_intrinsics
 from ros2_posenet.core.stamps import seconds_to_ns
 from ros2_posenet.estimation.advisor import Advisor
 from ros2_posenet.estimation.filter import observe_velocity
 from ros2_posenet.estimation.fusion import Fusion
 from ros2_posenet.estimation.model import FUSION, VISION, VISION_INT8, Model
-from ros2_posenet.estimation.results import Fix, Rejected
+from ros2_posenet.estimation.results import Fix, Rejected, expected_error
 from ros2_posenet.estimation.runtime import Device, Network
 from ros2_posenet.estimation.tracker import Tracker
 from ros2_posenet.estimation.vision import Vision
@@ -29,6 +31,7 @@ from ros2_posenet.estimation.vision import Vision
 # The valve frame turned z-up: x into the panel, y left, z up.
 UPRIGHT_FROM_VALVE = Pose(np.diag([1.0, -1, -1]), np.zeros(3))
 FROZEN = Rejected('the camera sends the same picture again and again')
+State = Literal['tracking', 'coasting', 'lost']
 _UPRIGHT = np.kron(np.eye(2), UPRIGHT_FROM_VALVE.rotation)
 
 
@@ -37,6 +40,17 @@ class Estimate:
     capture_ns: int
     vision: Fix | Rejected  # Before fusion.
     fused: Fix | Rejected
+
+    @property
+    def state(self) -> State:
+        if isinstance(self.fused, Rejected):
+            return 'lost'
+        return 'coasting' if isinstance(self.vision, Rejected) else 'tracking'
+
+    @property
+    def reason(self) -> str:
+        """Why it is lost or coasting."""
+        return next((r.reason for r in (self.fused, self.vision) if isinstance(r, Rejected)), '')
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +74,7 @@ class Estimator:
         self.vision = Vision(model, network.look)
         # One small step is quicker on the CPU than the trip to a GPU.
         self._lstm = Network(model.files[FUSION]).run if FUSION in model.files else None
+        self.camera = (rig and fixed_intrinsics(rig.camera)) or model.card.camera
         self.reset(rig or model.card.rig)
 
     def reset(self, rig: Rig | None = None) -> None:
@@ -82,9 +97,9 @@ class Estimator:
             self._fusion.imu.add(stamp_ns - seconds_to_ns(self.rig.imu.delay_s), sample)
 
     def add_image(self, stamp_ns: int, frame: Frame, camera: Camera | None = None) -> Estimate:
-        """Take a frame with its own stamp. Without a camera, the model's calibration is used."""
+        """Take a frame with its own stamp. Without a camera, the stored calibration is used."""
         self.prepare()
-        camera, capture_ns = camera or self.card.camera, self._capture_ns(stamp_ns)
+        camera, capture_ns = camera or self.camera, self._capture_ns(stamp_ns)
         seen: Fix | Rejected | None = FROZEN if self._repeats.add(frame) else None
         if seen is None:
             expected = self._fusion.expect(capture_ns) if self._fusion else None
@@ -102,7 +117,7 @@ class Estimator:
     def see(self, frame: Frame, camera: Camera | None = None) -> Fix | Rejected:
         """Return the pose from this frame alone. On the CPU, threads may call this at once."""
         try:
-            return self.vision.locate(*self.vision.decode(frame, camera or self.card.camera))
+            return self.vision.locate(*self.vision.decode(frame, camera or self.camera))
         except (ImageError, ConfigError) as error:
             return Rejected(str(error))
 
@@ -118,12 +133,26 @@ class Estimator:
         def picture() -> tuple[Array, Camera] | None:
             with suppress(ImageError, ConfigError):
                 if frame:
-                    return self.vision.decode(frame(), camera or self.card.camera, grey=True)
+                    return self.vision.decode(frame(), camera or self.camera, grey=True)
             return None
 
         capture_ns = self._capture_ns(stamp_ns)
         fused = self._fusion.add_frame(capture_ns, seen, picture) if self._fusion else seen
         return Estimate(capture_ns, seen, fused)
+
+    def draw(self, estimate: Estimate, frame: Frame, camera: Camera) -> Array:
+        """Return the frame with the valve's axes, the matched points and the state."""
+        try:
+            image, camera = self.vision.decode(frame, camera)
+        except (ImageError, ConfigError):  # The caption has the reason.
+            camera = self.card.camera.working()
+            image = np.zeros((camera.height, camera.width, 3), np.uint8)
+        pose, words = None, [estimate.state, estimate.reason]
+        if isinstance(fix := estimate.fused, Fix):
+            pose, (metres, degrees) = fix.camera_from_valve, expected_error(fix.covariance)
+            words.insert(1, f'{norm(pose.xyz):.3f} m +- {1e3 * metres:.1f} mm, {degrees:.2f} deg')
+        dots = estimate.vision.pixels if isinstance(estimate.vision, Fix) else None
+        return overlay(image, camera, pose, '; '.join(filter(None, words)), dots)
 
     def _capture_ns(self, stamp_ns: int) -> int:
         return stamp_ns - seconds_to_ns(self.rig.camera.delay_s)

@@ -44,6 +44,11 @@ class Errors:
         return Errors(1e3 * metres, degrees, axes, *shares)
 
 
+def chi_square(miss: Array, covariance: Array) -> Array:
+    """For (N, 6) misses. A direction in which the covariance is empty does not count."""
+    return (miss * (np.linalg.pinv(covariance, 1e-14) @ miss[..., None])[..., 0]).sum(1)
+
+
 def _number(value: Any) -> float | None:
     return float(value) if np.isfinite(value) else None
 
@@ -82,8 +87,7 @@ def summarise(estimate: Pose, truth: Pose, covariance: Array | None = None) -> d
         'inside_95_ellipsoid': None,
     }
     if covariance is not None and found.any():
-        miss = estimate.minus(truth)[found][..., None]
-        chi2 = (miss * (np.linalg.pinv(covariance[found], 1e-14) @ miss)).sum((1, 2))
+        chi2 = chi_square(estimate.minus(truth)[found], covariance[found])
         summary['inside_95_ellipsoid'] = float((chi2 < CHI2_95).mean())
     return summary
 

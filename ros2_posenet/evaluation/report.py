@@ -6,14 +6,22 @@ from pathlib import Path
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array, norm, spread
+from ros2_posenet.core.arrays import Array, norm
 from ros2_posenet.core.drawing import overlay
-from ros2_posenet.core.report import Report, new_figure
+from ros2_posenet.core.report import Report
 from ros2_posenet.data.labelled_set import Reason
-from ros2_posenet.evaluation.metrics import AXES, UNITS, Errors, cell, headline, six_axes
+from ros2_posenet.evaluation import plots
+from ros2_posenet.evaluation.metrics import (
+    AXES,
+    UNITS,
+    Errors,
+    cell,
+    chi_square,
+    headline,
+    six_axes,
+)
+from ros2_posenet.evaluation.replay import Answers
 from ros2_posenet.evaluation.scoring import Evaluation
-
-_MOST_DOTS = 6000
 
 
 def write_evaluation(evaluation: Evaluation, folder: Path, subject: str) -> None:
@@ -24,22 +32,32 @@ def write_evaluation(evaluation: Evaluation, folder: Path, subject: str) -> None
     for caveat in evaluation.caveats:
         report.warning(caveat)
     _tables(report, evaluation)
-    index = np.flatnonzero(evaluation.scored)
-    errors = {
-        name: Errors.between(answers.poses[index], evaluation.truth[index])
-        for name, answers in evaluation.answers.items()
-        if answers.poses.valid[index].any()
-    }
-    if errors:
-        _distributions(report, errors, norm(evaluation.truth.xyz[index]))
-        _over_time(report, evaluation, errors, index)
-        name = list(errors)[-1]
-        _worst(report, evaluation, name, errors[name], index)
+    if methods := _methods(evaluation):
+        _figures(report, evaluation, list(methods.values()))
+        report.heading('The worst frames')
+        report.text('The worst pose in each sixth of the set. x is red, y green and z blue.')
+        for name in (name for name in methods if not name.startswith('vision')):
+            report.gallery(_worst(evaluation, evaluation.answers[name], methods[name]))
     report.write(folder / 'report.html')
 
 
+def _methods(evaluation: Evaluation) -> dict[str, plots.Method]:
+    """Return those that have a pose to plot."""
+    methods, truth = {}, evaluation.truth[evaluation.scored]
+    for name, answers in evaluation.answers.items():
+        poses, covariance = answers.poses[evaluation.scored], answers.covariance[evaluation.scored]
+        if (found := poses.valid).any():
+            chi2 = np.full(len(truth), np.nan)
+            chi2[found] = chi_square(poses.minus(truth)[found], covariance[found])
+            variances = covariance.diagonal(0, 1, 2).reshape(-1, 2, 3).sum(2)
+            expected = np.sqrt(variances) * (1e3, 180 / np.pi)
+            title = evaluation.titles.get(name, name)
+            methods[name] = plots.Method(title, Errors.between(poses, truth), chi2, expected)
+    return methods
+
+
 def _tables(report: Report, evaluation: Evaluation) -> None:
-    summaries = evaluation.summaries
+    summaries = evaluation.titled
     report.table(headline(summaries))
     report.text(
         'A frame without a pose ranks above every error in medians and percentiles. '
@@ -63,69 +81,48 @@ def _tables(report: Report, evaluation: Evaluation) -> None:
     report.heading('Six axes')
     report.text('Truth less estimate, for a camera that looks along x, with y right and z down.')
     kinds = {'median': 'median size', 'mean': 'mean', 'rms': 'RMS'}
-    rows = [['', *(f'{name}: {title}' for name in summaries for title in kinds.values())]]
-    for axis, unit in zip(AXES, UNITS, strict=True):
-        values = (s['axes'][f'{axis}_{unit}'][kind] for s in summaries.values() for kind in kinds)
-        rows.append([f'{axis} ({unit})', *map(cell, values)])
-    report.table(rows)
+    units = list(zip(AXES, UNITS, strict=True))
+    rows = [
+        [f'{title}: {name}', *(cell(s['axes'][f'{axis}_{unit}'][kind]) for axis, unit in units)]
+        for kind, title in kinds.items()
+        for name, s in summaries.items()
+    ]
+    report.table([['', *(f'{axis} ({unit})' for axis, unit in units)], *rows])
 
 
-def _distributions(report: Report, errors: dict[str, Errors], range_m: Array) -> None:
-    figure, axes = new_figure(2, 2, 6)
-    some = spread(len(range_m), _MOST_DOTS)
-    for column, (field, label) in enumerate(
-        [('position_mm', 'position error (mm)'), ('rotation_deg', 'rotation error (deg)')]
-    ):
-        series = {name: np.maximum(getattr(e, field), 1e-4) for name, e in errors.items()}
-        every = np.concatenate(list(series.values()))
-        bins = np.geomspace(0.9 * np.nanmin(every), 1.1 * np.nanmax(every), 50)
-        for name, values in series.items():
-            axes[column].hist(values[np.isfinite(values)], bins, alpha=0.55, label=name)
-            axes[column + 2].plot(range_m[some], values[some], '.', markersize=3, alpha=0.6)
-        axes[column].set(xscale='log', xlabel=label, ylabel='frames')
-        axes[column + 2].set(yscale='log', xlabel='range (m)', ylabel=label)
-    axes[0].legend()
-    report.heading('Errors')
-    report.figure(figure, 'Histograms of the errors, and errors against range')
-
-
-def _over_time(
-    report: Report, evaluation: Evaluation, errors: dict[str, Errors], index: Array
-) -> None:
-    some = spread(len(index), _MOST_DOTS)
+def _figures(report: Report, evaluation: Evaluation, methods: list[plots.Method]) -> None:
+    truth = evaluation.truth[evaluation.scored]
     # The pauses between recordings are cut short.
     step_s = (np.diff(evaluation.data.capture_ns) / 1e9).clip(0, 5)
-    seconds, frames = np.r_[0, step_s.cumsum()][index[some]], index[some]
-    figure, axes = new_figure(6, 2, 11, sharex=True)
-    truth = six_axes(evaluation.truth[frames])
-    for row, (axis, unit) in enumerate(zip(AXES, UNITS, strict=True)):
-        value, error = axes[2 * row : 2 * row + 2]
-        value.plot(seconds, truth[:, row], '.', color='0.75', markersize=6, label='truth')
-        for name, each in errors.items():
-            missed = each.axes[some, row]
-            value.plot(seconds, truth[:, row] - missed, '.', markersize=1.5, label=name)
-            error.plot(seconds, missed, '.', markersize=2)
-        value.set_ylabel(f'{axis} ({unit})')
-        error.set_ylabel(f'error ({unit})')
-    axes[0].legend(markerscale=2, ncols=4, loc='lower left', bbox_to_anchor=(0, 1), frameon=False)
-    for plot in axes[-2:]:
-        plot.set_xlabel('time (s)')
+    seconds, axes = np.r_[0, step_s.cumsum()][evaluation.scored], six_axes(truth)
+    report.heading('Errors')
+    figure = plots.distributions(methods, norm(truth.xyz))
+    report.figure(figure, 'Histograms of the errors, and errors against range')
     report.heading('Over time')
+    figure = plots.over_time(methods, axes, seconds)
     report.figure(figure, 'The six axes over time, and their errors')
+    report.heading('True against predicted')
+    report.figure(plots.against_truth(methods, axes), 'Each axis as predicted, against the truth')
+    report.heading('Is the covariance right?')
+    report.text(
+        'On the left, a curve below the diagonal is overconfident, and one above it cautious. On '
+        'the right, errors should scatter about the line or below it. Noise in the truth counts '
+        'against the covariance, which does not cover it.'
+    )
+    report.figure(plots.calibration(methods), 'Claimed against real coverage and errors')
 
 
-def _worst(report: Report, evaluation: Evaluation, name: str, errors: Errors, index: Array) -> None:
+def _worst(
+    evaluation: Evaluation, answers: Answers, method: plots.Method
+) -> list[tuple[Array, str]]:
+    data, errors, index = evaluation.data, method.errors, np.flatnonzero(evaluation.scored)
     badness = np.nan_to_num(errors.position_mm + 10 * errors.rotation_deg, nan=-1)
     pictures = []
     for part in np.array_split(np.arange(len(index)), min(6, len(index))):
-        if badness[at := part[badness[part].argmax()]] < 0:
-            continue
-        frame, answers = int(index[at]), evaluation.answers[name]
-        camera = evaluation.data.take_of(frame).camera
-        if evaluation.data.reason[frame] != Reason.CORRUPT_IMAGE:
-            image = evaluation.data.picture(frame, camera)
-            text = f'Frame {frame}: {errors.position_mm[at]:.2f} mm, {errors.rotation_deg[at]:.3f}°'
-            pictures.append((overlay(image, camera.working(), answers.poses[frame]), text))
-    report.heading('The worst frames')
-    report.text(f'The worst {name} pose in each sixth of the set. x is red, y green and z blue.')
-    report.gallery(pictures)
+        frame = int(index[at := part[badness[part].argmax()]])
+        if badness[at] >= 0 and data.reason[frame] != Reason.CORRUPT_IMAGE:
+            camera = data.take_of(frame).camera
+            picture = overlay(data.picture(frame, camera), camera.working(), answers.poses[frame])
+            sizes = f'{errors.position_mm[at]:.2f} mm, {errors.rotation_deg[at]:.3f}°'
+            pictures.append((picture, f'{method.title}, frame {frame}: {sizes}'))
+    return pictures

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -39,7 +39,12 @@ class Evaluation:
     answers: dict[str, Answers]
     truth: Pose
     truth_name: str
-    trained_on: Array  # Frames that the model has seen.
+    trained_on: Array  # Frames that a model has seen.
+    titles: dict[str, str] = field(default_factory=dict)  # Where a method's name says too little.
+
+    @property
+    def titled(self) -> dict[str, dict[str, Any]]:
+        return {self.titles.get(name, name): each for name, each in self.summaries.items()}
 
     @cached_property
     def scored(self) -> Array:
@@ -68,7 +73,7 @@ class Evaluation:
 
     def write_tables(self, folder: Path) -> None:
         """Write metrics.json, and a TUM file for each method."""
-        about = {'truth': self.truth_name, 'caveats': self.caveats}
+        about = {'truth': self.truth_name, 'caveats': self.caveats, 'titles': self.titles}
         (folder / 'metrics.json').write_text(json.dumps(about | self.summaries, indent=1) + '\n')
         for name, answers in self.answers.items():
             write_tum(folder / f'{name}.tum', Trajectory(self.data.stamp_ns, answers.poses))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import warnings
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from ros2_posenet.core.arrays import Array, norm, spread
 from ros2_posenet.core.errors import DataError
-from ros2_posenet.core.report import Report, new_figure
+from ros2_posenet.core.report import Report, new_figure, plain_label
 from ros2_posenet.core.trajectory import Trajectory
 
 _SAME_TIME_S = 0.01
@@ -34,34 +35,42 @@ def align(estimate: Array, reference: Array) -> dict[str, Array]:
     }
 
 
-def _pair(estimate: Trajectory, reference: Trajectory, name: str) -> tuple[Array, Array, Array]:
-    truth = reference.nearest(estimate.stamp_ns, _SAME_TIME_S)
-    if (both := truth.valid & estimate.poses.valid).sum() < 3:
-        raise DataError(
-            f'Only {both.sum()} poses of {name} are within 10 ms of a pose of the reference. '
-            'Give trajectories of the same run, on the same clock, in seconds.'
-        )
-    return estimate.stamp_ns[both], estimate.poses.xyz[both], truth.xyz[both]
+@dataclass(frozen=True, eq=False)
+class Pairing:
+    """The positions of an estimate, aligned in each way, and the reference's at the same times."""
 
+    stamp_ns: Array
+    aligned: dict[str, Array]
+    reference: Array
 
-def score(
-    estimate: Trajectory, reference: Trajectory, name: str = 'the estimate'
-) -> dict[str, Any]:
-    """Compare positions, in metres. The ATE is the RMSE after a rigid alignment."""
-    _, ours, theirs = _pair(estimate, reference, name)
-    errors = {kind: norm(moved - theirs) for kind, moved in align(ours, theirs).items()}
-    statistics = {
-        kind: {'mean': e.mean(), 'std': e.std(), 'rmse': np.sqrt(np.mean(e**2))}
-        for kind, e in errors.items()
-    }
-    return {'poses': len(ours), 'ate': statistics.pop('rigid')['rmse'], 'ape': statistics}
+    @staticmethod
+    def of(estimate: Trajectory, reference: Trajectory, name: str = 'the estimate') -> Pairing:
+        truth = reference.nearest(estimate.stamp_ns, _SAME_TIME_S)
+        if (both := truth.valid & estimate.poses.valid).sum() < 3:
+            raise DataError(
+                f'Only {both.sum()} poses of {name} are within 10 ms of a pose of the reference. '
+                'Give trajectories of the same run, on the same clock, in seconds.'
+            )
+        theirs = truth.xyz[both]
+        return Pairing(estimate.stamp_ns[both], align(estimate.poses.xyz[both], theirs), theirs)
+
+    def score(self) -> dict[str, Any]:
+        """Compare positions, in metres. The ATE is the RMSE after a rigid alignment."""
+        errors = {kind: norm(moved - self.reference) for kind, moved in self.aligned.items()}
+        statistics = {
+            kind: {'mean': e.mean(), 'std': e.std(), 'rmse': np.sqrt(np.mean(e**2))}
+            for kind, e in errors.items()
+        }
+        ate = statistics.pop('rigid')['rmse']
+        return {'poses': len(self.stamp_ns), 'ate': ate, 'ape': statistics}
 
 
 def write_comparison(
     estimates: dict[str, Trajectory], reference: Trajectory, folder: Path
 ) -> list[list[str]]:
     """Write report.html and metrics.json, and return the table."""
-    scores = {name: score(estimate, reference, name) for name, estimate in estimates.items()}
+    pairings = {name: Pairing.of(each, reference, name) for name, each in estimates.items()}
+    scores = {name: pairing.score() for name, pairing in pairings.items()}
     (folder / 'metrics.json').write_text(json.dumps(scores, indent=1) + '\n')
     rows = [['RMSE in metres', 'poses', 'ATE', *(f'APE, {title}' for title in _APE.values())]] + [
         [name, str(s['poses']), f'{s["ate"]:.4f}', *(f'{s["ape"][k]["rmse"]:.4f}' for k in _APE)]
@@ -72,13 +81,11 @@ def write_comparison(
     report.text('The ATE follows a rigid alignment. The plots follow a Sim(3) alignment.')
     (plan, planes), (course, axes) = new_figure(1, 2, 4.5), new_figure(3, 1, 7, sharex=True)
     curves = {'reference': (reference.stamp_ns, reference.poses.xyz)}
-    for name, estimate in estimates.items():
-        stamp_ns, ours, theirs = _pair(estimate, reference, name)
-        curves[name] = stamp_ns, align(ours, theirs)['sim3']
+    curves |= {name: (each.stamp_ns, each.aligned['sim3']) for name, each in pairings.items()}
     widest, *others = np.argsort(-np.nanstd(reference.poses.xyz, 0))
     for number, (name, (stamp_ns, xyz)) in enumerate(curves.items()):
         some = spread(len(xyz), 5000)
-        style = {'label': name.replace('$', r'\$'), **({} if number else {'color': '0.6', 'lw': 3})}
+        style = {'label': plain_label(name), **({} if number else {'color': '0.6', 'lw': 3})}
         for plot, other in zip(planes, others, strict=True):
             plot.plot(xyz[some, widest], xyz[some, other], **style)
             plot.set(xlabel=f'{"xyz"[widest]} (m)', ylabel=f'{"xyz"[other]} (m)')

@@ -9,9 +9,8 @@ import cv2
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from threadpoolctl import threadpool_limits
 
-from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.errors import PoseNetError
-from ros2_posenet.core.rig import fixed_intrinsics, load_rig
+from ros2_posenet.core.rig import load_rig
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.model import Model
 from ros2_posenet.ros.parameters import read_settings, ros_context
@@ -28,7 +27,7 @@ class PoseEstimator(LifecycleNode):
     def __init__(self) -> None:
         super().__init__('pose_estimator', automatically_declare_parameters_from_overrides=True)
         self._settings = read_settings(self, NodeSettings)
-        self._loaded: tuple[Estimator, Camera] | None = None
+        self._loaded: Estimator | None = None
         self._own = self._entities()
         self._failure: Exception | None = None
 
@@ -73,16 +72,15 @@ class PoseEstimator(LifecycleNode):
         settings = self._settings
         model = Model.load(settings.model.expanduser())
         rig = load_rig(settings.rig.expanduser()) if settings.rig else None
-        stored = (rig and fixed_intrinsics(rig.camera)) or model.card.camera
-        self._loaded = Estimator(model, rig, settings.device, settings.threads), stored
+        self._loaded = Estimator(model, rig, settings.device, settings.threads)
         if model.card.architecture != 'landmarks':
             self.get_logger().warning('A PoseNet answers even without a valve. Do not steer by it.')
 
     def _run(self) -> None:
-        assert self._loaded
-        estimator = self._loaded[0]
+        estimator = self._loaded
+        assert estimator
         estimator.reset()
-        topic = Pipeline(self, self._settings, *self._loaded).images.topic
+        topic = Pipeline(self, self._settings, estimator).images.topic
         self.get_logger().info(
             f'Running the {estimator.card.architecture} model {self._settings.model} on '
             f'{estimator.provider}, reading {topic}.'
@@ -104,5 +102,5 @@ def spin_estimator() -> None:
     threadpool_limits(1)
     with ros_context():
         (node := PoseEstimator()).start()
-        gc.freeze()  # A full collection of all that was imported would delay a frame by 50 ms.
+        gc.freeze()  # A full collection of all that was imported would delay a frame.
         spin(node)

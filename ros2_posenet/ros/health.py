@@ -11,7 +11,6 @@ from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
 from ros2_posenet.estimation.estimator import Estimate
-from ros2_posenet.estimation.results import Fix, Rejected
 from ros2_posenet.ros.image_input import ImageInput
 
 _PERIOD_S, _SILENCE_S = 1.0, 2.0
@@ -36,13 +35,14 @@ class Health:
     def add(self, estimate: Estimate, arrived_at: float) -> None:
         self._last_image_at = arrived_at
         self._seconds.append(time.monotonic() - arrived_at)
-        self._poses += isinstance(estimate.fused, Fix)
-        if isinstance(estimate.fused, Rejected):
-            self._lose(estimate.fused.reason)
-        elif isinstance(estimate.vision, Rejected):
-            self._state, self._reason = 'coasting', estimate.vision.reason
+        if estimate.state == 'lost':
+            self._lose(estimate.reason)
         else:
-            self._state, self._reason = 'tracking', ''
+            self._state, self._reason, self._poses = (
+                estimate.state,
+                estimate.reason,
+                self._poses + 1,
+            )
 
     def _lose(self, reason: str) -> None:
         self._state, self._reason = 'searching' if self._state == 'searching' else 'lost', reason

@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
+from itertools import islice
 from typing import Any
 
 from rclpy.node import Node
 from rclpy.qos import QoSProfile
+from rclpy.subscription import Subscription
 from rosbags.typesys import Stores, get_typestore
 
+_STORE = get_typestore(Stores.ROS2_JAZZY)
 
-@cache
-def _deserialiser(name: str) -> Callable[[bytes], Any]:
-    store = get_typestore(Stores.ROS2_JAZZY)
-    store.get_msgdef(name)  # Compiles it now, not at the first message.
-    return lambda raw: store.deserialize_cdr(raw, name)
+
+def take_one(subscription: Subscription) -> Any:
+    """Return the next waiting message, or None, without an executor."""
+    with subscription.handle:
+        taken = subscription.handle.take_message(subscription.msg_type, subscription.raw)
+    return taken and taken[0]
 
 
 class Inbox:
-    """For sensor_msgs. rclpy would copy an image three times; rosbags reads it where it lies."""
+    """For sensor_msgs. rclpy would copy an image into a message; rosbags reads it where it lies."""
 
     def __init__(
         self,
@@ -30,19 +33,16 @@ class Inbox:
         callback: Callable[[list[Any]], None],
     ) -> None:
         """The callback gets all that is waiting. An executor gives one message a turn."""
-        self._callback, self._read = callback, _deserialiser(f'sensor_msgs/msg/{kind.__name__}')
+        self._callback, self._kind = callback, f'sensor_msgs/msg/{kind.__name__}'
+        _STORE.get_msgdef(self._kind)  # Compiles it now, not at the first message.
         self.subscription = node.create_subscription(kind, topic, self._on_raw, qos, raw=True)
         self.topic: str = self.subscription.topic_name
+        self._depth = qos.depth
 
     def _on_raw(self, raw: bytes) -> None:
-        self._callback([self._read(raw), *self.take()])
+        self._callback([_STORE.deserialize_cdr(raw, self._kind), *self.take()])
 
     def take(self) -> list[Any]:
         """Return what is waiting, without calling back."""
-        subscription, msgs = self.subscription, list[Any]()
-        with subscription.handle:
-            while len(msgs) < subscription.qos_profile.depth:
-                if (taken := subscription.handle.take_message(subscription.msg_type, True)) is None:
-                    break
-                msgs.append(self._read(taken[0]))
-        return msgs
+        waiting = islice(iter(lambda: take_one(self.subscription), None), self._depth)
+        return [_STORE.deserialize_cdr(raw, self._kind) for raw in waiting]

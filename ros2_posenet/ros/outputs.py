@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from typing import Any
 
 from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped
@@ -13,11 +12,9 @@ from std_msgs.msg import Header
 from visualization_msgs.msg import MarkerArray
 
 from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.drawing import overlay
-from ros2_posenet.core.errors import ConfigError, ImageError
 from ros2_posenet.core.images import Frame
 from ros2_posenet.estimation.estimator import Estimate, Estimator
-from ros2_posenet.estimation.results import Fix, Rejected
+from ros2_posenet.estimation.results import Fix
 from ros2_posenet.ros import markers, messages
 from ros2_posenet.ros.settings import NodeSettings
 
@@ -46,7 +43,7 @@ class Outputs:
         if self._tf:
             self._tf.sendTransform(messages.transform(stamped, self._valve_frame))
         if self._markers.get_subscription_count():
-            self._markers.publish(markers.valve(head, fix, isinstance(estimate.vision, Rejected)))
+            self._markers.publish(markers.valve(head, fix, estimate.state == 'coasting'))
 
     def odometry(self, imu_frame: str) -> None:
         if self._odometry.get_subscription_count() and (state := self._estimator.odometry()):
@@ -54,16 +51,8 @@ class Outputs:
             self._odometry.publish(messages.fill_odometry(self._odometry_message, state))
 
     def picture(self, head: Header, frame: Frame, camera: Camera, estimate: Estimate) -> None:
-        if not self._debug.get_subscription_count():
-            return
-        vision, fused = estimate.vision, estimate.fused
-        with suppress(ImageError, ConfigError):  # The diagnostics have the reason.
-            picture = overlay(
-                *self._estimator.vision.decode(frame, camera),
-                fused.camera_from_valve if isinstance(fused, Fix) else None,
-                vision.reason if isinstance(vision, Rejected) else f'{vision.matches} matches',
-                vision.pixels if isinstance(vision, Fix) else None,
-            )
+        if self._debug.get_subscription_count():
+            picture = self._estimator.draw(estimate, frame, camera)
             self._debug.publish(messages.image(head, Frame.from_bgr(picture)))
 
 

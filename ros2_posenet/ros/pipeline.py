@@ -9,7 +9,6 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import Imu
 from std_srvs.srv import Trigger
 
-from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.images import Frame
 from ros2_posenet.core.imu import read_imu
 from ros2_posenet.core.stamps import to_ns
@@ -26,14 +25,10 @@ _BURST = 8  # IMU samples that a link may deliver at once.
 
 
 class Pipeline:
-    def __init__(
-        self, node: Node, settings: NodeSettings, estimator: Estimator, stored: Camera
-    ) -> None:
+    def __init__(self, node: Node, settings: NodeSettings, estimator: Estimator) -> None:
         self._node, self._estimator = node, estimator
-        self._outputs, self._intrinsics = (
-            Outputs(node, settings, estimator),
-            Intrinsics(node, stored),
-        )
+        self._outputs = Outputs(node, settings, estimator)
+        self._intrinsics = Intrinsics(node, estimator.camera)
         imu_qos = QoSProfile(depth=400, reliability=ReliabilityPolicy.BEST_EFFORT)
         self._imu = Inbox(node, Imu, 'imu', imu_qos, self._on_imu)
         self.images = ImageInput(node, settings, self._on_frame)

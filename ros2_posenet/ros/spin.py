@@ -12,6 +12,8 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
 
+from ros2_posenet.ros.inbox import take_one
+
 _TURN_NS = 50_000_000
 
 
@@ -34,11 +36,6 @@ def _serve_subscriptions(node: Node, until_ns: int) -> None:
             wait_set.add_subscription(subscription.handle)
         wait_set.wait(left_ns)
         for number, subscription in enumerate(subscriptions):
-            if wait_set.is_ready('subscription', number):
-                with subscription.handle:
-                    taken = subscription.handle.take_message(
-                        subscription.msg_type, subscription.raw
-                    )
-                if taken:
-                    subscription.callback(taken[0])
+            if wait_set.is_ready('subscription', number) and (msg := take_one(subscription)):
+                subscription.callback(msg)
     wait_set.destroy_when_not_in_use()

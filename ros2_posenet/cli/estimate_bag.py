@@ -1,0 +1,60 @@
+"""The estimate_bag command."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+from threadpoolctl import threadpool_limits
+
+from ros2_posenet.cli.common import Inline, Output, run
+from ros2_posenet.core.output import staged
+from ros2_posenet.core.report import as_text
+from ros2_posenet.core.rig import load_rig
+from ros2_posenet.data.bags import Bag, find_bags, group_overlapping
+from ros2_posenet.estimation.estimator import Estimator
+from ros2_posenet.estimation.model import Model
+from ros2_posenet.estimation.runtime import Device
+from ros2_posenet.evaluation.bag_outputs import VIDEO, write_steps
+from ros2_posenet.evaluation.bag_replay import Topics, play
+
+
+def estimate_bag(
+    bags: tyro.conf.Positional[list[Path]],
+    model: Path,
+    output: Output,
+    topics: Annotated[Topics, Inline],
+    rig: Path | None = None,
+    video: bool = True,
+    device: Device = 'auto',
+) -> None:
+    """Run the node's estimator over recordings, with no motion capture and no ROS.
+
+    Example: estimate_bag dive/ --model model -o poses
+
+    Args:
+        bags: ROS 1 or ROS 2 bags, or folders of them.
+        model: A folder from train_posenet.
+        output: The folder for fused.tum, poses.csv and overlay.mp4.
+        rig: A rig file whose topics, delays and mounts replace those in the model.
+        video: Leave out the video, which takes about half of the time.
+        device: Where the network runs.
+    """
+    estimator = Estimator(Model.load(model), load_rig(rig) if rig else None, device)
+    with ExitStack() as stack, threadpool_limits(1):
+        opened = [stack.enter_context(Bag(path)) for path in find_bags(bags)]
+        steps = (s for group in group_overlapping(opened) for s in play(group, estimator, topics))
+        with staged(output) as folder:
+            counts = write_steps(steps, estimator, folder, video)
+    if not video:
+        (output / VIDEO).unlink(missing_ok=True)  # It would show an earlier run.
+    print(
+        as_text(
+            [['', 'frames'], *([': '.join(filter(None, k)), n] for k, n in counts.most_common(8))]
+        )
+    )
+    print(f'Wrote {output}')
+
+
+def main() -> None:
+    run(estimate_bag)

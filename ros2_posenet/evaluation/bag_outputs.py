@@ -1,0 +1,44 @@
+"""The files that estimate_bag writes. Each grows frame by frame, so memory does not."""
+
+from __future__ import annotations
+
+import csv
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+
+from ros2_posenet.core.trajectory import tum_line
+from ros2_posenet.core.video_writer import write_video
+from ros2_posenet.estimation.estimator import Estimator
+from ros2_posenet.estimation.results import Fix, expected_error
+from ros2_posenet.evaluation.bag_replay import Step
+
+VIDEO = 'overlay.mp4'
+_POSE_COLUMNS = ('x', 'y', 'z', 'qx', 'qy', 'qz', 'qw', 'expected_m', 'expected_deg')
+
+
+def write_steps(
+    steps: Iterable[Step], estimator: Estimator, folder: Path, video: bool
+) -> Counter[tuple[str, str]]:
+    """Write fused.tum, poses.csv and the video. Count the frames by state and reason."""
+    counts, show = Counter[tuple[str, str]](), None
+    with ExitStack() as stack:
+        tum = stack.enter_context((folder / 'fused.tum').open('w'))
+        table = csv.writer(stack.enter_context((folder / 'poses.csv').open('w', newline='')))
+        table.writerow(['stamp_ns', 'capture_ns', 'state', *_POSE_COLUMNS, 'reason'])
+        for step in steps:
+            estimate, cells = step.estimate, [''] * len(_POSE_COLUMNS)
+            counts[estimate.state, estimate.reason] += 1
+            if isinstance(fix := estimate.fused, Fix):
+                print(tum_line(step.stamp_ns, row := fix.camera_from_valve.row()), file=tum)
+                cells = [f'{value:.7f}' for value in (*row, *expected_error(fix.covariance))]
+            times = step.stamp_ns, estimate.capture_ns
+            table.writerow([*times, estimate.state, *cells, estimate.reason])
+            if video:
+                picture = estimator.draw(estimate, step.frame, step.camera)
+                show = show or stack.enter_context(
+                    write_video(folder / VIDEO, *picture.shape[1::-1])
+                )
+                show(step.stamp_ns, picture)
+    return counts
