@@ -71,7 +71,7 @@ setup(
             'torch>=2.9',
             'torchvision',
         ],
-        'test': ['evo', 'hypothesis', 'pytest'],
+        'test': ['evo', 'hypothesis', 'pytest', 'pytest-xdist'],
         'lint': ['import-linter', 'mypy', 'ruff'],
     },
     entry_points={'console_scripts': [f'{name} = {NAME}.cli.{name}:main' for name in COMMANDS]},

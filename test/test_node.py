@@ -24,6 +24,8 @@ from test.conftest import DIVE
 from test.helpers import fail, succeed
 from test.node_rig import running
 
+pytestmark = pytest.mark.live
+
 
 def test_poses_odometry_frames_and_stamps(dive, dive_set, truth, tmp_path):
     rig = load_rig(dive / 'rig.yaml')
@@ -129,7 +131,7 @@ def test_the_live_demo_scores_what_came_back(tmp_path):
 
 
 def test_tf_carries_the_pose(dive_set, truth):
-    pytest.importorskip('tf2_ros', reason='tf2_ros comes only with a whole ROS installation')
+    pytest.importorskip('tf2_msgs', reason='tf2_msgs comes only with a whole ROS installation')
     from tf2_msgs.msg import TFMessage
 
     with running('-p', 'image_transport:=compressed', '-p', 'publish_tf:=true') as (vehicle, _):

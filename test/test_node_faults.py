@@ -32,6 +32,9 @@ from ros2_posenet.sim.settings import DiveSettings
 from test.helpers import fail
 from test.node_rig import running
 
+pytestmark = pytest.mark.live
+
+
 COMPRESSED = '-p', 'image_transport:=compressed'
 
 

@@ -66,3 +66,4 @@ def test_lights_arm_and_silt_change_the_picture():
 def test_bad_options_are_one_line(tmp_path):
     assert 'raise farthest_m' in fail('simulate_dive', '-o', tmp_path, '--nearest-m', 2)
     assert 'seconds is 0' in fail('simulate_dive', '-o', tmp_path, '--seconds', 0)
+    assert 'murk is 99' in fail('simulate_dive', '-o', tmp_path, '--water.murk', 99)

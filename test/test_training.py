@@ -1,6 +1,5 @@
-"""Tiny runs from bag to ONNX. They download nothing."""
+"""The networks, their losses and their maps. They download nothing."""
 
-import json
 import shutil
 
 import numpy as np
@@ -9,7 +8,6 @@ import pytest
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.model import DEMO_MODEL, Model
-from ros2_posenet.estimation.patch_refiner import PatchRefiner
 from ros2_posenet.mapping.build import MappingError, build_map
 from ros2_posenet.mapping.views import Views
 from test.helpers import fail, succeed
@@ -17,40 +15,10 @@ from test.helpers import fail, succeed
 torch = pytest.importorskip('torch')
 
 
-def test_a_tiny_run_from_bag_to_onnx(dive, dive_set, truth, tmp_path):
-    model = tmp_path / 'model'
-    succeed('train_posenet', dive / 'set.h5', '-o', model, '--steps', 3, '--from-scratch')
-    assert '--overwrite' in fail('train_posenet', dive / 'set.h5', '-o', model)
-    assert 'filter with LSTM' in succeed(
-        'train_fusion', dive / 'set.h5', '--model', model, '--steps', 4
-    )
-    assert {path.name for path in model.iterdir()} == {
-        'model.json',
-        'vision.onnx',
-        'fusion.onnx',
-        'map.npz',
-    }
-    assert not any(b'site-packages' in path.read_bytes() for path in model.iterdir())
-
-    # Three steps teach the network nothing. That is a result, and gives no wrong pose.
-    succeed('evaluate_pose', dive / 'set.h5', '--model', model, '-o', tmp_path / 'scores')
-    metrics = json.loads((tmp_path / 'scores' / 'metrics.json').read_text())
-    loaded = Model.load(model)
-    unseen = np.flatnonzero(~loaded.card.saw(dive_set.stamp_ns, dive_set.frame))
-    assert metrics['vision']['frames'] == len(unseen) == pytest.approx(0.15 * len(dive_set), abs=3)
-    assert metrics['vision']['wrong'] == 0
-
-    # The map needs no network: from a pose some pixels off, its patches give the truth.
-    landmarks, patches = loaded.read_map()
-    for n in unseen[::12]:
-        grey, start = dive_set.frame(n).decode()[..., 1], truth.poses[n].plus(np.full(6, 0.004))
-        fix = PatchRefiner(patches, landmarks).refine(grey, loaded.card.camera, start)
-        assert np.less(fix.camera_from_valve.distance(truth.poses[n]), (0.0015, 0.2)).all()
-
-
-def test_the_landmark_network_learns_where_its_landmarks_are():
+def test_the_landmark_network_learns_where_its_landmarks_are(tmp_path):
     from ros2_posenet_training.landmark_net import LandmarkNet
     from ros2_posenet_training.loop import fit
+    from ros2_posenet_training.run import start_run
     from ros2_posenet_training.settings import TrainSettings
     from ros2_posenet_training.train_vision import RECIPES
 
@@ -63,7 +31,15 @@ def test_the_landmark_network_learns_where_its_landmarks_are():
 
     torch.manual_seed(0)
     settings = TrainSettings(steps=250, from_scratch=True, device='cpu')
-    fit(network := LandmarkNet(2, settings), Squares(), settings, RECIPES['landmarks'])
+    with start_run(tmp_path / 'model', [], settings, overwrite=False) as run:
+        fit(
+            run,
+            'squares',
+            network := LandmarkNet(2, settings),
+            Squares(),
+            settings,
+            RECIPES['landmarks'],
+        )
     images, targets = map(np.array, zip(*(Squares()[10**6 + n] for n in range(20)), strict=True))
     found = network(torch.from_numpy(images)).detach().numpy()
     assert np.median(np.abs(found[:, 0, :2] - targets[:, 0])) < 0.7

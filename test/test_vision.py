@@ -56,8 +56,20 @@ def test_evaluate_pose_writes_poses_scores_and_a_report(dive, truth, tmp_path):
             1e3 * np.median(metres), abs=1e-4
         )
     page = (tmp_path / 'report.html').read_text()
-    assert page.count('<img src="data:') == page.count('<img') >= 8
+    assert page.count('<img src="data:') == page.count('<img') >= 10
     assert 'another dive' not in page
+
+
+def test_models_stand_side_by_side_and_their_names_stay_text(dive, tmp_path):
+    other = shutil.copytree(DEMO_MODEL, tmp_path / '_<i>$\\x$')
+    models = '--model', DEMO_MODEL, '--model', other
+    succeed('evaluate_pose', *models, dive / 'set.h5', '-o', tmp_path)
+    metrics = json.loads((tmp_path / 'metrics.json').read_text())
+    assert metrics['fused_2'] == metrics['fused'] != metrics['vision_2']
+    assert metrics['titles']['fused_2'] == f'2. {other.name}, fused'
+    page = (tmp_path / 'report.html').read_text()
+    assert '&lt;i&gt;' in page
+    assert '<i>' not in page
 
 
 def test_the_demo_needs_neither_torch_nor_ros(tmp_path):

@@ -19,7 +19,9 @@ _COVERED = 0.2  # Of the range. A new patch that was seen from this near replace
 def inherit(card: ModelCard, start: Model) -> ModelCard:
     old = start.card
     if WEIGHTS not in start.files:
-        raise ModelError(f'The model to fine-tune lists no {WEIGHTS}. Train a new one instead.')
+        raise ModelError(
+            f'The model to fine-tune has no {WEIGHTS}. Give the whole folder, as trained.'
+        )
     if old.architecture != card.architecture:
         raise ModelError(f'The model to fine-tune is a {old.architecture}. Give that as --arch.')
     # A PoseNet has learned its view's focal length.

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import io
 import logging
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
+from functools import partial, wraps
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -21,14 +23,26 @@ Output = Annotated[Path, tyro.conf.arg(aliases=['-o'])]
 Inline = tyro.conf.arg(name='')  # The options of a settings class, without a prefix.
 
 _ROS = 'Source a ROS 2 installation, or run `make setup`.'
-_TRAIN = 'Install the train extra: pip install ".[train]" in the project\'s folder.'
+_TRAIN = 'Install ros2_posenet with its train extra, as in pip install ".[cpu,train]".'
 _REMEDIES = {
-    'onnxruntime': 'Install the cpu or the gpu extra: pip install ".[cpu]".',
+    'onnxruntime': 'Install ros2_posenet with its cpu or gpu extra, as in pip install ".[cpu]".',
     'embreex': 'The simulator needs it: pip install embreex.',
     **dict.fromkeys(
         ('rclpy', 'sensor_msgs', 'nav_msgs', 'diagnostic_msgs', 'visualization_msgs'), _ROS
     ),
-    **dict.fromkeys(('torch', 'torchvision', 'timm', 'lightning', 'onnx', 'onnxscript'), _TRAIN),
+    **dict.fromkeys(
+        (
+            'torch',
+            'torchvision',
+            'timm',
+            'lightning',
+            'onnx',
+            'onnxscript',
+            'safetensors',
+            'tensorboard',
+        ),
+        _TRAIN,
+    ),
 }
 
 
@@ -60,11 +74,22 @@ def plain_errors() -> Iterator[None]:
 def parse(target: Callable[..., T], arguments: list[str] | None = None) -> T:
     """Call a function or a settings class with the command line as its arguments."""
     try:
-        return tyro.cli(target, args=arguments, config=(tyro.conf.FlagCreatePairsOff,))
-    except ValidationError as error:
-        raise ConfigError(f'In the options, {explain(error)}') from None
+        with redirect_stderr(usage := io.StringIO()):
+            return tyro.cli(target, args=arguments, config=(tyro.conf.FlagCreatePairsOff,))
+    except (SystemExit, ValidationError) as error:
+        cause: BaseException | None = error
+        while cause and not isinstance(cause, ValidationError):  # tyro wraps those of sections.
+            cause = cause.__context__
+        if cause:
+            raise ConfigError(f'In the options, {explain(cause)}') from None
+        sys.stderr.write(usage.getvalue())
+        raise
 
 
 def run(command: Callable[..., None]) -> None:
+    @wraps(command)
+    def bind(*arguments: object, **options: object) -> Callable[[], None]:
+        return partial(command, *arguments, **options)
+
     with plain_errors():
-        parse(command)
+        parse(bind)()

@@ -15,7 +15,7 @@ from ros2_posenet.data.bags import Bag, find_bags, group_overlapping
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.model import Model
 from ros2_posenet.estimation.runtime import Device
-from ros2_posenet.evaluation.bag_outputs import VIDEO, write_steps
+from ros2_posenet.evaluation.bag_outputs import write_steps
 from ros2_posenet.evaluation.bag_replay import Topics, play
 
 
@@ -25,7 +25,7 @@ def estimate_bag(
     output: Output,
     topics: Annotated[Topics, Inline],
     rig: Path | None = None,
-    video: bool = True,
+    no_video: bool = False,
     device: Device = 'auto',
 ) -> None:
     """Run the node's estimator over recordings, with no motion capture and no ROS.
@@ -37,7 +37,7 @@ def estimate_bag(
         model: A folder from train_posenet.
         output: The folder for fused.tum, poses.csv and overlay.mp4.
         rig: A rig file whose topics, delays and mounts replace those in the model.
-        video: Leave out the video, which takes about half of the time.
+        no_video: Leave out the video, which takes about half of the time.
         device: Where the network runs.
     """
     estimator = Estimator(Model.load(model), load_rig(rig) if rig else None, device)
@@ -45,14 +45,9 @@ def estimate_bag(
         opened = [stack.enter_context(Bag(path)) for path in find_bags(bags)]
         steps = (s for group in group_overlapping(opened) for s in play(group, estimator, topics))
         with staged(output) as folder:
-            counts = write_steps(steps, estimator, folder, video)
-    if not video:
-        (output / VIDEO).unlink(missing_ok=True)  # It would show an earlier run.
-    print(
-        as_text(
-            [['', 'frames'], *([': '.join(filter(None, k)), n] for k, n in counts.most_common(8))]
-        )
-    )
+            counts = write_steps(steps, estimator, folder, not no_video)
+    rows = [[': '.join(filter(None, words)), count] for words, count in counts.most_common(8)]
+    print(as_text([['', 'frames'], *rows]))
     print(f'Wrote {output}')
 
 

@@ -7,7 +7,7 @@ import tyro
 
 from ros2_posenet.cli.common import Inline, run
 from ros2_posenet.core.report import as_text
-from ros2_posenet.data.labelled_set import LabelledSet
+from ros2_posenet.data.labelled_set import open_sets
 from ros2_posenet.estimation.model import Model
 from ros2_posenet_training.settings import FUSION_CURVES, FusionSettings
 
@@ -26,7 +26,7 @@ def train_fusion(
         sets: Files from label_bags, with IMU samples.
         model: A folder from train_posenet.
     """
-    opened, loaded = [LabelledSet(path) for path in sets], Model.load(model)
+    opened, loaded = open_sets(sets), Model.load(model)
     from ros2_posenet_training.run import start_run
     from ros2_posenet_training.train_fusion import train_fusion as train
 

@@ -7,7 +7,7 @@ import tyro
 
 from ros2_posenet.cli.common import Inline, Output, run
 from ros2_posenet.core.output import require_free
-from ros2_posenet.data.labelled_set import LabelledSet
+from ros2_posenet.data.labelled_set import open_sets
 from ros2_posenet_training.settings import OdometrySettings
 
 
@@ -27,7 +27,7 @@ def train_odometry(
         overwrite: Replace the model if it exists, and an unfinished training with other options.
     """
     require_free(output, overwrite)
-    opened = [LabelledSet(path) for path in sets]
+    opened = open_sets(sets)
     from ros2_posenet_training.odometry.train import train_odometry as train
     from ros2_posenet_training.run import start_run
 

@@ -7,7 +7,7 @@ import tyro
 
 from ros2_posenet.cli.common import Inline, Output, run
 from ros2_posenet.core.output import require_free
-from ros2_posenet.data.labelled_set import LabelledSet
+from ros2_posenet.data.labelled_set import open_sets
 from ros2_posenet.estimation.model import MAP, OPTIONAL, Model
 from ros2_posenet_training.settings import FUSION_CURVES, TrainSettings
 
@@ -30,7 +30,7 @@ def train_posenet(
         overwrite: Replace the model if it exists, and an unfinished training with other options.
     """
     require_free(output, overwrite)
-    opened = [LabelledSet(path) for path in sets]
+    opened = open_sets(sets)
     start = Model.load(settings.fine_tune) if settings.fine_tune else None
     from ros2_posenet_training.run import start_run
     from ros2_posenet_training.train_vision import train_vision

@@ -18,6 +18,7 @@ _REMEDY = 'Copy the whole model folder again, or train it again.'
 class Card(Settings):
     FILE: ClassVar[str]
     WRITER: ClassVar[str]
+    SPARE: ClassVar[tuple[str, ...]] = ()  # Files that may have been left behind.
     format_version: int = 1
     sha256: dict[str, str] = Field(default_factory=dict)
 
@@ -47,6 +48,8 @@ def read_folder(folder: Path, kind: type[C]) -> tuple[C, dict[str, bytes]]:
     files = {}
     for name in sorted(card.needs()):
         if not (folder / name).is_file():
+            if name in kind.SPARE:
+                continue
             raise ModelError(f'{folder / name} is missing. {_REMEDY}')
         files[name] = (folder / name).read_bytes()
         if hashlib.sha256(files[name]).hexdigest() != card.sha256.get(name):

@@ -217,3 +217,9 @@ class LabelledSet(FrameStore):
         """Return the vertices and faces that the images were rendered from, if they were."""
         group = self._file.get('mesh')
         return None if group is None else (group['vertices'][:], group['faces'][:])
+
+
+def open_sets(paths: Sequence[Path]) -> list[LabelledSet]:
+    if not paths:
+        raise DataError('No set was given. Name at least one .h5 file from label_bags.')
+    return [LabelledSet(path) for path in paths]

@@ -40,6 +40,7 @@ class Span(Settings):
 class ModelCard(Card):
     FILE = 'model.json'
     WRITER = 'train_posenet'
+    SPARE = (WEIGHTS,)
     architecture: Architecture
     camera: Camera
     """Filmed the training set. The node uses it until a valid CameraInfo arrives."""
@@ -84,11 +85,19 @@ class Model:
         """Return the network's landmarks, in the valve frame, and what refines a pose."""
         with np.load(io.BytesIO(self.files[MAP])) as arrays:
             kind = PatchMap if 'patches' in arrays else EdgeMap
-            return arrays['landmarks'], kind(*(arrays[field.name] for field in fields(kind)))
+            names = ['landmarks', *(field.name for field in fields(kind))]
+            landmarks, *parts = (_floats_as(float, arrays[name]) for name in names)
+        return landmarks, kind(*parts)
+
+
+def _floats_as(kind: type, array: Array) -> Array:
+    return array.astype(kind) if array.dtype.kind == 'f' else array
 
 
 def pack_map(landmarks: Array, valve_map: PatchMap | EdgeMap) -> bytes:
+    """Single precision holds a point 10 m away to a micrometre."""
     buffer = io.BytesIO()
     arrays = {field.name: getattr(valve_map, field.name) for field in fields(valve_map)}
-    np.savez_compressed(buffer, landmarks=landmarks, **arrays)
+    arrays['landmarks'] = landmarks
+    np.savez_compressed(buffer, **{name: _floats_as(np.float32, a) for name, a in arrays.items()})
     return buffer.getvalue()

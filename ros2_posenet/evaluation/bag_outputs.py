@@ -14,7 +14,6 @@ from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.results import Fix, expected_error
 from ros2_posenet.evaluation.bag_replay import Step
 
-VIDEO = 'overlay.mp4'
 _POSE_COLUMNS = ('x', 'y', 'z', 'qx', 'qy', 'qz', 'qw', 'expected_m', 'expected_deg')
 
 
@@ -38,7 +37,7 @@ def write_steps(
             if video:
                 picture = estimator.draw(estimate, step.frame, step.camera)
                 show = show or stack.enter_context(
-                    write_video(folder / VIDEO, *picture.shape[1::-1])
+                    write_video(folder / 'overlay.mp4', *picture.shape[1::-1])
                 )
                 show(step.stamp_ns, picture)
     return counts

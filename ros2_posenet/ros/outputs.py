@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
 
-from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped
+from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped, TransformStamped
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
 from sensor_msgs.msg import Image
@@ -29,7 +29,7 @@ class Outputs:
         self._odometry = node.create_publisher(Odometry, 'vehicle/odometry', 10)
         self._markers = node.create_publisher(MarkerArray, 'valve/markers', 1)
         self._debug = node.create_publisher(Image, 'valve/debug_image', 1)
-        self._tf = _make_broadcaster(node) if settings.publish_tf else None
+        self._send_tf = _tf_sender(node) if settings.publish_tf else None
         self._odometry_message = Odometry()
         self._odometry_message.header.frame_id = f'{settings.valve_frame}_up'
 
@@ -40,8 +40,8 @@ class Outputs:
         self._pose.publish(stamped)
         if self._with_covariance.get_subscription_count():
             self._with_covariance.publish(messages.with_covariance(stamped, fix.covariance))
-        if self._tf:
-            self._tf.sendTransform(messages.transform(stamped, self._valve_frame))
+        if self._send_tf:
+            self._send_tf(messages.transform(stamped, self._valve_frame))
         if self._markers.get_subscription_count():
             self._markers.publish(markers.valve(head, fix, estimate.state == 'coasting'))
 
@@ -56,10 +56,12 @@ class Outputs:
             self._debug.publish(messages.image(head, Frame.from_bgr(picture)))
 
 
-def _make_broadcaster(node: Node) -> Any:
+def _tf_sender(node: Node) -> Callable[[TransformStamped], None] | None:
+    """Do what tf2_ros's broadcaster does, without loading the rest of tf2."""
     try:
-        from tf2_ros import TransformBroadcaster
+        from tf2_msgs.msg import TFMessage
     except ImportError:
-        node.get_logger().warning('tf2_ros is not installed, so no TF is published.')
+        node.get_logger().warning('tf2_msgs is not installed, so no TF is published.')
         return None
-    return TransformBroadcaster(node)
+    publisher = node.create_publisher(TFMessage, '/tf', 100)
+    return lambda transform: publisher.publish(TFMessage(transforms=[transform]))
