@@ -115,9 +115,10 @@ class Vehicle:
             self._executor.spin_once(timeout_sec=left)
 
     def meet(self, tape: Tape) -> None:
-        """Send the first frames, in turn, until a pose comes back."""
-        some = [event for event in tape.events if event[1] != 'imu'][:20]
-        for (_, _, info), (_, _, image) in itertools.islice(
+        """Send the first frames, dated long before the dive, until a pose comes back."""
+        some = [raw for _, topic, raw in tape.events if topic != 'imu'][:20]
+        some = [raw[:4] + struct.pack('<i', 1) + raw[8:] for raw in some]
+        for info, image in itertools.islice(
             itertools.cycle(zip(some[::2], some[1::2], strict=True)), 450
         ):
             self.publishers['camera_info'].publish(info)

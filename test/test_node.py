@@ -11,11 +11,16 @@ import pytest
 
 pytest.importorskip('rclpy')
 
+from hypothesis import given
+from hypothesis import strategies as st
+from nav_msgs.msg import Odometry
+from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu
 
 from ros2_posenet.core.images import Frame, Layout
 from ros2_posenet.core.rig import load_rig, save_rig
 from ros2_posenet.core.stamps import to_ns
+from ros2_posenet.estimation import estimator
 from ros2_posenet.estimation.estimator import UPRIGHT_FROM_VALVE
 from ros2_posenet.estimation.model import DEMO_MODEL
 from ros2_posenet.ros import messages
@@ -150,3 +155,14 @@ def test_a_pose_becomes_the_same_transform(truth):
     p, q = sent.transform.translation, sent.transform.rotation
     assert (sent.header, sent.child_frame_id) == (stamped.header, 'valve')
     assert [p.x, p.y, p.z, q.x, q.y, q.z, q.w] == truth.poses[0].row().tolist()
+
+
+@given(st.text(st.characters(min_codepoint=32, max_codepoint=500), max_size=20), st.integers(0, 9))
+def test_our_odometry_bytes_are_what_ros_reads(truth, frame, length):
+    twist, (first, second) = np.arange(6.0), np.arange(72.0).reshape(2, 6, 6)
+    state = estimator.Odometry(3 * 10**9 + 7, truth.poses[0], twist, first, second)
+    msg = deserialize_message(messages.odometry_bytes(state, frame, 'b' * length), Odometry)
+    assert (msg.header, msg.child_frame_id) == (messages.header(3 * 10**9 + 7, frame), 'b' * length)
+    assert msg.pose.pose == messages.pose(truth.poses[0])
+    assert (msg.twist.twist.linear.z, msg.twist.twist.angular.x) == (2, 3)
+    assert [*msg.pose.covariance, *msg.twist.covariance] == list(range(72))

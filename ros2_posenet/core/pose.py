@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -23,8 +22,18 @@ def skew(vector: Array) -> Array:
 
 def exp_rotation(rotvec: Array) -> Array:
     """Return rotation matrices for (3,) or (N, 3) rotation vectors in radians."""
-    if rotvec.ndim == 1:  # OpenCV is ten times quicker on one rotation.
-        return cv2.Rodrigues(rotvec.astype(float))[0]
+    if rotvec.ndim == 1:  # One turn, as at the IMU's rate: far quicker in floats.
+        x, y, z = rotvec.tolist()
+        if not 0 < (angle := math.hypot(x, y, z)) < math.inf:
+            return np.eye(3) + 0 * angle
+        c, s, k = math.cos(angle), math.sin(angle) / angle, 2 * (math.sin(angle / 2) / angle) ** 2
+        return np.array(
+            [
+                [k * x * x + c, k * x * y - s * z, k * x * z + s * y],
+                [k * x * y + s * z, k * y * y + c, k * y * z - s * x],
+                [k * x * z - s * y, k * y * z + s * x, k * z * z + c],
+            ]
+        )
     half = norm(rotvec)[:, None] / 2
     return _matrix(rotvec * (np.sinc(half / np.pi) / 2), np.cos(half))
 
@@ -37,6 +46,10 @@ def _matrix(xyz: Array, w: Array) -> Array:
 
 def quaternion(rotation: Array) -> Array:
     """Return Hamilton xyzw with w >= 0 for (..., 3, 3) matrices. NaN passes through."""
+    if rotation.ndim == 2:  # One pose, as at the IMU's rate: far quicker in floats.
+        (a, b, c), (d, e, f), (g, h, i) = rotation.tolist()
+        if (w := 1 + a + e + i) > 1e-4:  # Short of a half turn.
+            return np.array([h - f, c - g, d - b, w]) / math.hypot(h - f, c - g, d - b, w)
     r, turned = rotation, np.swapaxes(rotation, -1, -2)
     trace = r[..., 0, 0] + r[..., 1, 1] + r[..., 2, 2]
     outer = np.empty((*r.shape[:-2], 4, 4))  # 4 q q^T; its largest row is the best conditioned.

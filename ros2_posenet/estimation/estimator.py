@@ -57,8 +57,8 @@ class Estimate:
 class Odometry:
     time_ns: int
     upright_from_imu: Pose
-    pose_covariance: Array
     twist: Array  # Linear then angular velocity, in the IMU's frame.
+    pose_covariance: Array
     twist_covariance: Array
 
 
@@ -81,6 +81,7 @@ class Estimator:
         """Forget all motion, and take the delays and the mounts from another rig if given."""
         self.rig: Rig = rig or self.rig
         self._tracker, self._repeats = Tracker(self.vision), RepeatWatch()
+        self._spread_of: Array | None = None
         self._fusion, mount = None, self.rig.camera_from_imu
         if mount is not None:
             advisor = Advisor(self._lstm) if self._lstm else None
@@ -161,13 +162,12 @@ class Estimator:
         """Return the IMU's motion at its newest sample, if that is known well enough."""
         if not self._fusion or (state := self._fusion.newest()) is None:
             return None
-        velocity, slope = observe_velocity(state)
-        twist_covariance = np.diag([0, 0, 0, *[100 * self.card.filter_noise.gyro**2] * 3])
-        twist_covariance[:3, :3] = slope @ state.covariance @ slope.T
-        return Odometry(
-            state.time_ns,
-            UPRIGHT_FROM_VALVE @ state.valve_from_imu,
-            _UPRIGHT @ self._fusion.pose_covariance(state) @ _UPRIGHT.T,
-            np.concatenate([velocity, self._fusion.imu.newest[:3] - state.gyro_bias]),
-            twist_covariance,
-        )
+        if state.covariance is not self._spread_of:  # A fast IMU's samples share one.
+            slope = observe_velocity(state)[1]
+            twist = np.diag([0, 0, 0, *[100 * self.card.filter_noise.gyro**2] * 3])
+            twist[:3, :3] = slope @ state.covariance @ slope.T
+            self._spreads = _UPRIGHT @ self._fusion.pose_covariance(state) @ _UPRIGHT.T, twist
+            self._spread_of = state.covariance
+        pose, rate = state.valve_from_imu, self._fusion.imu.newest[:3] - state.gyro_bias
+        twist = np.concatenate([state.velocity @ pose.rotation, rate])
+        return Odometry(state.time_ns, UPRIGHT_FROM_VALVE @ pose, twist, *self._spreads)

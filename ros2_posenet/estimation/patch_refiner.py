@@ -13,6 +13,7 @@ from ros2_posenet.mapping.patches import PatchMap
 from ros2_posenet.mapping.resection import resect
 
 _MIN_MATCHES, _MIN_SHARE, _FEW = 12, 0.3, 30
+_MIN_FAR, _MIN_FAR_SHARE = 10, 0.15
 _FIRST_PATCHES, _PATCHES, _MAX_TURN_DEG = 90, 180, 40
 _SEARCHES = ((40, 7), (80, 20), (120, 40))  # Patches, and pixels.
 
@@ -66,15 +67,22 @@ class PatchRefiner:
         self, grey: Array, camera: Camera, start: Pose, index: Array, steps: int
     ) -> Fix | None:
         matches = self._map.align(grey, camera, start, index, steps)
-        if len(matches.point) < _MIN_MATCHES:
+        near, near_sought = self._near[matches.point], int(self._near[index].sum())
+        if near.sum() < _MIN_MATCHES:
             return None
-        rays, sigma = camera.unproject(matches.pixel), matches.sigma_px / camera.focal
-        fit = resect(start, self._map.points[matches.point], rays, sigma)
-        vouching = int(self._near[matches.point[fit.inliers]].sum())
-        if vouching < _MIN_MATCHES:
+        points, rays = self._map.points[matches.point], camera.unproject(matches.pixel)
+        sigma = matches.sigma_px / camera.focal
+        # Far points pin the rotation down, so a few that match by chance would twist it unnoticed.
+        enough = max(_MIN_FAR, _MIN_FAR_SHARE * (len(index) - near_sought))
+        fit = resect(start, points, rays, sigma) if (~near).sum() >= enough else None
+        if fit and (fit.inliers & ~near).sum() >= enough:
+            used = np.flatnonzero(fit.inliers)
+        else:
+            fit = resect(start, points[near], rays[near], sigma[near])
+            used = np.flatnonzero(near)[fit.inliers]
+        if (vouching := int(near[used].sum())) < _MIN_MATCHES:
             return None
-        share = vouching / int(self._near[index].sum())
-        pixels = matches.pixel[fit.inliers] / camera.width
+        share, pixels = vouching / near_sought, matches.pixel[used] / camera.width
         # Few patches tell little of their own scatter, and tend to lie together and err alike.
         covariance = fit.covariance * (1 + (_FEW / len(pixels)) ** 2)
         return Fix(fit.camera_from_valve, covariance, len(pixels), share, pixels)

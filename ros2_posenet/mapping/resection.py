@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
-import poselib
 
 from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.pose import Pose
+from ros2_posenet.core.pose import Pose, exp_rotation
 
 _INLIER_CHI2, _STEPS = 12.0, 6
 LEAST_POINTS = 8
-_UNIT_CAMERA = poselib.Camera('SIMPLE_PINHOLE', [1.0, 0.0, 0.0], 1, 1)
+_UNIT_CAMERA = np.eye(3)
+_RANSAC = {'iterationsCount': 150, 'confidence': 0.999, 'flags': cv2.SOLVEPNP_AP3P}
 _EYE = np.eye(2)[..., None]
 
 
@@ -66,10 +67,16 @@ def consensus(points: Array, rays: Array, sigma: Array, tolerance: float) -> Res
     """RANSAC, then a robust fit. None unless enough points agree within `tolerance`."""
     if len(points) < LEAST_POINTS:
         return None
-    ransac = {'max_reproj_error': tolerance, 'min_iterations': 12, 'max_iterations': 150}
-    guess, info = poselib.estimate_absolute_pose(
-        rays[:, :2], points, _UNIT_CAMERA, ransac, {'max_iterations': 0}
-    )
-    if info['num_inliers'] < max(LEAST_POINTS, 0.3 * len(points)):
+    seen = np.ascontiguousarray(rays[:, :2])
+    try:
+        found, _, _, inliers = cv2.solvePnPRansac(
+            points, seen, _UNIT_CAMERA, None, reprojectionError=tolerance, **_RANSAC
+        )
+        if not found or len(inliers) < max(LEAST_POINTS, 0.3 * len(points)):
+            return None
+        # RANSAC's own last fit is EPnP, which is unreliable on a flat panel.
+        agreeing = points[inliers[:, 0]], seen[inliers[:, 0]]
+        found, turn, xyz = cv2.solvePnP(*agreeing, _UNIT_CAMERA, None, flags=cv2.SOLVEPNP_SQPNP)
+    except cv2.error:  # The points lie on a line, or were all seen in one spot.
         return None
-    return resect(Pose(guess.R, guess.t), points, rays, sigma)
+    return resect(Pose(exp_rotation(turn[:, 0]), xyz[:, 0]), points, rays, sigma) if found else None

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import array
+import struct
+from functools import lru_cache
 from typing import Any
 
+import numpy as np
 from builtin_interfaces.msg import Time
 from geometry_msgs.msg import (
     Point,
@@ -15,7 +18,6 @@ from geometry_msgs.msg import (
     Vector3,
 )
 from geometry_msgs.msg import Pose as PoseMessage
-from nav_msgs.msg import Odometry as OdometryMessage
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu
 from std_msgs.msg import Header
 
@@ -24,6 +26,8 @@ from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.images import Frame
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.estimation.estimator import Odometry
+
+_CDR = b'\0\1\0\0'  # Little-endian.
 
 
 def header(stamp_ns: int, frame: str) -> Header:
@@ -65,16 +69,25 @@ def transform(stamped: PoseStamped, child: str) -> TransformStamped:
     return msg
 
 
-def fill_odometry(msg: OdometryMessage, state: Odometry) -> OdometryMessage:
-    """Overwrite a message's numbers. At the IMU's rate, building new ones would cost too much."""
-    stamp, place, twist = msg.header.stamp, msg.pose.pose, msg.twist.twist
-    stamp.sec, stamp.nanosec = divmod(max(state.time_ns, 0), 1_000_000_000)
-    p, q, v, w = place.position, place.orientation, twist.linear, twist.angular
-    p.x, p.y, p.z, q.x, q.y, q.z, q.w = state.upright_from_imu.row().tolist()
-    v.x, v.y, v.z, w.x, w.y, w.z = state.twist.tolist()
-    msg.pose.covariance[:] = state.pose_covariance.ravel()
-    msg.twist.covariance[:] = state.twist_covariance.ravel()
-    return msg
+def odometry_bytes(state: Odometry, frame: str, child: str) -> bytes:
+    """Return a serialised nav_msgs/Odometry. At the IMU's rate, rclpy's would cost too much."""
+    numbers = [
+        state.upright_from_imu.row(),
+        state.pose_covariance.ravel(),
+        state.twist,
+        state.twist_covariance.ravel(),
+    ]
+    stamp = struct.pack('<iI', *divmod(max(state.time_ns, 0), 1_000_000_000))
+    return _CDR + stamp + _names(frame, child) + np.concatenate(numbers, dtype='<f8').tobytes()
+
+
+@lru_cache(4)
+def _names(*names: str) -> bytes:
+    """CDR strings, each a length and the text with a final zero, padded for doubles to follow."""
+    packed = b''
+    for text in (name.encode() + b'\0' for name in names):
+        packed += bytes(-len(packed) % 4) + struct.pack('<I', len(text)) + text
+    return packed + bytes(-len(packed) % 8)
 
 
 def image(head: Header, frame: Frame) -> Image | CompressedImage:

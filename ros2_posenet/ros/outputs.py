@@ -30,8 +30,6 @@ class Outputs:
         self._markers = node.create_publisher(MarkerArray, 'valve/markers', 1)
         self._debug = node.create_publisher(Image, 'valve/debug_image', 1)
         self._send_tf = _tf_sender(node) if settings.publish_tf else None
-        self._odometry_message = Odometry()
-        self._odometry_message.header.frame_id = f'{settings.valve_frame}_up'
 
     def pose(self, head: Header, estimate: Estimate) -> None:
         if not isinstance(fix := estimate.fused, Fix):
@@ -47,8 +45,8 @@ class Outputs:
 
     def odometry(self, imu_frame: str) -> None:
         if self._odometry.get_subscription_count() and (state := self._estimator.odometry()):
-            self._odometry_message.child_frame_id = imu_frame or 'base_link'
-            self._odometry.publish(messages.fill_odometry(self._odometry_message, state))
+            frames = f'{self._valve_frame}_up', imu_frame or 'base_link'
+            self._odometry.publish(messages.odometry_bytes(state, *frames))
 
     def picture(self, head: Header, frame: Frame, camera: Camera, estimate: Estimate) -> None:
         if self._debug.get_subscription_count():
