@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 
 import numpy as np
+import onnxruntime
 import tyro
 
 from benchmarks.common import Targets, googlenet
 from benchmarks.dives import frames_of
 from ros2_posenet.cli.common import plain_errors
+from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.images import Frame, Layout
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.model import DEMO_MODEL, VISION, Model
@@ -18,26 +21,33 @@ from ros2_posenet.evaluation.replay import Answers
 from ros2_posenet.sim.settings import DiveSettings
 
 
-def _median_ms(network: Network, pause_s: float) -> float:
+def _median_ms(run: Callable[[Array], object], shape: tuple[int, ...], pause_s: float) -> float:
     rng, seconds = np.random.default_rng(0), []
-    for _ in range(100):
-        image = rng.integers(0, 256, network.zeros()[0].shape, np.uint8)
+    for _ in range(60 if pause_s else 500):
+        image = rng.integers(0, 256, shape, np.uint8)
         started = time.perf_counter()
-        network.run(image)
+        run(image)
         seconds.append(time.perf_counter() - started)
         time.sleep(pause_s)
     return 1e3 * float(np.median(seconds))
 
 
 def main(device: Device = 'cuda') -> None:
-    """Time bytes in to landmarks out, beside GoogLeNet run the same way, and compare poses."""
+    """Time bytes in to landmarks out, beside GoogLeNet on the same GPU, and compare poses."""
     model, targets = Model.load(DEMO_MODEL), Targets()
-    ours, theirs = Network(model.files[VISION], device), Network(googlenet().read_bytes(), device)
+    ours, tuned = Network(model.files[VISION], device), Network(googlenet().read_bytes(), device)
+    plain = onnxruntime.InferenceSession(googlenet(), providers=[ours.provider])
+    shape, their_shape = ours.zeros()[0].shape, tuned.zeros()[0].shape
     targets.at_least(f'{ours.provider}: in fp16, and as a graph if CUDA', ours.fast, 1)
     for name, pause_s in (('back to back', 0), ('at 15 Hz', 1 / 15)):  # An idle GPU slows down.
-        baseline = _median_ms(theirs, pause_s)
-        targets.note(f'GoogLeNet, {name}, ms', baseline)
-        targets.at_most(f'ours, {name}, ms', _median_ms(ours, pause_s), min(0.5, baseline / 2))
+        ms = _median_ms(ours.run, shape, pause_s)
+        targets.at_most(f'{name}: ours, ms', ms, 0.5)
+        for how, run in {
+            'with default settings': lambda image: plain.run(None, {'bgr': image}),
+            'run as ours is': tuned.run,
+        }.items():
+            theirs = _median_ms(run, their_shape, pause_s)
+            targets.at_least(f'{name}: GoogLeNet {how}, ms', theirs, 2 * ms)
     frames = [
         Frame(jpeg, Layout('jpeg'))
         for jpeg in frames_of(DiveSettings(seconds=10, seed=52, width=640))

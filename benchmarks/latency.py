@@ -5,6 +5,7 @@ Our node runs with refinement and fusion. Beside it runs the thesis's pipeline, 
 
 from __future__ import annotations
 
+import os
 import subprocess
 import sys
 import time
@@ -151,13 +152,23 @@ def _footprint(targets: Targets, tape: Tape) -> None:
         targets.at_most('resident MB', megabytes, 300)
 
 
-def main(widths: tuple[int, ...] = (640, 1280, 1920), seconds: float = 10, seed: int = 52) -> None:
-    """Time each size, as JPEG and raw, with a 50 Hz IMU; then the node's use of CPU and memory."""
+def main(
+    widths: tuple[int, ...] = (640, 1280, 1920),
+    seconds: float = 10,
+    seed: int = 52,
+    roomy: bool = False,
+) -> None:
+    """Time each size, as JPEG and raw, with a 50 Hz IMU; then the node's use of CPU and memory.
+
+    With --roomy, only raw images, and with the Fast DDS profile for large ones.
+    """
     isolate()
+    if roomy:
+        os.environ['FASTRTPS_DEFAULT_PROFILES_FILE'] = 'config/fastdds_large_images.xml'
     googlenet()
     targets, threads = Targets(), cv2.getNumThreads()
     table = [['Median ms', 'bare', 'plain node', 'ours', 'ours, 99%', *_STAGES, 'ROS and the rest']]
-    for width, raw in ((width, raw) for width in widths for raw in (False, True)):
+    for width, raw in ((width, raw) for width in widths for raw in (False, True)[roomy:]):
         tape = Tape.of(DiveSettings(seconds=seconds, seed=seed, width=width), raw)
         name = f'{width * 9 // 16}p {"raw" if raw else "JPEG"}'
         cv2.setNumThreads(threads)
@@ -178,9 +189,9 @@ def main(widths: tuple[int, ...] = (640, 1280, 1920), seconds: float = 10, seed:
         targets.at_most(
             f'{name}: error, over that without tracking', max(errors[0] / errors[1]), 1.05
         )
-    _footprint(
-        targets, Tape.of(DiveSettings(seconds=seconds, seed=seed, width=1280, imu_hz=200), False)
-    )
+    if not roomy:
+        fast_imu = DiveSettings(seconds=seconds, seed=seed, width=1280, imu_hz=200)
+        _footprint(targets, Tape.of(fast_imu, False))
     print(as_text(table), end='\n\n')
     targets.finish()
 

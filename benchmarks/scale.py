@@ -40,7 +40,7 @@ def _write(count: int) -> None:
 
 
 def main(sizes: tuple[int, ...] = (14_000, 140_000)) -> None:
-    """Time train_posenet less the minutes that it is given, train_fusion and evaluate_pose."""
+    """Time train_posenet less the minutes that it is given, train_fusion and the evaluations."""
     targets, data = Targets(), FOLDER / 'set.h5'
     for size in sizes:
         shutil.copytree(DEMO_MODEL, model := FOLDER / 'model', dirs_exist_ok=True)
@@ -64,7 +64,17 @@ def main(sizes: tuple[int, ...] = (14_000, 140_000)) -> None:
         targets.at_least(
             f'{size} frames: evaluated a second', size / costs['evaluate_pose'].seconds, 200
         )
+        targets.note(f'{size} frames: the set, MB', data.stat().st_size / 1e6)
         shutil.rmtree(FOLDER)
+    frames = len(LabelledSet(dive('box') / 'set.h5'))
+    for options in ((), ('--no-video',)):
+        cost = command(
+            'estimate_bag', dive('box') / 'bag', '--model', DEMO_MODEL, '-o', FOLDER, *options
+        )
+        targets.note(
+            ' '.join(['estimate_bag', *options]) + ': frames a second', frames / cost.seconds
+        )
+        targets.note(' '.join(['estimate_bag', *options]) + ': MB', cost.megabytes)
     targets.finish()
 
 

@@ -14,7 +14,8 @@ from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.images import Frame, Layout
 from ros2_posenet.core.imu import GRAVITY_M_S2
 from ros2_posenet.core.pose import FORWARD_FROM_OPTICAL, Pose
-from ros2_posenet.estimation.estimator import UPRIGHT_FROM_VALVE, Estimator
+from ros2_posenet.estimation.estimator import Estimator
+from ros2_posenet.estimation.lead import UPRIGHT_FROM_VALVE
 from ros2_posenet.estimation.model import Model
 from ros2_posenet.sim.render import Renderer
 from ros2_posenet.sim.sensors import imu_errors

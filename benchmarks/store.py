@@ -37,6 +37,9 @@ DIVES = {
     'stick-moved': _dive(30, 66, scene=_MOVED | {'mount': 'stick'}, water={'lights': 'near_off'}),
     'other-box': _dive(30, 67, scene={'seed': 1}),
     'third-box': _dive(30, 68, scene={'seed': 2}),
+    # For fine-tuning.
+    'near-practice': _dive(60, 45, nearest_m=0.15, farthest_m=0.25),
+    'near': _dive(30, 69, nearest_m=0.15, farthest_m=0.25),
     # For fusion. Those for practice are trained and tuned on.
     'silt-practice': _dive(120, 50, water=_SILTY),
     'away-practice': _dive(88, 51, look_away_s=5.5),

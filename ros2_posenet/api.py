@@ -16,9 +16,9 @@ from ros2_posenet.core.errors import ConfigError, PoseNetError
 from ros2_posenet.core.images import Frame, Layout
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.core.rig import load_rig
-from ros2_posenet.estimation.estimator import Estimator, State
+from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.model import DEMO_MODEL, Model
-from ros2_posenet.estimation.results import Fix
+from ros2_posenet.estimation.results import Fix, State
 from ros2_posenet.estimation.runtime import Device
 
 __all__ = ['DEMO_MODEL', 'Camera', 'Pose', 'PoseNetError', 'Result', 'ValveLocator']

@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 from ros2_posenet.core.pose import Pose, exp_rotation
 from ros2_posenet.estimation import filter as kalman
 from ros2_posenet.estimation.fusion import NO_IMU, WRONG_MOUNT, Fusion
+from ros2_posenet.estimation.lead import Lead
 from ros2_posenet.estimation.results import Fix, Rejected
 from ros2_posenet.evaluation.replay import Answers
 from ros2_posenet.sim.sensors import measure_imu
@@ -115,7 +116,7 @@ def test_a_silent_imu_leaves_vision_and_fusion_resumes():
     fusion, fused, vision, _ = fly(silent=(5, 9))
     assert np.array_equal(fused.poses.xyz[80:130], vision.xyz[80:130])
     assert not fusion.vision_only
-    assert fusion.newest() is not None
+    assert Lead(fusion).odometry() is not None
 
 
 @pytest.mark.parametrize(('degrees', 'noticed'), [(0, False), (1, False), (6, True)])

@@ -5,7 +5,7 @@ import onnxruntime
 import pytest
 
 from ros2_posenet.estimation import gpu
-from ros2_posenet.estimation.model import DEMO_MODEL, VISION, Model
+from ros2_posenet.estimation.model import DEMO_MODEL, VISION, VISION_INT8, Model
 from ros2_posenet.estimation.runtime import Network
 from ros2_posenet.estimation.vision import Vision
 from ros2_posenet.evaluation.replay import Answers
@@ -21,6 +21,18 @@ def test_half_precision_on_bound_buffers_gives_the_same_poses(dive_set):
     first, second = (
         Answers.of([vision.locate(*image) for image in images]).poses
         for vision in (Vision(model, plain.run), Vision(model, bound))
+    )
+    assert np.less(np.max(first.distance(second), 1), (1e-4, 0.02)).all()
+
+
+def test_int8_gives_the_same_poses(dive_set):
+    model = Model.load(DEMO_MODEL)
+    images = [(dive_set.frame(n).decode(), model.card.camera) for n in range(0, 450, 15)]
+    first, second = (
+        Answers.of([vision.locate(*image) for image in images]).poses
+        for vision in (
+            Vision(model, Network(model.files[name]).look) for name in (VISION, VISION_INT8)
+        )
     )
     assert np.less(np.max(first.distance(second), 1), (1e-4, 0.02)).all()
 

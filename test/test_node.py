@@ -20,8 +20,8 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu
 from ros2_posenet.core.images import Frame, Layout
 from ros2_posenet.core.rig import load_rig, save_rig
 from ros2_posenet.core.stamps import to_ns
-from ros2_posenet.estimation import estimator
-from ros2_posenet.estimation.estimator import UPRIGHT_FROM_VALVE
+from ros2_posenet.estimation import lead
+from ros2_posenet.estimation.lead import UPRIGHT_FROM_VALVE
 from ros2_posenet.estimation.model import DEMO_MODEL
 from ros2_posenet.ros import messages
 from ros2_posenet.sim.vehicle import VEHICLE_FROM_IMU, Path3D
@@ -160,7 +160,7 @@ def test_a_pose_becomes_the_same_transform(truth):
 @given(st.text(st.characters(min_codepoint=32, max_codepoint=500), max_size=20), st.integers(0, 9))
 def test_our_odometry_bytes_are_what_ros_reads(truth, frame, length):
     twist, (first, second) = np.arange(6.0), np.arange(72.0).reshape(2, 6, 6)
-    state = estimator.Odometry(3 * 10**9 + 7, truth.poses[0], twist, first, second)
+    state = lead.Odometry(3 * 10**9 + 7, truth.poses[0], twist, first, second)
     msg = deserialize_message(messages.odometry_bytes(state, frame, 'b' * length), Odometry)
     assert (msg.header, msg.child_frame_id) == (messages.header(3 * 10**9 + 7, frame), 'b' * length)
     assert msg.pose.pose == messages.pose(truth.poses[0])

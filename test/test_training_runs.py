@@ -36,7 +36,7 @@ def tiny(dive, tmp_path_factory):
     return model
 
 
-def test_a_killed_run_keeps_the_old_model_and_resumes_to_the_same_files(dive, tiny, tmp_path):
+def test_a_killed_run_keeps_the_old_model_and_resumes_to_the_same_network(dive, tiny, tmp_path):
     model, work = shutil.copytree(DEMO_MODEL, tmp_path / 'model'), tmp_path / 'model.training'
     job = dive / 'set.h5', '-o', model, '--overwrite', *JOB
     eager = 'from ros2_posenet_training import loop; loop.CHECKPOINT_S = 0'
@@ -51,7 +51,12 @@ def test_a_killed_run_keeps_the_old_model_and_resumes_to_the_same_files(dive, ti
     printed = succeed('train_posenet', *job)
     assert 'going on from step' in printed
     assert 'Mapped' not in printed
-    assert Model.load(model).files == Model.load(tiny).files
+    resumed, unbroken = Model.load(model), Model.load(tiny)
+    assert [name for name in resumed.files if resumed.files[name] != unbroken.files[name]] in (
+        [],
+        [MAP],
+    )
+    assert np.abs(resumed.read_map()[1].points - unbroken.read_map()[1].points).max() < 1e-6
     assert {path.name for path in model.iterdir()} == {path.name for path in tiny.iterdir()}
     assert list(tmp_path.iterdir()) == [model]
     curves = EventAccumulator(str(model / 'curves')).Reload()

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -14,6 +15,7 @@ from ros2_posenet.core.images import Frame, Layout
 from ros2_posenet.core.trajectory import read_tum
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.model import DEMO_MODEL, Model
+from ros2_posenet.estimation.patch_refiner import PatchRefiner
 from ros2_posenet.estimation.results import Fix, Rejected
 from ros2_posenet.sim.render import Renderer
 from ros2_posenet.sim.settings import DiveSettings, SceneSettings, WaterSettings
@@ -103,6 +105,29 @@ def test_a_model_serves_a_camera_with_another_lens(estimator, dive_set, truth):
     maps = np.nan_to_num(source, nan=-1).reshape(600, 800, 2).astype(np.float32)
     image = cv2.remap(dive_set.frame(90).decode(), maps, None, cv2.INTER_CUBIC)
     assert_near(estimator.see(Frame.from_bgr(image), fisheye), truth.poses[90])
+
+
+def test_a_few_far_patches_are_not_trusted_but_many_are(dive_set, truth):
+    model, pose = Model.load(DEMO_MODEL), truth.poses[0]
+    (landmarks, patches), camera = model.read_map(), model.card.camera
+    patches, eye = (
+        patches[PatchRefiner(patches, landmarks).choose(camera, pose)],
+        pose.inverse().xyz,
+    )
+
+    def matches(count, zoom):
+        """Scaled about the camera, patches look the same from there."""
+        scale = np.where(np.arange(len(patches)) < count, zoom, 1)[:, None]
+        moved = {
+            name: eye + scale * (getattr(patches, name) - eye) for name in ('points', 'seen_from')
+        }
+        refiner = PatchRefiner(replace(patches, **moved), landmarks)
+        return refiner.refine(
+            dive_set.frame(0).decode(), camera, pose, np.arange(len(patches))
+        ).matches
+
+    assert matches(6, 4) <= matches(0, 4) - 5
+    assert matches(40, 4) > matches(0, 4) - 5
 
 
 def test_no_pose_without_this_valve(estimator, dive_set):

@@ -11,7 +11,7 @@ from ros2_posenet.api import DEMO_MODEL, PoseNetError, ValveLocator
 from ros2_posenet.core.images import Frame, Layout
 from ros2_posenet.core.trajectory import read_tum
 from ros2_posenet.data.bag_writer import BagWriter
-from test.helpers import JPEG, WITHOUT_ROS_OR_TORCH, fail, succeed
+from test.helpers import CAMERA, JPEG, WITHOUT_ROS_OR_TORCH, fail, succeed
 
 
 def near(poses, truth):
@@ -41,10 +41,12 @@ def test_other_topics_no_imu_no_calibration_and_a_corrupt_frame(dive_set, truth,
             frame = dive_set.frame(n) if n else Frame(JPEG.data[:50], Layout('jpeg'))
             bag.write('/front', stamp_ns, bag.image(stamp_ns, frame))
             bag.write('/rear', stamp_ns, bag.image(stamp_ns, JPEG))
+            bag.write('/rear/camera_info', stamp_ns, bag.camera_info(stamp_ns, CAMERA))
     job = tmp_path / 'bag', '--model', DEMO_MODEL, '-o', tmp_path / 'poses'
     assert '/front, /rear' in fail('estimate_bag', *job)
     assert not (tmp_path / 'poses').exists()
-    printed = succeed('estimate_bag', *job, '--image-topic', 'front')
+    assert '--info-topic is in doubt' in fail('estimate_bag', *job, '--image-topic', 'front')
+    printed = succeed('estimate_bag', *job, '--image-topic', 'front', '--info-topic', '')
     assert 'stored calibration' in printed
     assert 'Vision alone' in printed
     rows = list(csv.DictReader((tmp_path / 'poses' / 'poses.csv').read_text().splitlines()))

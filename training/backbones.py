@@ -6,12 +6,15 @@ import logging
 from pathlib import Path
 from typing import Any
 
+import huggingface_hub
 import timm
 import torch
 from torch import Tensor, nn
 
 from ros2_posenet.core.errors import ConfigError
 from ros2_posenet_training.settings import TrainSettings
+
+log = logging.getLogger('ros2_posenet')
 
 
 class Normalise(nn.Module):
@@ -51,15 +54,25 @@ def load_weights(network: nn.Module, path: Path, ignored: tuple[str, ...]) -> No
     network.load_state_dict({name: given[name] for name in wanted}, strict=False)
 
 
-def timm_backbone(name: str, settings: TrainSettings) -> Any:
-    download = not (settings.weights or settings.from_scratch or settings.fine_tune)
+def _download(name: str) -> Path:
+    """Ask the cache first: without a network, the hub's client retries for half a minute."""
+    file = f'timm/{name}', 'model.safetensors'
+    if isinstance(cached := huggingface_hub.try_to_load_from_cache(*file), str):
+        return Path(cached)
+    huggingface_hub.logging.set_verbosity_error()
+    log.info(f'Downloading the start weights, {file[0]}.')
     try:
-        network = timm.create_model(name, pretrained=download)
+        return Path(huggingface_hub.hf_hub_download(*file))
     except Exception as error:  # The hub's client passes on the errors of its HTTP library.
         raise ConfigError(
             f'Cannot download the start weights ({type(error).__name__}). Fetch model.safetensors '
             f'from https://huggingface.co/timm/{name} on another machine, and give it as --weights.'
         ) from None
-    if settings.weights:
-        load_weights(network, settings.weights, ('fc.', 'classifier.', 'conv_head.', 'norm_head.'))
+
+
+def timm_backbone(name: str, settings: TrainSettings) -> Any:
+    network = timm.create_model(name)
+    if not (settings.from_scratch or settings.fine_tune):
+        heads = 'fc.', 'classifier.', 'conv_head.', 'norm_head.'
+        load_weights(network, settings.weights or _download(name), heads)
     return network

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 import torch
-from lightning.fabric import Fabric
+from lightning_fabric import Fabric
 
 from ros2_posenet.core.errors import DataError, PoseNetError
 from ros2_posenet.core.output import staged

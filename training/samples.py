@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 from torch.utils.data import Dataset
@@ -18,19 +19,21 @@ Sample = tuple[Array, Array]
 _TURN_SIGMA = np.radians([6, 8, 8])  # About the optical x, y and z.
 
 
+@lru_cache(4)
+def _order(seed: int, epoch: int, count: int) -> Array:
+    return np.random.default_rng([seed, 0, epoch]).permutation(count)
+
+
 class _Samples(Dataset[Sample]):
     """Sample n depends on n and the seed alone, whichever worker makes it."""
 
     def __init__(self, frames: Frames, view: Camera, seed: int) -> None:
         self._frames, self._view, self._seed = frames, view, seed
-        self._epoch, self._order = -1, np.empty(0, int)
 
     def _draw(self, n: int) -> tuple[int, np.random.Generator]:
         epoch, place = divmod(n, len(self._frames))
-        if epoch != self._epoch:
-            order = np.random.default_rng([self._seed, 0, epoch]).permutation(len(self._frames))
-            self._epoch, self._order = epoch, order
-        return int(self._order[place]), np.random.default_rng([self._seed, 1, n])
+        index = _order(self._seed, epoch, len(self._frames))[place]
+        return int(index), np.random.default_rng([self._seed, 1, n])
 
     def _look(self, index: int, view: Camera, turn: Array) -> tuple[Array, Pose]:
         """Turning and zooming the camera moves every pixel alike, so labels stay exact."""

@@ -13,13 +13,14 @@ from datetime import timedelta
 from typing import Any
 
 import torch
-from lightning.fabric import Fabric
-from lightning.fabric.plugins.environments import LightningEnvironment
-from lightning.fabric.strategies import DDPStrategy
+from lightning_fabric import Fabric
+from lightning_fabric.plugins.environments import LightningEnvironment
+from lightning_fabric.strategies import DDPStrategy
 
 from ros2_posenet.core.errors import ConfigError, ModelError, PoseNetError
 from ros2_posenet_training.settings import Hardware
 
+log = logging.getLogger('ros2_posenet')
 _PATIENCE = timedelta(hours=2)  # The others wait while the first process maps or exports.
 _OWN_STORE = 'TORCHELASTIC_USE_AGENT_STORE'  # Tells torch that the meeting point is there already.
 
@@ -39,29 +40,38 @@ def _accelerator(hardware: Hardware) -> str:
 def _host_meeting(hardware: Hardware) -> Any:
     """Listen on MASTER_ADDR alone, which is loopback for one machine. torch would take all."""
     if hardware.nodes == 1:
+        os.environ.update(MASTER_ADDR='127.0.0.1', MASTER_PORT='0', NODE_RANK='0')
         for name in ('GLOO_SOCKET_IFNAME', 'NCCL_SOCKET_IFNAME'):
             os.environ.setdefault(name, 'lo')
-    elif not {'MASTER_ADDR', 'MASTER_PORT', 'NODE_RANK'} <= set(os.environ):
+    host, port, rank = (os.environ.get(n, '') for n in ('MASTER_ADDR', 'MASTER_PORT', 'NODE_RANK'))
+    numbers = port.isdecimal() and rank.isdecimal()
+    if not (host and numbers and int(port) < 2**16 and int(rank) < hardware.nodes):
         raise ConfigError(
             '--nodes needs MASTER_ADDR and MASTER_PORT, an address and a free port of the first '
-            'machine, and NODE_RANK, from 0. Set them on each machine.'
+            f'machine, and NODE_RANK, from 0 to {hardware.nodes - 1}. Set them on each machine.'
         )
+    if hardware.nodes > 1:
+        log.info(f'Waiting for all {hardware.nodes} machines to meet at {host}:{port}.')
     os.environ[_OWN_STORE] = 'True'
-    if os.environ.get('NODE_RANK', '0') != '0':
+    if int(rank):
         return None
-    host = os.environ.setdefault('MASTER_ADDR', '127.0.0.1')
-    listener = socket.create_server((host, int(os.environ.get('MASTER_PORT', '0'))))
-    os.environ['MASTER_PORT'] = str(port := listener.getsockname()[1])
+    try:
+        listener = socket.create_server((host, int(port)))
+    except OSError as error:
+        raise ConfigError(
+            f'Cannot listen on {host}:{port} ({error.strerror}). Set MASTER_ADDR to an address of '
+            'this machine, and MASTER_PORT to a free port.'
+        ) from None
+    os.environ['MASTER_PORT'] = str(bound := listener.getsockname()[1])
     return torch.distributed.TCPStore(
-        host, port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach()
+        host, bound, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach()
     )
 
 
 @contextmanager
 def join_team(hardware: Hardware) -> Iterator[Fabric]:
     """Start this command again for each further device. Only the first process speaks."""
-    for name in ('lightning.fabric', 'lightning.pytorch'):
-        logging.getLogger(name).setLevel(logging.ERROR)
+    logging.getLogger('lightning_fabric').setLevel(logging.ERROR)
     warnings.filterwarnings('ignore', module='lightning')
     accelerator, several = _accelerator(hardware), hardware.devices * hardware.nodes > 1
     meeting = _host_meeting(hardware) if several and 'LOCAL_RANK' not in os.environ else None
@@ -77,7 +87,7 @@ def join_team(hardware: Hardware) -> Iterator[Fabric]:
     try:
         fabric.launch()
         if not fabric.is_global_zero:
-            logging.getLogger('ros2_posenet').setLevel(logging.ERROR)
+            log.setLevel(logging.ERROR)
         yield fabric
     except (PoseNetError, KeyboardInterrupt, RuntimeError) as error:
         lost = isinstance(error, RuntimeError)

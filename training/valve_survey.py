@@ -50,7 +50,10 @@ def survey_valve(
         valve = _survey_film(training, checking, wheel_radius_m)
     else:
         valve = _survey_mesh(training, checking, wheel_radius_m)
-    return _inherit(valve, start, training[spread(len(training), _CHECKS)]) if start else valve
+    if start:
+        valve = _inherit(valve, start, training[spread(len(training), _CHECKS)])
+    # NumPy's last bits can differ from run to run, and training would magnify that.
+    return replace(valve, landmarks=valve.landmarks.round(6))
 
 
 def _inherit(valve: Valve, start: Model, frames: Frames) -> Valve:

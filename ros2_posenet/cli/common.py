@@ -35,7 +35,8 @@ _REMEDIES = {
             'torch',
             'torchvision',
             'timm',
-            'lightning',
+            'lightning_fabric',
+            'huggingface_hub',
             'onnx',
             'onnxscript',
             'safetensors',
@@ -80,7 +81,7 @@ def parse(target: Callable[..., T], arguments: list[str] | None = None) -> T:
         cause: BaseException | None = error
         while cause and not isinstance(cause, ValidationError):  # tyro wraps those of sections.
             cause = cause.__context__
-        if cause:
+        if isinstance(cause, ValidationError):
             raise ConfigError(f'In the options, {explain(cause)}') from None
         sys.stderr.write(usage.getvalue())
         raise

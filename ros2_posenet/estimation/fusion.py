@@ -20,7 +20,7 @@ _DOUBT_CHI2 = 16.8  # Passes 99% of sound fixes.
 _CONFLICT = (0.02, 0.035)  # Metres and radians. This far apart, the fix or the filter is wrong.
 _BLURRING_RATE = 0.25  # rad/s. In a fast turn, fixes err alike from frame to frame.
 _SETTLED_FIXES, _PROVEN_FIXES = 3, 8
-_GLIDE_NS, _MAX_FRAME_GAP_NS = 32_000_000, 1_000_000_000
+_MAX_FRAME_GAP_NS = 1_000_000_000
 _COASTING_SLACK = 4 / 3  # Drift has lighter tails than vision's errors.
 _BLIND_SPELL_S, _MAX_BLIND_S = 0.3, 10.0
 _ADVICE_LASTS_S = 2.0  # The LSTM's velocity errs alike for about this long.
@@ -36,14 +36,13 @@ class Fusion:
     def __init__(
         self, camera_from_imu: Pose, noise: kalman.FilterNoise, advisor: lstm.Advisor | None = None
     ) -> None:
-        self._camera_from_imu, self._noise, self._advisor = camera_from_imu, noise, advisor
+        self._camera_from_imu, self.noise, self._advisor = camera_from_imu, noise, advisor
         self._variances = noise.variances
         self.imu = ImuBuffer()
         self._gyro_check = GyroCheck(camera_from_imu.rotation)
         self._previous_ns = -(2**62)
         self._previous: Fix | Rejected | None = None
         self._state: kalman.State | None = None
-        self._lead: kalman.State | None = None
         self._picture: Picture | None = None
         self._bridge: Bridge | None = None
         self._bridged: kalman.State | None = None  # Stands in for the state, where it is better.
@@ -59,7 +58,7 @@ class Fusion:
             steps = self.imu.steps(self._previous_ns if unbroken else time_ns - 10**8, time_ns)
             state = self._state if unbroken else None
             if state and steps is not None:
-                state = self._propagate(state, time_ns, steps)[0]
+                state = self.propagate(state, time_ns, steps)[0]
             self._expected = time_ns, steps, state
         return self._expected[1:]
 
@@ -83,7 +82,7 @@ class Fusion:
         if -_MAX_FRAME_GAP_NS < time_ns - self._previous_ns <= 0:
             return seen  # Out of order: the filter has moved on.
         unbroken = self._follows(time_ns)
-        self._previous_ns, self._previous, self._picture, self._lead = time_ns, seen, picture, None
+        self._previous_ns, self._previous, self._picture = time_ns, seen, picture
         if steps is not None and unbroken and isinstance(before, Fix) and isinstance(seen, Fix):
             self._gyro_check.add(before, seen, steps)
         self.vision_only = NO_IMU if steps is None else WRONG_MOUNT * self._gyro_check.disagrees
@@ -94,7 +93,7 @@ class Fusion:
             return self._start(time_ns, seen, steps)
         if isinstance(seen, Fix):
             if self._bridged:
-                state = self._propagate(self._bridged, time_ns, steps)[0]
+                state = self.propagate(self._bridged, time_ns, steps)[0]
             self._bridge = self._bridged = None
         elif picture and earlier and self._accepted >= _PROVEN_FIXES:
             self._cross(self._state, time_ns, steps, earlier, picture)
@@ -108,7 +107,7 @@ class Fusion:
         self, start: kalman.State, time_ns: int, steps: Array, earlier: Picture, picture: Picture
     ) -> None:
         self._bridge = bridge = self._bridge or Bridge(start, earlier, self._camera_from_imu)
-        self._bridged = bridge.add(*self._propagate(bridge.prior, time_ns, steps), picture)
+        self._bridged = bridge.add(*self.propagate(bridge.prior, time_ns, steps), picture)
 
     def _start(
         self, time_ns: int, seen: Fix | Rejected, steps: Array, old: kalman.State | None = None
@@ -128,9 +127,8 @@ class Fusion:
         self._accepted += 1
         self._last_velocity = kalman.observe_velocity(state)[0]
         self._lasting = _REPEATED_SHARE * fix.passing + fix.lasting
-        self._lasting_in_state: Array | None = None
 
-    def _propagate(
+    def propagate(
         self, state: kalman.State, time_ns: int, steps: Array
     ) -> tuple[kalman.State, Array]:
         # Past the newest sample the readings are held, which is a guess.
@@ -146,7 +144,7 @@ class Fusion:
         if fix:
             miss = fix.camera_from_valve.minus(predicted)
             blur = 1 + (norm(steps[-1, 1:4] - state.gyro_bias) / _BLURRING_RATE) ** 2
-            noise = blur * self._noise.fix_scale**2 * fix.passing
+            noise = blur * self.noise.fix_scale**2 * fix.passing
             self.innovation = miss, spread + noise
             surprise = miss / np.sqrt((spread + noise).diagonal())
         advice = np.zeros(lstm.OUTPUTS)
@@ -196,39 +194,30 @@ class Fusion:
         self._state = state if blind_s < _MAX_BLIND_S else None
         if self._bridged and _spread(self._bridged) > _spread(state):
             self._bridged = None
-        return self._trusted(self._bridged or state)
+        return self.trusted(self._bridged or state)
 
     def _report(self, state: kalman.State) -> Fix:
         pose, slope = kalman.observe(state, self._camera_from_imu)
         return Fix(pose, slope @ state.covariance @ slope.T + self._lasting)
 
-    def _trusted(self, state: kalman.State) -> Fix | None:
+    def trusted(self, state: kalman.State) -> Fix | None:
+        """Return the pose of a state that no fix vouches for, if it may be published."""
+        if state.time_ns - self._fixed_ns > _MAX_BLIND_S * 1e9:
+            return None
         if self._accepted < _PROVEN_FIXES or (self._refused and self._conflicts):
             return None
         report = self._report(state)
         return None if too_uncertain(report.covariance, _COASTING_SLACK) else report
 
-    def newest(self) -> kalman.State | None:
-        """Return the state at the newest IMU sample; None unless it can be trusted."""
-        state = self._state and (self._lead or self._bridged or self._state)
-        time_ns = self.imu.newest_ns
-        if state is None or time_ns is None or time_ns <= state.time_ns:
-            return None
-        if time_ns - self._fixed_ns > _MAX_BLIND_S * 1e9:
-            return None
-        if state is self._lead and time_ns - state.time_ns < _GLIDE_NS:  # Spares a fast IMU's cost.
-            return kalman.glide(state, time_ns, self.imu.newest) if self._lead_trusted else None
-        if (steps := self.imu.steps(state.time_ns, time_ns)) is None:
-            return None
-        self._lead = self._propagate(state, time_ns, steps)[0]
-        self._lead_trusted: bool = self._trusted(self._lead) is not None
-        return self._lead if self._lead_trusted else None
+    @property
+    def best(self) -> kalman.State | None:
+        """The state at the last frame."""
+        return self._state and (self._bridged or self._state)
 
     def pose_covariance(self, state: kalman.State) -> Array:
         """Return the whole covariance of valve_from_imu, with what the filter cannot see."""
-        if self._lasting_in_state is None:
-            self._lasting_in_state = kalman.into_state(state, self._camera_from_imu, self._lasting)
-        return state.covariance[kalman.POSE, kalman.POSE] + self._lasting_in_state
+        lasting = kalman.into_state(state, self._camera_from_imu, self._lasting)
+        return state.covariance[kalman.POSE, kalman.POSE] + lasting
 
 
 def _spread(state: kalman.State) -> float:

@@ -98,6 +98,6 @@ def pack_map(landmarks: Array, valve_map: PatchMap | EdgeMap) -> bytes:
     """Single precision holds a point 10 m away to a micrometre."""
     buffer = io.BytesIO()
     arrays = {field.name: getattr(valve_map, field.name) for field in fields(valve_map)}
-    arrays['landmarks'] = landmarks
-    np.savez_compressed(buffer, **{name: _floats_as(np.float32, a) for name, a in arrays.items()})
+    single: dict[str, Any] = {name: _floats_as(np.float32, part) for name, part in arrays.items()}
+    np.savez_compressed(buffer, landmarks=landmarks, **single)
     return buffer.getvalue()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from ros2_posenet.core.pose import Pose
 
 # A pose 50 mm or 5 degrees off counts as wrong. These keep that beyond three sigma.
 MAX_ERROR_M, MAX_ERROR_DEG = 0.015, 1.5
+State = Literal['tracking', 'coasting', 'lost']
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,24 @@ class Fix:
 @dataclass(frozen=True)
 class Rejected:
     reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    capture_ns: int
+    vision: Fix | Rejected  # Before fusion.
+    fused: Fix | Rejected
+
+    @property
+    def state(self) -> State:
+        if isinstance(self.fused, Rejected):
+            return 'lost'
+        return 'coasting' if isinstance(self.vision, Rejected) else 'tracking'
+
+    @property
+    def reason(self) -> str:
+        """Why it is lost or coasting."""
+        return next((r.reason for r in (self.fused, self.vision) if isinstance(r, Rejected)), '')
 
 
 NO_MATCH = Rejected('the image does not match the map')

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ros2_posenet.core.trajectory import tum_line
 from ros2_posenet.core.video_writer import write_video
+from ros2_posenet.estimation.display import draw
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.results import Fix, expected_error
 from ros2_posenet.evaluation.bag_replay import Step
@@ -35,7 +36,7 @@ def write_steps(
             times = step.stamp_ns, estimate.capture_ns
             table.writerow([*times, estimate.state, *cells, estimate.reason])
             if video:
-                picture = estimator.draw(estimate, step.frame, step.camera)
+                picture = draw(estimator.vision, estimate, step.frame, step.camera)
                 show = show or stack.enter_context(
                     write_video(folder / 'overlay.mp4', *picture.shape[1::-1])
                 )

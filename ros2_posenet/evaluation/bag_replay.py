@@ -16,18 +16,19 @@ from ros2_posenet.core.settings import Settings
 from ros2_posenet.data.bags import Bag
 from ros2_posenet.data.mocap import short_kind
 from ros2_posenet.data.recording import IMAGE_KINDS, Recording
-from ros2_posenet.estimation.estimator import Estimate, Estimator
+from ros2_posenet.estimation.estimator import Estimator
+from ros2_posenet.estimation.results import Estimate
 
 log = logging.getLogger('ros2_posenet')
 
 
 class Topics(Settings):
     image_topic: str | None = None
-    """Each topic is by default the rig's, or else the only one of its kind in the bag."""
+    """By default the rig's, or else the only one in the bag."""
     info_topic: str | None = None
-    """Without a valid CameraInfo, the calibration of the rig or the model is used."""
+    """By default the one beside the images. With '' or none, the stored calibration is used."""
     imu_topic: str | None = None
-    """Without an IMU, the poses come from vision alone."""
+    """By default the rig's, or the only one. With '' or none, poses come from vision alone."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,36 +39,41 @@ class Step:
     estimate: Estimate
 
 
-def _choose(
-    bags: list[Bag], kinds: Collection[str], option: str, given: str | None, usual: str | None
-) -> str | None:
-    present = {
-        name
-        for bag in bags
-        for name, info in bag.topics.items()
-        if info.count and short_kind(info.kind) in kinds
-    }
-    if (wanted := '/' + given.strip('/') if given else usual) in present:
-        return wanted
-    if given or len(present) > 1:
-        problem = f'no such messages on {wanted}' if wanted else 'several such topics'
-        raise BagError(
-            f'For {option}, {bags[0].path} has {problem}. '
-            + (f'Give one of: {", ".join(sorted(present))}.' if present else 'Leave it out.')
-        )
-    return min(present, default=None)
+def _present(bags: list[Bag], kinds: Collection[str]) -> set[str]:
+    topics = (item for bag in bags for item in bag.topics.items())
+    return {name for name, info in topics if info.count and short_kind(info.kind) in kinds}
+
+
+def _choose(option: str, given: str | None, present: set[str], *guesses: set[str]) -> str | None:
+    """Return the given topic, or the first guess that leaves one; None if there is none to take."""
+    if given == '' or not (given or present):
+        return None
+    for guess in [{'/' + given.strip('/')}] if given else guesses:
+        if len(found := guess & present) == 1:
+            return found.pop()
+    problem = f'The recording has no {given} for {option}' if given else f'{option} is in doubt'
+    choices = ', '.join(sorted(present) + ["'' for none"] * (option != '--image-topic'))
+    raise BagError(
+        f'{problem}. Give one of: {choices}.' if present else f'{problem}. Leave it out.'
+    )
 
 
 def _sources(bags: list[Bag], rig: Rig, topics: Topics) -> Rig:
     """Return a rig that names just the topics to read."""
-    image = _choose(bags, IMAGE_KINDS, '--image-topic', topics.image_topic, rig.camera.topic)
+    images, infos, imus = (
+        _present(bags, kinds) for kinds in (IMAGE_KINDS, ['CameraInfo'], ['Imu'])
+    )
+    image = _choose('--image-topic', topics.image_topic, images, {rig.camera.topic}, images)
     if image is None:
         raise BagError(f'{bags[0].path} holds no images. Add the bag of the same dive that does.')
-    info = _choose(bags, ['CameraInfo'], '--info-topic', topics.info_topic, rig.camera.info_topic)
-    imu = rig.imu and _choose(bags, ['Imu'], '--imu-topic', topics.imu_topic, rig.imu.topic)
-    log.info(f'Reading {", ".join(str(topic) for topic in (image, info, imu) if topic)}.')
+    # Another camera's calibration would give wrong poses, so being the only one is not enough.
+    usual = {rig.camera.info_topic or ''} if image == rig.camera.topic else set()
+    beside = {name for name in infos if image.startswith(name.rpartition('/')[0] + '/')}
+    info = _choose('--info-topic', topics.info_topic, infos, usual, beside)
+    imu = _choose('--imu-topic', topics.imu_topic, imus, {rig.imu.topic}, imus) if rig.imu else None
+    log.info(f'Reading {", ".join(filter(None, (image, info, imu)))}.')
     camera = CameraSource(topic=image, info_topic=info)
-    update = {'camera': camera, 'imu': ImuSource(topic=str(imu)) if imu else None, 'mocap': None}
+    update = {'camera': camera, 'imu': imu and ImuSource(topic=imu), 'mocap': None}
     return rig.model_copy(update=update)
 
 

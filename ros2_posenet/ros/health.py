@@ -10,7 +10,7 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
-from ros2_posenet.estimation.estimator import Estimate
+from ros2_posenet.estimation.results import Estimate
 from ros2_posenet.ros.image_input import ImageInput
 
 _PERIOD_S, _SILENCE_S = 1.0, 2.0

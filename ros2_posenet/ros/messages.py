@@ -25,7 +25,7 @@ from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.images import Frame
 from ros2_posenet.core.pose import Pose
-from ros2_posenet.estimation.estimator import Odometry
+from ros2_posenet.estimation.lead import Odometry
 
 _CDR = b'\0\1\0\0'  # Little-endian.
 

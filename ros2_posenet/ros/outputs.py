@@ -13,8 +13,9 @@ from visualization_msgs.msg import MarkerArray
 
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.images import Frame
-from ros2_posenet.estimation.estimator import Estimate, Estimator
-from ros2_posenet.estimation.results import Fix
+from ros2_posenet.estimation.display import draw
+from ros2_posenet.estimation.estimator import Estimator
+from ros2_posenet.estimation.results import Estimate, Fix
 from ros2_posenet.ros import markers, messages
 from ros2_posenet.ros.settings import NodeSettings
 
@@ -50,7 +51,7 @@ class Outputs:
 
     def picture(self, head: Header, frame: Frame, camera: Camera, estimate: Estimate) -> None:
         if self._debug.get_subscription_count():
-            picture = self._estimator.draw(estimate, frame, camera)
+            picture = draw(self._estimator.vision, estimate, frame, camera)
             self._debug.publish(messages.image(head, Frame.from_bgr(picture)))
 
 

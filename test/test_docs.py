@@ -1,0 +1,90 @@
+"""The manual's commands, options and links, as it shows them."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from ros2_posenet.core.settings import read_yaml, write_yaml
+from ros2_posenet.estimation.model import DEMO_MODEL
+from ros2_posenet.sim.dive import Dive
+from ros2_posenet.sim.settings import DiveSettings
+from test.helpers import succeed
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / 'README.md', *sorted((ROOT / 'docs').glob('*.md'))]
+COMMANDS = re.findall(r"^    '(\w+)',$", (ROOT / 'setup.py').read_text(), re.M)
+QUICK = ('label_bags', 'evaluate_pose', 'estimate_bag', 'compare_trajectories')
+
+
+def blocks(language):
+    text = ''.join(page.read_text() for page in PAGES)
+    return re.findall(rf'```{language}\n(.*?)```', text.replace('\\\n', ''), re.S)
+
+
+LINES = [shlex.split(line, comments=True) for block in blocks('sh') for line in block.splitlines()]
+
+
+@pytest.mark.parametrize('name', COMMANDS)
+def test_help_has_an_example_and_every_option_that_the_manual_uses(name):
+    helped = succeed(name, '--help')
+    (example,) = re.findall(rf'Example: ({name} .*)', helped)
+    known = set(re.findall(r'--[\w.-]+', helped))
+    for line in (line for line in [*LINES, example.split()] if line[:1] == [name]):
+        assert {word for word in line if word.startswith('--')} <= known
+
+
+@pytest.fixture
+def lab(tmp_path, jpegs, truth):
+    """A folder with the files that the manual speaks of."""
+    (dive := tmp_path / 'dive').mkdir()
+    Dive(DiveSettings(seconds=4, seed=101)).write(dive, jpegs[:60])
+    for name in ('monday', 'tuesday', 'cad'):
+        shutil.copytree(dive, tmp_path / name)
+    for name in ('model', 'tuned'):
+        shutil.copytree(DEMO_MODEL, tmp_path / name)
+    for name in ('reference', 'first', 'second'):
+        shutil.copy(dive / 'truth.tum', tmp_path / f'{name}.tum')
+    shutil.copy(dive / 'rig.yaml', tmp_path)
+    rig = read_yaml(dive / 'rig.yaml')
+    write_yaml(
+        tmp_path / 'camera_and_imu.yaml',
+        {key: rig[key] for key in rig if 'mocap' not in key and 'template' not in key},
+    )
+    (tmp_path / 'valve.jpg').write_bytes(jpegs[0])
+    return tmp_path
+
+
+def test_the_quick_commands_run(lab):
+    succeed('label_bags', 'tuesday', '--rig', 'rig.yaml', '-o', 'tuesday.h5', cwd=lab)
+    quick = dict.fromkeys(tuple(line) for line in LINES if line and line[0] in QUICK)
+    assert {line[0] for line in quick} == set(QUICK)
+    for line in quick:
+        if '>' in line:
+            assert 'vehicle_from_camera' in succeed(*line[: line.index('>')], cwd=lab)
+        elif (output := lab / line[line.index('-o') + 1]).suffix == '.h5':
+            output.unlink(missing_ok=True)
+            assert 'Wrote' in succeed(*line, cwd=lab)
+        else:
+            assert output.name in succeed(*line, cwd=lab)
+
+
+def test_the_python_example_finds_the_valve(lab, truth):
+    (code,) = blocks('python')
+    printed = subprocess.check_output([sys.executable, '-c', code], cwd=lab, text=True)
+    xyz = [float(number) for number in re.findall(r'-?\d\.\d+', printed)]
+    assert xyz == pytest.approx(truth.poses.xyz[0], abs=0.002)
+
+
+@pytest.mark.parametrize('page', PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r'\]\((?!http)([^)#]*)#?([^)]*)\)', page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            titles = re.findall(r'^#+ (.*)', target.read_text().lower(), re.M)
+            assert anchor in [re.sub(r'[^\w -]', '', title).replace(' ', '-') for title in titles]
