@@ -30,7 +30,7 @@ setup(
         f'{NAME}_training.odometry',
     ],
     package_dir={f'{NAME}_training': 'training'},
-    package_data={NAME: ['py.typed', 'demo_model/*', '*/*.html.j2']},
+    package_data={NAME: ['py.typed', 'demo_model/*', '*/*.html.j2', 'ros/*.xml']},
     data_files=[
         ('share/ament_index/resource_index/packages', [f'resource/{NAME}']),
         (f'share/{NAME}', ['package.xml']),

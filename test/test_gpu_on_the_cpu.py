@@ -25,6 +25,20 @@ def test_half_precision_on_bound_buffers_gives_the_same_poses(dive_set):
     assert np.less(np.max(first.distance(second), 1), (1e-4, 0.02)).all()
 
 
+def test_the_graph_suits_a_cuda_graph_and_rounds_no_pixel_position():
+    onnx = pytest.importorskip('onnx')
+    half = onnx.load_from_string(gpu.to_half(Model.load(DEMO_MODEL).files[VISION]))
+    onnx.checker.check_model(half, full_check=True)
+    assert not {'GatherND', 'If', 'Loop', 'Shape'} & {node.op_type for node in half.graph.node}
+    kinds = {
+        v.name: v.type.tensor_type.elem_type
+        for v in onnx.shape_inference.infer_shapes(half).graph.value_info
+    }
+    exact = gpu.after_convolutions(half)
+    for node in half.graph.node[1:-1]:
+        assert (kinds[node.output[0]] == onnx.TensorProto.FLOAT16) == (node.name not in exact)
+
+
 def test_int8_gives_the_same_poses(dive_set):
     model = Model.load(DEMO_MODEL)
     images = [(dive_set.frame(n).decode(), model.card.camera) for n in range(0, 450, 15)]

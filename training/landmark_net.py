@@ -70,7 +70,7 @@ class LandmarkNet(nn.Module):
         self.detail_bias = nn.Parameter(torch.zeros(count, 1, 3))
 
     def _encode(self, bgr: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return (N, cells, width) features, (N, L, cells) logits, and the (N, L) absent logit."""
+        """Return (N, width, cells) features, (N, L, cells) logits, and the (N, L) absent logit."""
         at_8 = self.to_8(bgr)
         at_16 = self.to_16(at_8)
         at_32 = self.to_32(at_16)
@@ -78,19 +78,21 @@ class LandmarkNet(nn.Module):
         top = functional.interpolate(self.mix_16(top + self.from_16(at_16)), scale_factor=2.0)
         features = self.mix_8(top + self.from_8(at_8))
         logits, absent = self.cells(features).flatten(2), self.absent(at_32.mean((2, 3))) + 4
-        return features.flatten(2).transpose(1, 2), logits.float(), absent.float()
+        return features.flatten(2), logits.float(), absent.float()
 
     def _read(self, features: Tensor, cell: Tensor, bgr: Tensor) -> Tensor:
         """Return u, v and the log of their scale, as read at (N, L, K) cells."""
-        batch = torch.arange(len(cell), device=cell.device)[:, None, None]
+        # Indexing would export as GatherND, which older ONNX Runtimes botch in a CUDA graph.
+        read = features.gather(2, cell.flatten(1)[:, None].expand(-1, _WIDTH, -1))
+        read = read.transpose(1, 2).reshape(*cell.shape, _WIDTH)
         # The export folds this table, and the factors, into constants: a GPU pays for each step.
         v, u = ((torch.arange(n // STRIDE).to(self.detail) + 0.5) * STRIDE for n in bgr.shape[1:3])
         u, v = torch.meshgrid(u - 0.5, v - 0.5, indexing='xy')
         centres = torch.stack([u, v, torch.ones_like(u)], 2).flatten(0, 1)
         unit = self.detail.new_tensor([STRIDE / 2, STRIDE / 2, 0.5])
         with torch.autocast(cell.device.type, enabled=False):  # bf16 would round the offsets.
-            detail = features[batch, cell].float() @ (unit * self.detail) + unit * self.detail_bias
-        return centres[cell] + detail
+            detail = read.float() @ (unit * self.detail) + unit * self.detail_bias
+        return functional.embedding(cell, centres) + detail
 
     def forward(self, bgr: Tensor) -> Tensor:
         """Return (N, L, 4): u, v, their noise in pixels, and the probability of the peak's cell."""

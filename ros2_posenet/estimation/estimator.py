@@ -75,8 +75,11 @@ class Estimator:
 
     def prepare(self) -> None:
         """Do now the work between two frames, which would otherwise delay the next add_image."""
-        if not self._tracker.prepare() and self._fusion:
-            self._fusion.forget()
+        confirmed = self._tracker.prepare()
+        if self._fusion:
+            self._fusion.consult()
+            if not confirmed:
+                self._fusion.forget()
 
     def see(self, frame: Frame, camera: Camera | None = None) -> Fix | Rejected:
         """Return the pose from this frame alone. On the CPU, threads may call this at once."""

@@ -47,6 +47,7 @@ class Fusion:
         self._bridge: Bridge | None = None
         self._bridged: kalman.State | None = None  # Stands in for the state, where it is better.
         self._expected: tuple[int, Array | None, kalman.State | None] | None = None
+        self._moment: lstm.Moment | None = None
         self._stress = 1.0  # Raises the process noise while fixes keep surprising.
         self.vision_only = ''  # Why, if so.
         self.innovation: tuple[Array, Array] | None = None  # The last, with its covariance.
@@ -77,6 +78,7 @@ class Fusion:
         self, time_ns: int, seen: Fix | Rejected, picture: Picture | None = None
     ) -> Fix | Rejected:
         """With pictures, corners of the scene steady the pose while the valve is out of view."""
+        self.consult()
         (steps, state), before, earlier = self._carry(time_ns), self._previous, self._picture
         self.innovation = self._expected = None
         if -_MAX_FRAME_GAP_NS < time_ns - self._previous_ns <= 0:
@@ -99,6 +101,11 @@ class Fusion:
             self._cross(self._state, time_ns, steps, earlier, picture)
         return self._update(state, seen, steps)
 
+    def consult(self) -> Array:
+        """Tell the LSTM of the last frame, if that is still due. Few poses wait for its advice."""
+        moment, self._moment = self._moment, None
+        return self._advisor.advise(moment) if self._advisor and moment else np.zeros(lstm.OUTPUTS)
+
     def forget(self) -> None:
         """Drop the pose, which was wrong. The next fix starts the filter again."""
         self._state = self._expected = None
@@ -112,6 +119,7 @@ class Fusion:
     def _start(
         self, time_ns: int, seen: Fix | Rejected, steps: Array, old: kalman.State | None = None
     ) -> Fix | Rejected:
+        self.consult()
         self._state = self._bridge = self._bridged = None
         if isinstance(seen, Fix):
             pose, accel = seen.camera_from_valve, steps[:, 4:].mean(0)
@@ -147,12 +155,9 @@ class Fusion:
             noise = blur * self.noise.fix_scale**2 * fix.passing
             self.innovation = miss, spread + noise
             surprise = miss / np.sqrt((spread + noise).diagonal())
-        advice = np.zeros(lstm.OUTPUTS)
-        if self._advisor:
-            moment = lstm.Moment(state, steps, fix, surprise, blind_s, self._last_velocity)
-            advice = self._advisor.advise(moment)
+        self._moment = lstm.Moment(state, steps, fix, surprise, blind_s, self._last_velocity)
         if isinstance(seen, Rejected):
-            return self._coast(state, advice, steps, blind_s) or seen
+            return self._coast(state, self.consult(), steps, blind_s) or seen
 
         metres, radians = norm(miss.reshape(2, 3))
         conflict = metres > _CONFLICT[0] or radians > _CONFLICT[1]
@@ -161,6 +166,7 @@ class Fusion:
         # The LSTM judges only fixes that are in doubt, or that end a blind spell. It would misjudge
         # water that it has not seen; and when conflicts last, it is the filter that may be wrong.
         if (chi2 > _DOUBT_CHI2 or blind_s > _BLIND_SPELL_S) and self._conflicts < 2:
+            advice = self.consult()
             miss = miss - advice[lstm.FIX_BIAS] * np.sqrt(seen.passing.diagonal())
             scale = np.exp(advice[lstm.FIX_LOG_SCALE])
             noise = noise * scale * scale[:, None]

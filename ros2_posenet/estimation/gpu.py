@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import os
 import subprocess
@@ -26,15 +27,39 @@ def after_convolutions(model: Any) -> list[str]:
 
 
 def to_half(graph: bytes) -> bytes:
-    """Put the convolutions, and what feeds them, in fp16."""
-    import onnx  # Part of the gpu extra.
-    from onnxruntime.transformers import float16, onnx_model
+    """Put the convolutions, and what feeds them, in fp16.
 
-    model = onnx.load_from_string(graph)
-    exact = after_convolutions(model)
-    half = float16.convert_float_to_float16(model, keep_io_types=True, node_block_list=exact)
-    onnx_model.OnnxModel(half).topological_sort()
-    return half.SerializeToString()
+    ONNX Runtime's own converter would also round to fp16 between each two of the other nodes.
+    """
+    from onnx import TensorProto, helper, load_from_string, numpy_helper  # Part of the gpu extra.
+
+    model = load_from_string(graph)
+    body, exact = model.graph, set(after_convolutions(model))
+    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in body.initializer}
+    taken = {name for node in body.node if node.name in exact for name in node.input}
+    renamed, nodes = dict[str, str](), []
+    for node in map(copy.copy, body.node):
+        nodes.append(node)
+        if node.name in exact:
+            continue
+        for place, name in enumerate(node.input[: 1 if node.op_type == 'Resize' else None]):
+            if name in constants and constants[name].dtype == np.float32:
+                constants[f'{name}_half'] = constants[name].astype(np.float16)
+                renamed[name] = f'{name}_half'
+            node.input[place] = renamed.get(name, name)
+        if node.op_type == 'Cast':  # From the image's bytes.
+            next(a for a in node.attribute if a.name == 'to').i = TensorProto.FLOAT16
+        if (name := node.output[0]) in taken:
+            node.output[0] = renamed[name] = f'{name}_half'
+            nodes.append(
+                helper.make_node(
+                    'Cast', [renamed[name]], [name], f'{name}_cast', to=TensorProto.FLOAT
+                )
+            )
+    used = {name for node in nodes for name in node.input}
+    kept = [numpy_helper.from_array(array, n) for n, array in constants.items() if n in used]
+    body.CopyFrom(helper.make_graph(nodes, body.name, body.input, body.output, kept))
+    return model.SerializeToString()
 
 
 def engine_cache(graph: bytes, runtime_version: str) -> Path:

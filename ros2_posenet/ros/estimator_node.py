@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import gc
+import os
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -96,7 +98,16 @@ class PoseEstimator(LifecycleNode):
                 getattr(self, f'destroy_{kind}')(entity)
 
 
+def _hasten_fast_dds() -> None:
+    """Use our profile, unless the user has one. Releases after Jazzy spell its keys otherwise."""
+    known = os.environ.get('ROS_DISTRO', 'jazzy') in ('humble', 'jazzy')
+    if known and not Path('DEFAULT_FASTRTPS_PROFILES.xml').exists():
+        profile = Path(__file__).with_name('fastdds.xml')
+        os.environ.setdefault('FASTRTPS_DEFAULT_PROFILES_FILE', str(profile))
+
+
 def spin_estimator() -> None:
+    _hasten_fast_dds()
     # The arrays are small: more threads would only spin on cores that the controller needs.
     cv2.setNumThreads(1)
     threadpool_limits(1)
