@@ -48,7 +48,8 @@ def test_a_killed_run_keeps_the_old_model_and_resumes_to_the_same_network(dive, 
     assert Model.load(model).files == Model.load(DEMO_MODEL).files
     assert 0 < torch.load(work / 'landmarks.pt', weights_only=False)['tally'].steps < 12
 
-    printed = succeed('train_posenet', *job)
+    many_cores = 'from ros2_posenet_training import loop; loop.core_count = lambda: 12'
+    printed = succeed('train_posenet', *job, prelude=many_cores)  # So loaders are processes.
     assert 'going on from step' in printed
     assert 'Mapped' not in printed
     resumed, unbroken = Model.load(model), Model.load(tiny)

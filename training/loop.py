@@ -11,6 +11,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import cv2
 import torch
 from lightning_fabric import Fabric
 from torch import Tensor, nn
@@ -96,6 +97,7 @@ def _batches(
 ) -> Generator[list[Tensor], None, None]:
     """The processes share one endless stream of samples, from number `first` on."""
     on_gpu = fabric.device.type == 'cuda'
+    cv2.setNumThreads(1)  # Its pool would compete with torch's, and does not survive a fork.
     loader = DataLoader(
         samples,
         batch,
