@@ -37,7 +37,7 @@ def estimate_bag(
         model: A folder from train_posenet.
         output: The folder for fused.tum, poses.csv and overlay.mp4.
         rig: A rig file whose topics, delays and mounts replace those in the model.
-        no_video: Leave out the video, which takes about half of the time.
+        no_video: Leave out the video, which is quicker.
         device: Where the network runs.
     """
     estimator = Estimator(Model.load(model), load_rig(rig) if rig else None, device)

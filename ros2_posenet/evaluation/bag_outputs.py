@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import csv
 from collections import Counter
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
 from pathlib import Path
 
+from ros2_posenet.core.threads import read_ahead
 from ros2_posenet.core.trajectory import tum_line
 from ros2_posenet.core.video_writer import write_video
 from ros2_posenet.estimation.display import draw
@@ -19,7 +20,7 @@ _POSE_COLUMNS = ('x', 'y', 'z', 'qx', 'qy', 'qz', 'qw', 'expected_m', 'expected_
 
 
 def write_steps(
-    steps: Iterable[Step], estimator: Estimator, folder: Path, video: bool
+    steps: Iterator[Step], estimator: Estimator, folder: Path, video: bool
 ) -> Counter[tuple[str, str]]:
     """Write fused.tum, poses.csv and the video. Count the frames by state and reason."""
     counts, show = Counter[tuple[str, str]](), None
@@ -27,7 +28,8 @@ def write_steps(
         tum = stack.enter_context((folder / 'fused.tum').open('w'))
         table = csv.writer(stack.enter_context((folder / 'poses.csv').open('w', newline='')))
         table.writerow(['stamp_ns', 'capture_ns', 'state', *_POSE_COLUMNS, 'reason'])
-        for step in steps:
+        # The estimator runs ahead in a thread, while this one draws and encodes.
+        for step in stack.enter_context(closing(read_ahead(steps))):
             estimate, cells = step.estimate, [''] * len(_POSE_COLUMNS)
             counts[estimate.state, estimate.reason] += 1
             if isinstance(fix := estimate.fused, Fix):
