@@ -24,7 +24,7 @@ setup: .venv/installed
 
 .venv/installed: setup.py .ci/colcon.txt .ci/ros-wheels.txt
 	$(PYTHON) -m venv $(VENV_OPTIONS) .venv
-	$(BIN)/python -m pip install --no-compile -e '.[$(RUNTIME),train,test,lint]' -r .ci/colcon.txt $(ROS_WHEELS) $(PINS)
+	$(BIN)/python -m pip install -e '.[$(RUNTIME),train,test,lint]' -r .ci/colcon.txt $(ROS_WHEELS) $(PINS)
 	touch .venv/COLCON_IGNORE $@
 
 demo: setup

@@ -10,7 +10,7 @@ from ros2_posenet.core.images import to_grey
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.estimation.results import NO_MATCH, UNKNOWN_VIEW, Fix, Rejected
 from ros2_posenet.mapping.patches import PatchMap
-from ros2_posenet.mapping.resection import resect
+from ros2_posenet.mapping.resection import resect, weigh_mirror
 
 _MIN_MATCHES, _MIN_SHARE, _FEW = 12, 0.3, 30
 _MIN_FAR, _MIN_FAR_SHARE = 10, 0.15
@@ -42,7 +42,7 @@ class PatchRefiner:
                 return NO_MATCH
             # Chosen anew, so that the result does not hang on the start, nor on who computed that.
             start, index = found, self.choose(camera, found)
-        fix = self._align(grey, camera, start, index, steps=3)
+        fix = self._align(grey, camera, start, index, last=True)
         return NO_MATCH if fix is None or fix.match_share < _MIN_SHARE else fix
 
     def choose(self, camera: Camera, pose: Pose) -> Array:
@@ -51,22 +51,22 @@ class PatchRefiner:
 
     def _approach(self, grey: Array, camera: Camera, pose: Pose, index: Array) -> Pose | None:
         """Return a pose within a pixel. Search wider only while few match."""
-        fix = self._align(grey, camera, pose, index[self._near[index]][:_FIRST_PATCHES], steps=4)
+        fix = self._align(grey, camera, pose, index[self._near[index]][:_FIRST_PATCHES])
         for count, radius in _SEARCHES:
             if fix and fix.match_share > 0.5:
                 break
             near = index[self._near[index]][:count]
             if (moved := self._map.relocate(grey, camera, pose, near, radius)) is not None:
                 others = self.choose(camera, moved)
-                again = self._align(grey, camera, moved, others, steps=4)
+                again = self._align(grey, camera, moved, others)
                 if again and (fix is None or again.match_share > fix.match_share):
                     fix, pose, index = again, again.camera_from_valve, others
         return fix.camera_from_valve if fix else None
 
     def _align(
-        self, grey: Array, camera: Camera, start: Pose, index: Array, steps: int
+        self, grey: Array, camera: Camera, start: Pose, index: Array, last: bool = False
     ) -> Fix | None:
-        matches = self._map.align(grey, camera, start, index, steps)
+        matches = self._map.align(grey, camera, start, index, 3 if last else 4)
         near, near_sought = self._near[matches.point], int(self._near[index].sum())
         if near.sum() < _MIN_MATCHES:
             return None
@@ -75,11 +75,14 @@ class PatchRefiner:
         # Far points pin the rotation down, so a few that match by chance would twist it unnoticed.
         enough = max(_MIN_FAR, _MIN_FAR_SHARE * (len(index) - near_sought))
         fit = resect(start, points, rays, sigma) if (~near).sum() >= enough else None
-        if fit and (fit.inliers & ~near).sum() >= enough:
-            used = np.flatnonzero(fit.inliers)
-        else:
-            fit = resect(start, points[near], rays[near], sigma[near])
-            used = np.flatnonzero(near)[fit.inliers]
+        used = np.arange(len(near))
+        if not fit or (fit.inliers & ~near).sum() < enough:
+            used, points, rays, sigma = used[near], points[near], rays[near], sigma[near]
+            fit = resect(start, points, rays, sigma)
+        best, clear = weigh_mirror(fit, points, rays, sigma)
+        if last and not (clear and best is fit):
+            return None
+        fit, used = best, used[best.inliers]
         if (vouching := int(near[used].sum())) < _MIN_MATCHES:
             return None
         share, pixels = vouching / near_sought, matches.pixel[used] / camera.width

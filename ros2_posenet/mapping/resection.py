@@ -7,11 +7,13 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.arrays import Array, unit
 from ros2_posenet.core.pose import Pose, exp_rotation
 
 _INLIER_CHI2, _STEPS = 12.0, 6
 LEAST_POINTS = 8
+_FIRM_RAD = 5e-4  # A rotation that is known this well rests on perspective, and has no mirror.
+_SAME_DEG, _CLEAR_CHI2 = 4.0, 25.0
 _UNIT_CAMERA = np.eye(3)
 _RANSAC = {'iterationsCount': 150, 'confidence': 0.999, 'flags': cv2.SOLVEPNP_AP3P}
 _EYE = np.eye(2)[..., None]
@@ -22,6 +24,7 @@ class Resection:
     camera_from_valve: Pose
     covariance: Array  # 6x6, from the scatter of the residuals, taken as independent.
     inliers: Array
+    chi2: Array  # Of each point.
 
 
 def resect(
@@ -58,9 +61,29 @@ def resect(
         pose = pose.plus(step)
         if step @ normal[:6, 6] < 0.3 * variance:
             break
-    return Resection(
-        pose, covariance * variance, chi2 < _INLIER_CHI2 * min(max(variance, 0.5), 4.0)
-    )
+    inliers = chi2 < _INLIER_CHI2 * min(max(variance, 0.5), 4.0)
+    return Resection(pose, covariance * variance, inliers, chi2)
+
+
+def weigh_mirror(
+    fit: Resection, points: Array, rays: Array, sigma: Array
+) -> tuple[Resection, bool]:
+    """A small, flat target looks much the same when it leans the other way from the line of sight.
+
+    Return the better of the fit and that mirror pose, and whether it is clearly the better.
+    """
+    if fit.covariance[3:, 3:].trace() < _FIRM_RAD**2:
+        return fit, True
+    pose, centre = fit.camera_from_valve, points.mean(0)
+    normal = np.linalg.eigh((points - centre).T @ (points - centre))[1][:, 0]
+    along, across = (np.eye(3) - 2 * np.outer(u, u) for u in (unit(pose.apply(centre)), normal))
+    turn = along @ pose.rotation @ across
+    rival = resect(Pose(turn, pose.apply(centre) - turn @ centre), points, rays, sigma)
+    if rival.camera_from_valve.distance(pose)[1] < _SAME_DEG:
+        return fit, True
+    variance = max(min(np.median(fit.chi2), np.median(rival.chi2)) / 1.39, 0.1)
+    own, other = (np.minimum(each.chi2 / variance, _INLIER_CHI2).sum() for each in (fit, rival))
+    return fit if own <= other else rival, abs(own - other) > _CLEAR_CHI2
 
 
 def consensus(points: Array, rays: Array, sigma: Array, tolerance: float) -> Resection | None:
