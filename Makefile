@@ -42,6 +42,8 @@ lint: setup
 test: lint
 	rm -rf build/colcon build/install
 	$(COLCON) build $(WORKSPACE)
+	@# colcon lets the tests write no bytecode, and they start many commands.
+	$(BIN)/python -m compileall -q ros2_posenet training build/install
 	OMP_NUM_THREADS=1 $(TEST) -m 'not live' -n 2 --dist loadfile
 	$(SOME_PASSED)
 	$(TEST) -m live

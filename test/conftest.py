@@ -1,9 +1,13 @@
+import fcntl
+import hashlib
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
+import ros2_posenet
 from ros2_posenet.core.rig import load_rig
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.labelling.label import label_recordings
@@ -20,9 +24,22 @@ DIVE = DiveSettings(seconds=30, seed=101)
 
 
 @pytest.fixture(scope='session')
-def jpegs():
-    """The frames of DIVE, which are the same whatever its faults."""
-    return list(Dive(DIVE).render())
+def jpegs(pytestconfig, tmp_path_factory):
+    """The frames of DIVE, which are the same whatever its faults. Kept until the source changes."""
+    sources = sorted(Path(ros2_posenet.__file__).parent.rglob('*.py'))
+    key = hashlib.sha256(
+        b''.join([DIVE.model_dump_json().encode(), *map(Path.read_bytes, sources)])
+    )
+    cache = getattr(pytestconfig, 'cache', None)
+    folder = cache.mkdir('dive') if cache else tmp_path_factory.mktemp('frames')
+    with (folder / 'key').open('a+') as stored:
+        fcntl.flock(stored, fcntl.LOCK_EX)  # Another test process may be rendering them.
+        if (folder / 'key').read_text() != key.hexdigest():
+            stored.truncate(0)
+            np.savez(folder / 'frames.npz', *Dive(DIVE).render())
+            stored.write(key.hexdigest())
+        with np.load(folder / 'frames.npz') as frames:
+            return list(frames.values())
 
 
 @pytest.fixture(scope='session')

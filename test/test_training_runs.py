@@ -120,6 +120,14 @@ def test_a_tiny_run_from_bag_to_onnx(dive, dive_set, truth, tiny, tmp_path):
         assert np.less(fix.camera_from_valve.distance(truth.poses[n]), (0.0015, 0.2)).all()
 
 
+def test_a_surer_old_map_keeps_its_place_unless_the_valve_was_measured_anew(truth):
+    sure, rough = (3e-5, 3e-5), (1e-4, 1e-4)
+    near, moved = (truth.poses.plus(np.array([metres, 0, 0, 0, 0, 0])) for metres in (1e-4, 2e-3))
+    assert fine_tuning.old_place_holds(truth.poses, near, sure, rough)
+    assert not fine_tuning.old_place_holds(truth.poses, near, rough, sure)
+    assert not fine_tuning.old_place_holds(truth.poses, moved, sure, rough)
+
+
 def test_fine_tuning_says_what_it_lacks(tiny):
     card = (start := Model.load(tiny)).card
     with pytest.raises(ModelError, match='is a landmarks'):

@@ -9,7 +9,9 @@ from torch import nn
 
 from ros2_posenet.core.arrays import Array, norm
 from ros2_posenet.core.errors import ModelError
+from ros2_posenet.core.pose import Pose
 from ros2_posenet.estimation.model import WEIGHTS, Model, ModelCard
+from ros2_posenet.estimation.uncertainty import Sigmas
 from ros2_posenet.mapping.patches import PatchMap
 
 RATE_SHARE = 0.2  # Of the recipe's learning rate. More would forget the old viewpoints.
@@ -34,6 +36,13 @@ def load_network(network: nn.Module, start: Model, but: tuple[str, ...]) -> None
     weights = safetensors.torch.load(start.files[WEIGHTS])
     kept = {name: value for name, value in weights.items() if not name.startswith(but)}
     network.load_state_dict(kept, strict=not but)
+
+
+def old_place_holds(before: Pose, now: Pose, old_sigmas: Sigmas, new_sigmas: Sigmas) -> bool:
+    """Tell whether the old map is the better placed, and the new labels do not contradict it."""
+    apart = np.nanmedian(norm(before.minus(now).reshape(-1, 2, 3)), 0)
+    agree = (apart < 5 * np.hypot(old_sigmas, new_sigmas)).all()
+    return bool(agree and old_sigmas[1] < new_sigmas[1])
 
 
 def from_elsewhere(old: PatchMap, new: PatchMap) -> Array:

@@ -22,7 +22,7 @@ from ros2_posenet.mapping.edges import EdgeMap
 from ros2_posenet.mapping.patches import PatchMap
 from ros2_posenet_training import covariance
 from ros2_posenet_training.anchoring import LEAST_ANCHORS, anchor
-from ros2_posenet_training.fine_tuning import from_elsewhere
+from ros2_posenet_training.fine_tuning import from_elsewhere, old_place_holds
 from ros2_posenet_training.frames import Frames
 from ros2_posenet_training.landmarks import choose_landmarks
 from ros2_posenet_training.mesh_survey import corners, map_edges
@@ -69,14 +69,23 @@ def _inherit(valve: Valve, start: Model, frames: Frames) -> Valve:
             'network is kept. If this is the same valve, check template_from_valve.'
         )
         return valve
+    if not (isinstance(old, PatchMap) and isinstance(new := valve.refining, PatchMap)):
+        return replace(valve, landmarks=landmarks, inherited=True)
     # Each map was placed by its own labels. The two must agree far more finely than those do.
-    move = anchor(before.only(now.valid), now)
-    valve = replace(valve, landmarks=move.of_points(landmarks), inherited=True)
-    if isinstance(old, PatchMap) and isinstance(new := valve.refining, PatchMap):
-        kept = move.of_map(old[from_elsewhere(old, new)])
-        log.info(f'Kept the old landmarks, and {len(kept)} old points from other viewpoints.')
-        return replace(valve, refining=PatchMap.join([new, kept]))
-    return valve
+    before, now = before.only(now.valid), now.only(before.valid)
+    old_sigmas, sigmas = start.card.uncertainty.valve, valve.uncertainty.valve
+    if old_place_holds(before, now, old_sigmas, sigmas):
+        new, sigmas = anchor(now, before).of_map(new), old_sigmas
+    else:
+        move = anchor(before, now)
+        old, landmarks = move.of_map(old), move.of_points(landmarks)
+        # The error of the new map's scale grows with the range.
+        farther = np.median(norm(old.seen_from)) / np.median(norm(new.seen_from))
+        sigmas = sigmas[0] * max(float(farther), 1), sigmas[1]
+    kept = old[from_elsewhere(old, new)]
+    log.info(f'Kept the old landmarks, and {len(kept)} old points from other viewpoints.')
+    uncertainty = valve.uncertainty.model_copy(update={'valve': sigmas})
+    return Valve(landmarks, PatchMap.join([new, kept]), uncertainty, inherited=True)
 
 
 def _refine(frames: Frames, valve_map: PatchMap | EdgeMap, landmarks: Array) -> Answers:
