@@ -23,6 +23,6 @@ def draw(vision: Vision, estimate: Estimate, frame: Frame, camera: Camera) -> Ar
     pose, words = None, [estimate.state, estimate.reason]
     if isinstance(fix := estimate.fused, Fix):
         pose, (metres, degrees) = fix.camera_from_valve, expected_error(fix.covariance)
-        words.insert(1, f'{norm(pose.xyz):.3f} m +- {1e3 * metres:.1f} mm, {degrees:.2f} deg')
+        words.insert(1, f'{norm(pose.xyz):.3f} m +- {1e3 * metres:.2f} mm, {degrees:.2f} deg')
     dots = estimate.vision.pixels if isinstance(estimate.vision, Fix) else None
     return overlay(image, camera, pose, '; '.join(filter(None, words)), dots)
