@@ -65,6 +65,7 @@ def main(frames: int = 100_000) -> None:
     with vehicle(raw=False) as other, estimator_process(*other.arguments, *options) as process:
         other.read_odometry()
         other.meet(tape)
+        other.wait(1.2)  # A late answer to those frames would count as a wrong pose.
         for _ in progress(range(-(-frames // len(truth))), 'Looping'):
             other.received.clear()
             gap_ns = rng.choice(truth.stamp_ns)
