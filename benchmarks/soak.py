@@ -84,7 +84,12 @@ def main(frames: int = 100_000) -> None:
             poses = Pose.stack([other.pose(stamp_ns) for stamp_ns in frame_at])
             metres, degrees = poses.distance(truth.poses)
             published += len(other.received)
-            wrong += len(other.received) - int(((metres <= 0.05) & (degrees <= 5)).sum())
+            sound = set(truth.stamp_ns[(metres <= 0.05) & (degrees <= 5)].tolist())
+            for stamp_ns in set(other.received) - sound:
+                wrong += 1
+                print(
+                    f'Wrong at {stamp_ns}, with the gap at {gap_ns}: {other.pose(stamp_ns).row()}'
+                )
             megabytes.append(usage(process.pid)[1])
         other.wait(1.5)
     targets, settled = Targets(), megabytes[len(megabytes) // 20]
