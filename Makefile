@@ -1,7 +1,12 @@
 # make demo: the whole job on a simulated dive.  make test: lint, types and every test.
-PYTHON ?= python3
+VERSION := $(file < .python-version)
+IS_VERSION := -c 'import sys; sys.exit(not sys.version.startswith("$(VERSION)."))' 2>/dev/null
+PYTHON ?= $(shell for python in python$(VERSION) python3 "$$(uv python find $(VERSION) 2>/dev/null)"; \
+	do "$$python" $(IS_VERSION) && echo "$$python" && break; done)
 BIN := .venv/bin
-RUNTIME := $(shell nvidia-smi -L >/dev/null 2>&1 && echo gpu || echo cpu)
+LOCK := requirements/lock.txt
+INSTALL := $(BIN)/uv pip install --python $(BIN)/python --constraints $(LOCK)
+RUNTIME = $(shell nvidia-smi -L >/dev/null 2>&1 && echo gpu || echo cpu)
 COLCON := $(BIN)/python -m colcon --log-base build/log
 WORKSPACE := --paths . --build-base build/colcon --install-base build/install
 TEST := $(COLCON) test $(WORKSPACE) --return-code-on-test-failure --event-handlers console_direct+ --pytest-args
@@ -9,25 +14,38 @@ TEST := $(COLCON) test $(WORKSPACE) --return-code-on-test-failure --event-handle
 SOME_PASSED := @grep -Eq '[1-9][0-9]* passed' build/log/latest_test/ros2_posenet/stdout.log \
 	|| { echo 'No test ran.'; exit 1; }
 
-# With ROS sourced the environment builds on it. Without, it gets community wheels of Jazzy.
+# With ROS sourced the environment builds on it. Without, it gets community wheels of its libraries.
 ifdef ROS_DISTRO
 VENV_OPTIONS := --system-site-packages
-# ROS's own modules, and the system's, are built against NumPy 1 there.
-PINS := $(if $(filter humble jazzy,$(ROS_DISTRO)),'numpy<2')
 else
-ROS_WHEELS := -r .ci/ros-wheels.txt
+ROS_WHEELS := -r requirements/ros-wheels.txt
 endif
 
-.PHONY: setup demo test lint demo-model
+.PHONY: setup demo test lint lock demo-model
 
 setup: .venv/installed
 
-.venv/installed: setup.py .ci/colcon.txt .ci/ros-wheels.txt
-	$(PYTHON) -m venv $(VENV_OPTIONS) .venv
-	$(BIN)/python -m pip install -e '.[$(RUNTIME),train,test,lint]' -r .ci/colcon.txt $(ROS_WHEELS) $(PINS)
+# An empty environment with uv, which installs the rest. It replaces one of another Python.
+.venv/python-$(VERSION):
+	@case '$(ROS_DISTRO)' in humble|iron|jazzy|kilted) \
+		echo 'ROS 2 $(ROS_DISTRO) is built for an older Python than $(VERSION). Source Lyrical, or use a shell without ROS.' >&2; exit 1;; esac
+	@"$(PYTHON)" $(IS_VERSION) || { \
+		echo 'Python $(VERSION) is needed. Install python$(VERSION), or install uv and run: uv python install $(VERSION)' >&2; exit 1; }
+	"$(PYTHON)" -m venv --clear $(VENV_OPTIONS) .venv
+	$(BIN)/python -m pip install --quiet --constraint $(LOCK) uv
 	touch .venv/COLCON_IGNORE $@
 
-demo: setup
+.venv/demo-installed: .venv/python-$(VERSION) setup.py $(wildcard requirements/*.txt)
+	$(INSTALL) -e '.[cpu]' $(ROS_WHEELS)
+	touch $@
+
+.venv/installed: .venv/python-$(VERSION) setup.py $(wildcard requirements/*.txt)
+	@# The two builds of ONNX Runtime share their files, so only one may be there.
+	$(BIN)/uv pip uninstall --quiet --python $(BIN)/python onnxruntime onnxruntime-gpu
+	$(INSTALL) -e '.[$(RUNTIME),train,test,lint]' -r requirements/colcon.txt $(ROS_WHEELS)
+	touch $@
+
+demo: $(or $(wildcard .venv/installed),.venv/demo-installed)
 	$(BIN)/posenet_demo --live -o out/demo
 
 lint: setup
@@ -42,12 +60,16 @@ lint: setup
 test: lint
 	rm -rf build/colcon build/install
 	$(COLCON) build $(WORKSPACE)
-	@# colcon lets the tests write no bytecode, and they start many commands.
-	$(BIN)/python -m compileall -q ros2_posenet training build/install
 	OMP_NUM_THREADS=1 $(TEST) -m 'not live' -n 2 --dist loadfile
 	$(SOME_PASSED)
 	$(TEST) -m live
 	$(SOME_PASSED)
+
+# Moves every library to its latest release.
+lock: | .venv/python-$(VERSION)
+	echo uv | $(BIN)/uv pip compile --quiet --upgrade --no-annotate --python $(BIN)/python --all-extras \
+		setup.py requirements/colcon.txt requirements/ros-wheels.txt - \
+		--custom-compile-command 'make lock' --output-file $(LOCK)
 
 # Rebuilds the model that ships with the package, in about ten minutes on two cores.
 demo-model: setup

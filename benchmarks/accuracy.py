@@ -4,8 +4,6 @@ Dives, models and the other methods' poses are kept in out/benchmarks/accuracy; 
 to start afresh.
 """
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """Running the commands as a user would, and holding figures to their targets."""
 
-from __future__ import annotations
-
 import json
 import os
 import subprocess

@@ -1,7 +1,5 @@
 """Runs every method on the same frames."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache

@@ -1,7 +1,5 @@
 """Simulated dives, rendered once and then kept."""
 
-from __future__ import annotations
-
 import hashlib
 import shutil
 from pathlib import Path

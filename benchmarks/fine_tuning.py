@@ -1,7 +1,5 @@
 """Teaching a model a nearer range with one short dive: python -m benchmarks.fine_tuning"""
 
-from __future__ import annotations
-
 import tyro
 
 from benchmarks.contest import OURS, Contest, Training

@@ -1,7 +1,5 @@
 """Dives as fusion sees them: vision's results, the IMU and the truth."""
 
-from __future__ import annotations
-
 import shutil
 from dataclasses import replace
 from functools import cache

@@ -3,8 +3,6 @@
 It shares its dives and the box model with benchmarks.accuracy.
 """
 
-from __future__ import annotations
-
 import itertools
 from dataclasses import replace
 from pathlib import Path

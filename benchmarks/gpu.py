@@ -1,7 +1,5 @@
 """The network on an NVIDIA GPU: python -m benchmarks.gpu [--device tensorrt]"""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 
@@ -57,7 +55,9 @@ def main(device: Device = 'cuda') -> None:
         for place in (device, 'cpu')
     )
     metres, degrees = np.nanmax(there.distance(here), 1)
-    targets.at_most('frames that only one of the two finds', (there.valid != here.valid).sum(), 0)
+    targets.at_most(
+        'frames that only one of the two finds', int((there.valid != here.valid).sum()), 0
+    )
     targets.at_most("from the CPU's poses, at most, mm", 1e3 * metres, 0.1)
     targets.at_most("from the CPU's poses, at most, deg", degrees, 0.02)
     targets.finish()

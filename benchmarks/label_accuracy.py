@@ -1,7 +1,5 @@
 """How true the labels are: python -m benchmarks.label_accuracy [--real DIR]"""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np
@@ -51,7 +49,7 @@ def _faulty(targets: Targets, seed: int, delay_ms: int, seconds: float, lens: bo
     targets.note(f'{name}: IMU delay error, ms', abs(1e3 * rig.imu.delay_s - 25))
     targets.at_most(f'{name}: median mm', millimetres, 3)
     targets.at_most(f'{name}: median deg', degrees, 0.15)
-    targets.at_most(f'{name}: flipped', (labels.distance(dive.truth.poses)[1] > 5).sum(), 0)
+    targets.at_most(f'{name}: flipped', int((labels.distance(dive.truth.poses)[1] > 5).sum()), 0)
     targets.at_least(f'{name}: sound frames kept, %', 100 * labels.valid[sound].mean(), 97)
     targets.at_most(f'{name}: time over duration', cost.seconds / seconds, 1 / 3)
 

@@ -1,7 +1,5 @@
 """Time and memory of label_bags: python -m benchmarks.label_speed"""
 
-from __future__ import annotations
-
 import multiprocessing
 import os
 import shutil

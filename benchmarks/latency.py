@@ -3,8 +3,6 @@
 Our node runs with refinement and fusion. Beside it runs the thesis's pipeline, bare and as a node.
 """
 
-from __future__ import annotations
-
 import os
 import subprocess
 import sys
@@ -164,7 +162,7 @@ def main(
     """
     isolate()
     if roomy:
-        os.environ['FASTRTPS_DEFAULT_PROFILES_FILE'] = 'config/fastdds_large_images.xml'
+        os.environ['FASTDDS_DEFAULT_PROFILES_FILE'] = 'config/fastdds_large_images.xml'
     googlenet()
     targets, threads = Targets(), cv2.getNumThreads()
     table = [['Median ms', 'bare', 'plain node', 'ours', 'ours, 99%', *_STAGES, 'ROS and the rest']]

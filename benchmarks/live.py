@@ -1,7 +1,5 @@
 """The main job, from simulation to the live node: python -m benchmarks.live"""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import tyro

@@ -1,7 +1,5 @@
 """The learned odometry, and whether it should aid the filter: python -m benchmarks.odometry"""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 from unittest import mock

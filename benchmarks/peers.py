@@ -1,7 +1,5 @@
 """What users would pick instead: SIFT with PnP on a triangulated map, and an ArUco marker."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import cv2
@@ -76,7 +74,7 @@ class SiftMap:
         for limit_px in (6, 2, 1.5):
             number = np.unique(point[keep], return_inverse=True)[1]
             points, parallax, _ = triangulate(
-                number, rays[keep], poses[frame[keep]], number.max() + 1
+                number, rays[keep], poses[frame[keep]], int(number.max()) + 1
             )
             seen = Sightings(frame[keep], number, ideal.project(rays[keep]))
             bundle = Bundle(poses.inverse(), points, np.empty(0), np.repeat([3e-3, 4e-3], 3))

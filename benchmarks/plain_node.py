@@ -1,7 +1,5 @@
 """The thesis's pipeline, written with care: python -m benchmarks.plain_node GRAPH raw|compressed"""
 
-from __future__ import annotations
-
 import sys
 from contextlib import suppress
 

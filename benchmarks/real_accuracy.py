@@ -1,7 +1,5 @@
 """The two real sequences: the first 70% trains, and the rest is scored."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np
@@ -51,7 +49,8 @@ def _epipolar_px(contest: Contest, ours: Pose) -> tuple[float, float]:
     """
     found, camera = np.flatnonzero(ours.valid), contest.data.takes[0].camera
     found = found[spread(len(found), 60)]
-    features = [sift(to_grey(contest.data.frame(n).decode()), camera) for n in contest.index[found]]
+    frames = map(contest.data.frame, contest.index[found].tolist())
+    features = [sift(to_grey(frame.decode()), camera) for frame in frames]
     medians = []
     for a in range(len(found)):
         for b in range(a + 4, min(a + 16, len(found)), 2):

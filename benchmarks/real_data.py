@@ -1,7 +1,5 @@
 """Turns two public sequences with poses into bags. docs/benchmarks.md says where they are from."""
 
-from __future__ import annotations
-
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -40,11 +38,13 @@ class Sequence:
         time_ns = _START_NS + np.arange(len(self.images)) * 10**9 // _HZ
         stamp_ns, rows = time_ns + round(delay_s * 1e9), self.camera_from_world.inverse().row()
         with BagWriter(folder / 'bag') as bag:
-            for n, image in enumerate(self.images):
+            for image, time, stamp, row in zip(
+                self.images, time_ns.tolist(), stamp_ns.tolist(), rows, strict=True
+            ):
                 frame = Frame(np.fromfile(image, np.uint8), Layout('jpeg'))
-                bag.write('/pose', time_ns[n], bag.pose_stamped(time_ns[n], rows[n]))
-                bag.write('/camera_info', stamp_ns[n], bag.camera_info(stamp_ns[n], self.camera))
-                bag.write('/image/compressed', stamp_ns[n], bag.image(stamp_ns[n], frame))
+                bag.write('/pose', time, bag.pose_stamped(time, row))
+                bag.write('/camera_info', stamp, bag.camera_info(stamp, self.camera))
+                bag.write('/image/compressed', stamp, bag.image(stamp, frame))
         rig = {
             'camera': {'topic': '/image/compressed', 'info_topic': '/camera_info'},
             'mocap': {'vehicle': {'topic': '/pose'}},

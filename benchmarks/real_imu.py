@@ -1,7 +1,5 @@
 """Real IMUs with optical truth. The fixes are made up: the truth plus noise, with dropouts."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 

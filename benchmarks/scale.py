@@ -1,7 +1,5 @@
 """The commands after labelling, on large sets: python -m benchmarks.scale"""
 
-from __future__ import annotations
-
 import multiprocessing
 import shutil
 from dataclasses import replace

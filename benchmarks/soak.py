@@ -1,7 +1,5 @@
 """The node through a long run with faults: python -m benchmarks.soak"""
 
-from __future__ import annotations
-
 import cv2
 import numpy as np
 import tyro

@@ -1,7 +1,5 @@
 """A simulated BlueROV2 holds station on our estimate alone: python -m benchmarks.station"""
 
-from __future__ import annotations
-
 from collections import deque
 
 import cv2

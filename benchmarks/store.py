@@ -1,7 +1,5 @@
 """Labelled dives and trained models by name, made on first use and then kept."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import trimesh

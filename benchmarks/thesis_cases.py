@@ -1,7 +1,5 @@
 """Simulated counterparts of the cases in chapter 8 of Leonhardsen's thesis."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from benchmarks.contest import MARKER, OURS, POSENETS, SIFT, Contest, Score, Training, score

@@ -1,7 +1,5 @@
 """The other end of a node's topics. Messages are serialised beforehand, to cost what C++ would."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import struct

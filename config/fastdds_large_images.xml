@@ -1,7 +1,7 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!-- For a camera driver that sends raw images over Fast DDS on the node's own computer. The usual
      shared memory holds 0.5 MB; the rest of an image is lost, and has to be sent again.
-     Start the driver with FASTRTPS_DEFAULT_PROFILES_FILE set to this file. -->
+     Start the driver with FASTDDS_DEFAULT_PROFILES_FILE set to this file. -->
 <dds xmlns="http://www.eprosima.com">
   <profiles>
     <transport_descriptors>

@@ -1,7 +1,5 @@
 """The Python interface: load a model, add images and IMU samples, get poses. See docs/python.md."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass
 from pathlib import Path

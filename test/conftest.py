@@ -17,6 +17,8 @@ from ros2_posenet.sim.dive import Dive
 from ros2_posenet.sim.settings import DiveSettings
 
 isolate()
+# colcon forbids bytecode, so each command that a test starts would compile its libraries anew.
+os.environ.pop('PYTHONDONTWRITEBYTECODE', None)
 settings.register_profile('seeded', derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile('seeded')
 

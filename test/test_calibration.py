@@ -77,8 +77,7 @@ def test_a_right_rig_is_kept_but_an_upside_down_imu_is_not(tmp_path, dive, dive_
     data = label(
         [dive / 'bag'], tmp_path, changed(given, vehicle_from_imu={'xyz': [0.2, 0.11, 0.09]})
     )
-    # NumPy 1.26 rounds the last bit by where an array lies in memory.
-    assert np.abs(data.camera_from_valve.row() - dive_set.camera_from_valve.row()).max() < 1e-15
+    assert (data.camera_from_valve.row() == dive_set.camera_from_valve.row()).all()
     assert data.takes[0].rig.vehicle_from_imu.pose.distance(VEHICLE_FROM_IMU)[1] < 0.5
 
 

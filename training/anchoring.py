@@ -1,7 +1,5 @@
 """Places the map by all the labels. Its few keyframes leave it some of their noise."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Makes training pictures look like other water, other light and other days."""
 
-from __future__ import annotations
-
 import cv2
 import numpy as np
 

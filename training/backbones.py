@@ -1,7 +1,5 @@
 """Start weights, and the step from bytes to a backbone's input."""
 
-from __future__ import annotations
-
 import logging
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Fits a model's covariance to frames that it was not trained on."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ros2_posenet.core.arrays import Array

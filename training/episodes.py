@@ -1,7 +1,5 @@
 """Stretches of vision results and IMU samples, on which fusion is tuned, trained and compared."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """From torch to ONNX."""
 
-from __future__ import annotations
-
 import logging
 import warnings
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Tunes the filter's noise by how well it predicts each next fix, which needs no labels."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What a new model takes over from an old one of the same valve."""
 
-from __future__ import annotations
-
 import numpy as np
 import safetensors.torch
 from scipy.spatial import KDTree

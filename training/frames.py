@@ -1,7 +1,5 @@
 """The labelled frames of several sets, as one list."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """What the fusion LSTM learns from: the filter's own view of troubled replays."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from torch import Tensor

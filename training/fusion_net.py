@@ -1,7 +1,5 @@
 """The LSTM that advises the filter, and the likelihood that it is trained by."""
 
-from __future__ import annotations
-
 import copy
 
 import torch

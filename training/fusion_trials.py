@@ -1,7 +1,5 @@
 """Judges a fusion LSTM against the tuned filter, on calm replays and on troubled ones."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

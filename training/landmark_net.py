@@ -1,7 +1,5 @@
 """The landmark network: for each landmark, which cell it is in, where in it, and how surely."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch

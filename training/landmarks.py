@@ -1,7 +1,5 @@
 """Chooses the map points that the network learns to find."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ros2_posenet.core.arrays import Array, norm, spread

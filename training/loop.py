@@ -1,7 +1,5 @@
 """Runs the optimiser for a given time or number of steps, with checkpoints and curves."""
 
-from __future__ import annotations
-
 import logging
 import math
 import signal
@@ -86,25 +84,27 @@ def _deferred_signals() -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
-def _leave_signals(_: int) -> None:
-    """A scheduler signals every process. A loader that died of it would cost the checkpoint."""
+def _start_loader(_: int) -> None:
+    """Set up a loader process, which comes from a fork server and inherits none of this."""
+    cv2.setNumThreads(1)
+    # A scheduler signals every process. A loader that died of it would cost the checkpoint.
     for number in _SIGNALS:
         signal.signal(number, signal.SIG_IGN)
 
 
 def _batches(
     fabric: Fabric, samples: Dataset[Any], batch: int, first: int, cores: int
-) -> Generator[list[Tensor], None, None]:
+) -> Generator[list[Tensor]]:
     """The processes share one endless stream of samples, from number `first` on."""
     on_gpu = fabric.device.type == 'cuda'
-    cv2.setNumThreads(1)  # Its pool would compete with torch's, and does not survive a fork.
+    cv2.setNumThreads(1)  # Its pool would compete with torch's.
     loader = DataLoader(
         samples,
         batch,
         sampler=range(first + fabric.global_rank, 2**40, fabric.world_size),
         num_workers=max(min(cores - 1, 14), 0) if on_gpu else cores // 6,
         pin_memory=on_gpu,
-        worker_init_fn=_leave_signals,
+        worker_init_fn=_start_loader,
     )
     yield from map(fabric.to_device, loader)
 

@@ -1,7 +1,5 @@
 """The edges and the landmarks of a mesh, as seen from the viewpoints of training."""
 
-from __future__ import annotations
-
 import numpy as np
 import trimesh
 from scipy.spatial import KDTree

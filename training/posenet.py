@@ -1,7 +1,5 @@
 """PoseNet (Kendall et al., 2015): networks that regress the pose directly."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 from torchvision.models import GoogLeNet

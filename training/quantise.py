@@ -1,7 +1,5 @@
 """An int8 copy of the landmark network, which a CPU runs in half the time."""
 
-from __future__ import annotations
-
 import logging
 import tempfile
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """One training: its processes, its stages that outlast an interruption, and its result."""
 
-from __future__ import annotations
-
 import logging
 import os
 import shutil
@@ -12,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import torch
 from lightning_fabric import Fabric
@@ -26,14 +24,13 @@ from ros2_posenet_training.team import join_team
 from ros2_posenet_training.workspace import CURVES, Workspace, open_workspace
 
 log = logging.getLogger('ros2_posenet')
-T = TypeVar('T')
 
 
 class Saveable(Protocol):
     def save(self, folder: Path) -> None: ...
 
 
-def _shared(fabric: Fabric, compute: Callable[[], T]) -> T:
+def _shared[T](fabric: Fabric, compute: Callable[[], T]) -> T:
     result: T | PoseNetError | OSError | None = None
     if fabric.is_global_zero:
         try:
@@ -53,11 +50,11 @@ class Run:
     workspace: Workspace
     output: Path
 
-    def first(self, compute: Callable[[], T]) -> T:
+    def first[T](self, compute: Callable[[], T]) -> T:
         """Compute in the first process, and give all of them the result or the error."""
         return _shared(self.fabric, compute)
 
-    def once(self, name: str, compute: Callable[[], T]) -> T:
+    def once[T](self, name: str, compute: Callable[[], T]) -> T:
         """Like `first`, and a resumed training takes the result from the workspace."""
 
         def kept() -> T:

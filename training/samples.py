@@ -1,7 +1,5 @@
 """An endless, seeded stream of training samples."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import lru_cache
 

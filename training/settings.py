@@ -54,7 +54,7 @@ class TrainSettings(RangeFilter, RunSettings):
     """What lies this near the valve's origin may turn with the wheel, and is left off the map."""
 
     @model_validator(mode='after')
-    def _one_start(self) -> 'TrainSettings':
+    def _one_start(self) -> TrainSettings:
         if sum(map(bool, (self.fine_tune, self.weights, self.from_scratch))) > 1:
             raise ValueError('give only one of --fine-tune, --weights and --from-scratch')
         return self

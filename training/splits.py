@@ -1,7 +1,5 @@
 """Which frames train, and which are held out."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ros2_posenet.core.arrays import Array, norm

@@ -1,7 +1,5 @@
 """The processes that train together, through Lightning's DDP."""
 
-from __future__ import annotations
-
 import logging
 import os
 import socket

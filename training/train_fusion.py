@@ -1,7 +1,5 @@
 """The steps of train_fusion: tune the filter, train the LSTM around it, compare, export."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """The steps of train_posenet: map, train, export, check."""
 
-from __future__ import annotations
-
 import logging
 import math
 from collections.abc import Sequence

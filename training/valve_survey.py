@@ -1,7 +1,5 @@
 """Everything that geometry alone yields: the map, the landmarks and the covariance."""
 
-from __future__ import annotations
-
 import logging
 from dataclasses import dataclass, replace
 

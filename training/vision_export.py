@@ -1,7 +1,5 @@
 """Turns a trained vision network into a model's files, and checks them on stored frames."""
 
-from __future__ import annotations
-
 import logging
 from dataclasses import dataclass, replace
 

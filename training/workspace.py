@@ -1,7 +1,5 @@
 """The folder in which an unfinished training keeps what it has done, so that it can resume."""
 
-from __future__ import annotations
-
 import fcntl
 import json
 import logging

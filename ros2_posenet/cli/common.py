@@ -1,7 +1,5 @@
 """What every command shares: argument parsing, one-line errors and exit codes."""
 
-from __future__ import annotations
-
 import io
 import logging
 import signal
@@ -10,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr
 from functools import partial, wraps
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import tyro
 from pydantic import ValidationError
@@ -18,7 +16,6 @@ from pydantic import ValidationError
 from ros2_posenet.core.errors import ConfigError, PoseNetError
 from ros2_posenet.core.settings import explain
 
-T = TypeVar('T')
 Output = Annotated[Path, tyro.conf.arg(aliases=['-o'])]
 Inline = tyro.conf.arg(name='')  # The options of a settings class, without a prefix.
 
@@ -72,7 +69,7 @@ def plain_errors() -> Iterator[None]:
         sys.exit(130)
 
 
-def parse(target: Callable[..., T], arguments: list[str] | None = None) -> T:
+def parse[T](target: Callable[..., T], arguments: list[str] | None = None) -> T:
     """Call a function or a settings class with the command line as its arguments."""
     try:
         with redirect_stderr(usage := io.StringIO()):

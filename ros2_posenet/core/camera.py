@@ -1,7 +1,5 @@
 """Camera intrinsics. Optical axes: x right, y down, z forward; pixel centres are whole numbers."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

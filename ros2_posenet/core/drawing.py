@@ -1,7 +1,5 @@
 """Draws the valve's frame on an image."""
 
-from __future__ import annotations
-
 import cv2
 import numpy as np
 

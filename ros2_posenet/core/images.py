@@ -1,7 +1,5 @@
 """The one image decoder, shared by the labeller, the trainer and the node."""
 
-from __future__ import annotations
-
 import re
 import struct
 import zlib

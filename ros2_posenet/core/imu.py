@@ -1,7 +1,5 @@
 """IMU samples, in the IMU's own frame. At rest, an axis that points up reads +g (REP 145)."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The shape of a valve and what carries it."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import TYPE_CHECKING
 

@@ -1,11 +1,9 @@
 """A folder of files with a card that gives their format version and checksums."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 from pydantic import Field, ValidationError
 
@@ -27,10 +25,7 @@ class Card(Settings):
         raise NotImplementedError
 
 
-C = TypeVar('C', bound=Card)
-
-
-def read_folder(folder: Path, kind: type[C]) -> tuple[C, dict[str, bytes]]:
+def read_folder[C: Card](folder: Path, kind: type[C]) -> tuple[C, dict[str, bytes]]:
     """Read a model whole, refusing one that is damaged or from a newer release."""
     if not (path := folder / kind.FILE).is_file():
         raise ModelError(

@@ -1,7 +1,5 @@
 """Rigid transforms. `a_from_b` takes points in b to a, and is the pose of b in a."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The distance filter of training and evaluation."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 import numpy as np

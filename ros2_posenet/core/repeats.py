@@ -1,7 +1,5 @@
 """Notices a driver that sends its last picture again under a new stamp."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ros2_posenet.core.images import Frame

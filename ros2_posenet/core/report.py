@@ -1,7 +1,5 @@
 """One self-contained HTML page of text, tables and pictures. All text is escaped."""
 
-from __future__ import annotations
-
 import base64
 import io
 from collections.abc import Sequence
@@ -80,5 +78,6 @@ def as_text(rows: Sequence[Sequence[object]]) -> str:
     cells = [[str(cell) for cell in row] for row in rows]
     first, *others = (max(map(len, column)) for column in zip(*cells, strict=True))
     return '\n'.join(
-        '  '.join([row[0].ljust(first), *map(str.rjust, row[1:], others)]) for row in cells
+        '  '.join([row[0].ljust(first), *map(str.rjust, row[1:], others, strict=True)])
+        for row in cells
     )

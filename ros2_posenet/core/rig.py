@@ -1,7 +1,5 @@
 """The rig file: which topics to read, and where the camera, the IMU and the valve are mounted."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from pathlib import Path

@@ -1,10 +1,8 @@
 """Typed, frozen settings, and the YAML files that fill them."""
 
-from __future__ import annotations
-
 import difflib
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from ruamel.yaml import YAML, YAMLError
@@ -12,7 +10,6 @@ from ruamel.yaml import YAML, YAMLError
 from ros2_posenet.core.errors import ConfigError
 
 MAX_YAML_BYTES = 1 << 20
-S = TypeVar('S', bound=BaseModel)
 
 
 class Settings(BaseModel):
@@ -40,7 +37,7 @@ class Settings(BaseModel):
         return given
 
 
-def validate(kind: type[S], given: Any, source: object) -> S:
+def validate[S: BaseModel](kind: type[S], given: Any, source: object) -> S:
     """Fill `kind`, or raise a ConfigError that names the source and the first wrong key."""
     try:
         return kind.model_validate(given)

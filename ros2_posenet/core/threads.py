@@ -1,7 +1,5 @@
 """Runs work on every core."""
 
-from __future__ import annotations
-
 import multiprocessing
 import os
 import pickle
@@ -11,13 +9,11 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import cv2
 from threadpoolctl import threadpool_limits
 
-T = TypeVar('T')
-R = TypeVar('R')
 _work: Callable[[Any], Any] | Exception  # In a worker process.
 
 
@@ -25,7 +21,7 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def thread_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def thread_map[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Yield results in order. Unlike Executor.map, read only a few items ahead."""
     workers = min(core_count(), 8)
     pending: deque[Future[R]] = deque()
@@ -38,7 +34,7 @@ def thread_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             yield pending.popleft().result()
 
 
-def process_map(
+def process_map[T, R](
     make: Callable[[], Callable[[T], R]], items: Sequence[T], most: int = 16
 ) -> Iterator[R]:
     """Yield results in order. Each process calls `make` once, for the function that it applies."""
@@ -72,7 +68,7 @@ def _apply(item: Any) -> Any:
     return _work(item)
 
 
-def read_ahead(items: Iterator[T], depth: int = 4) -> Generator[T, None, None]:
+def read_ahead[T](items: Iterator[T], depth: int = 4) -> Generator[T]:
     """Yield items, none of them None, that another thread produces meanwhile."""
     with ThreadPoolExecutor(1) as pool:
         pending = deque(pool.submit(next, items, None) for _ in range(depth))

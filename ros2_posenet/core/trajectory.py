@@ -1,7 +1,5 @@
 """Poses over time, and the TUM text format."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
@@ -75,7 +73,7 @@ def read_tum(path: Path) -> Trajectory:
         try:
             stamps.append(np.int64(round(Decimal(fields[0]).scaleb(9))))
             rows.append(np.array(fields[1:], float).reshape(7))
-        except (ValueError, ArithmeticError):
+        except ValueError, ArithmeticError:
             raise DataError(
                 f'{path}, line {number}, is not a TUM pose: {line[:60]!r}. Each line needs '
                 '"seconds x y z qx qy qz qw", split by spaces, in UTF-8; start others with #.'

@@ -1,15 +1,12 @@
 """Image and video messages into frames, shared by the labeller and the node."""
 
-from __future__ import annotations
-
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
 from ros2_posenet.core.errors import ImageError
 from ros2_posenet.core.images import Frame, Layout
 
-T = TypeVar('T')
 _CODECS = {'264': 'h264', '265': 'hevc', 'hevc': 'hevc'}
 _MAX_REORDER = 32
 _UNDECODED = Frame(np.empty(0, np.uint8), Layout('video'))
@@ -24,7 +21,7 @@ def _video_codec(msg: Any) -> str | None:
     return codec
 
 
-class _VideoDecoder(Generic[T]):
+class _VideoDecoder[T]:
     """Gives each packet's tag back once: with its frame, which is empty if it cannot be trusted.
 
     A frame is built on those before it, so after damage none is trusted until the next keyframe.
@@ -85,7 +82,7 @@ class _VideoDecoder(Generic[T]):
         return [(self._waiting.pop(n), _UNDECODED) for n in list(self._waiting) if n < before]
 
 
-class Unpacker(Generic[T]):
+class Unpacker[T]:
     """Takes a topic's messages in order. Stills come back at once; video may lag a few frames."""
 
     def __init__(self) -> None:

@@ -1,7 +1,5 @@
 """Writes pictures to an MP4 file that plays at the pace of their stamps."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction

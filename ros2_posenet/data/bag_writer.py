@@ -1,7 +1,5 @@
 """Writes the sensors of a dive as a ROS 2 or ROS 1 bag, without ROS."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +17,7 @@ class BagWriter:
 
     def __init__(self, path: Path, storage: str = 'mcap') -> None:
         self._ros1 = path.suffix == '.bag'
-        self.store = get_typestore(Stores.ROS1_NOETIC if self._ros1 else Stores.ROS2_JAZZY)
+        self.store = get_typestore(Stores.ROS1_NOETIC if self._ros1 else Stores.ROS2_LYRICAL)
         plugin = rosbag2.StoragePlugin[storage.upper()]
         self._writer: Any = (
             rosbag1.Writer(path)

@@ -1,7 +1,5 @@
 """Reads ROS 1 and ROS 2 bags without ROS, and never comes up short in silence."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator

@@ -1,7 +1,5 @@
 """The labelled set: one HDF5 file. docs/formats.md describes its layout."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

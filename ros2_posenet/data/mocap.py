@@ -1,13 +1,10 @@
 """Poses of named bodies, from the messages of the common motion-capture drivers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from ros2_posenet.core.errors import ConfigError
 
-T = TypeVar('T')
 # The header, the body's name ('' where a topic carries one body), position and orientation.
 Sighting = tuple[Any, str, Any, Any]
 
@@ -46,7 +43,7 @@ def short_kind(kind: str) -> str:
     return kind.rpartition('/')[2]
 
 
-def choose_body(bodies: Mapping[str, T], name: str | None, source: object) -> T:
+def choose_body[T](bodies: Mapping[str, T], name: str | None, source: object) -> T:
     """Return the named body, or the only one."""
     if len(bodies) == 1 and (name is None or '' in bodies):
         return next(iter(bodies.values()))

@@ -1,7 +1,5 @@
 """Reads the 6DOF TSV export of Qualisys Track Manager."""
 
-from __future__ import annotations
-
 import csv
 from pathlib import Path
 
@@ -41,7 +39,7 @@ def read_qtm(path: Path) -> dict[str, Trajectory]:
     try:
         names, hertz = keys['BODY_NAMES'], float(keys['FREQUENCY'][0])
         declared = int(keys['NO_OF_FRAMES'][0])
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise DataError(
             f'{path} lacks the tab-separated UTF-8 header of a QTM 6DOF export. {_EXPORT}'
         ) from None

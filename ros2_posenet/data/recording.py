@@ -1,13 +1,11 @@
 """Reads the streams that a rig file names out of one recording, in one pass."""
 
-from __future__ import annotations
-
 import heapq
 from array import array
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -119,7 +117,7 @@ class Recording:
 
     def _refuse_two_cameras(self) -> None:
         filmed = [bag for bag in self._bags if self._rig.camera.topic in bag.topics]
-        for first, second in zip(filmed, filmed[1:], strict=False):
+        for first, second in pairwise(filmed):
             if first.end_ns - second.start_ns > min(1e9, (first.end_ns - first.start_ns) / 2):
                 raise BagError(
                     f'{first.path} and {second.path} both hold {self._rig.camera.topic} for the '

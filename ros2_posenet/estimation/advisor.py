@@ -1,7 +1,5 @@
 """What the fusion LSTM is told, and what its answer means. All zeros leaves the filter as tuned."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

@@ -5,8 +5,6 @@ last fix. Each frame fits that anew to all the corners, whose depths are unknown
 Nothing is committed until the valve returns, so an early mistake about a corner does not last.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

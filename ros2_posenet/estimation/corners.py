@@ -1,7 +1,5 @@
 """Corners of whatever is in view, followed from frame to frame while the valve is not."""
 
-from __future__ import annotations
-
 import cv2
 import numpy as np
 
@@ -29,9 +27,9 @@ class CornerTracker:
             now = looks(grey, np.nan_to_num(self._pixels))
             kept &= (now * self._looks).sum(1) > _LEAST_LIKENESS
             self._looks = now if top_up else self._looks
-        self._pixels, self._looks, self._numbers = (
-            column[kept] for column in (self._pixels, self._looks, self._numbers)
-        )
+        self._pixels = self._pixels[kept]
+        self._looks = self._looks[kept]
+        self._numbers = self._numbers[kept]
         self._grey = grey
         if top_up and len(self._pixels) < 0.8 * _COUNT:
             self._top_up()

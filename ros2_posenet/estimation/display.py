@@ -1,7 +1,5 @@
 """Shows an estimate on its frame, for the node's debug image and for videos."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ros2_posenet.core.arrays import Array, norm
@@ -17,7 +15,7 @@ def draw(vision: Vision, estimate: Estimate, frame: Frame, camera: Camera) -> Ar
     """Return the frame with the valve's axes, the matched points and the state."""
     try:
         image, camera = vision.decode(frame, camera)
-    except (ImageError, ConfigError):  # The caption has the reason.
+    except ImageError, ConfigError:  # The caption has the reason.
         camera = vision.card.camera.working()
         image = np.zeros((camera.height, camera.width, 3), np.uint8)
     pose, words = None, [estimate.state, estimate.reason]

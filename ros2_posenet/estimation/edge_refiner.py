@@ -1,7 +1,5 @@
 """Checks and sharpens a pose against the edges of a mesh, for a model that knows no looks."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

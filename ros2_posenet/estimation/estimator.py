@@ -1,7 +1,5 @@
 """The estimator that the node and evaluate_pose both drive."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 

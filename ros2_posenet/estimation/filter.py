@@ -8,8 +8,6 @@ accelerometer, and gravity g, which the valve frame need not be aligned with. Wi
 The error of (p, R) is the delta of Pose.plus, so the angle error lies in the valve frame.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Annotated
 

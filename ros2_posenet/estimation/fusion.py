@@ -1,7 +1,5 @@
 """Decides what the filter believes: when it starts, which fixes it takes, and when it is lost."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What makes a graph quick on an NVIDIA GPU: half precision, fixed buffers and cached engines."""
 
-from __future__ import annotations
-
 import copy
 import hashlib
 import os

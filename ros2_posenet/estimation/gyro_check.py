@@ -1,7 +1,5 @@
 """Notices a gyro that does not turn as the camera does: a wrong mount, or another vehicle."""
 
-from __future__ import annotations
-
 from collections import deque
 
 import numpy as np

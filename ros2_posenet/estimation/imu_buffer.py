@@ -1,7 +1,5 @@
 """The last few seconds of IMU samples, so that a late frame is applied at its capture time."""
 
-from __future__ import annotations
-
 from bisect import bisect_left, bisect_right
 
 import numpy as np

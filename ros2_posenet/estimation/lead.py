@@ -1,7 +1,5 @@
 """Runs ahead of the filter, which stays at the last frame, to the IMU's newest sample."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

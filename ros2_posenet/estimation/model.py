@@ -1,7 +1,5 @@
 """The model folder. docs/formats.md describes it."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Callable
 from dataclasses import dataclass, fields

@@ -1,7 +1,5 @@
 """Checks and sharpens a pose against the map's patches."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ros2_posenet.core.arrays import Array, norm

@@ -1,7 +1,5 @@
 """What the estimator returns. A frame without a pose is an ordinary result, with a reason."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """ONNX Runtime sessions, on the device that was asked for or with the reason why not."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal

@@ -1,7 +1,5 @@
 """From the network's landmarks to a pose."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ros2_posenet.core.arrays import Array

@@ -4,8 +4,6 @@ On repeating texture that could confirm its own mistake for ever. So the network
 least three times a second, and takes over whenever the match weakens.
 """
 
-from __future__ import annotations
-
 from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.errors import ConfigError, ImageError
@@ -51,7 +49,7 @@ class Tracker:
             expected = self._ahead(min((time_ns - last_ns) / (last_ns - first_ns), 3))
         try:
             fix, self._choose_for = self._vision.follow(frame, camera, expected, chosen)
-        except (ImageError, ConfigError):
+        except ImageError, ConfigError:
             return None
         if isinstance(fix, Rejected) or fix.match_share < _WEAKER * self._share:
             return None

@@ -1,7 +1,5 @@
 """Turns the covariance that a solver or a network claims into one that holds the truth."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 import numpy as np

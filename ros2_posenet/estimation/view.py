@@ -3,8 +3,6 @@
 That makes a model independent of the camera that it was trained with.
 """
 
-from __future__ import annotations
-
 import math
 
 import cv2

@@ -1,7 +1,5 @@
 """The pose from one frame alone."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache

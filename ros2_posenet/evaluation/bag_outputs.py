@@ -1,7 +1,5 @@
 """The files that estimate_bag writes. Each grows frame by frame, so memory does not."""
 
-from __future__ import annotations
-
 import csv
 from collections import Counter
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Plays recordings to the estimator as the node would receive them. Needs no motion capture."""
 
-from __future__ import annotations
-
 import logging
 from collections import Counter
 from collections.abc import Collection, Iterator

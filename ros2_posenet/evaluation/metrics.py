@@ -1,7 +1,5 @@
 """The four measures of the thesis's chapter 7, with frames that lack a pose counted as misses."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

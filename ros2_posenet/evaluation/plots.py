@@ -1,7 +1,5 @@
 """The figures of an evaluation. Each takes the methods by title, over the same scored frames."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 

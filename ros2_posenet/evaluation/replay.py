@@ -1,7 +1,5 @@
 """Plays a set through the estimator, in the order in which a vehicle would receive it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial

@@ -1,7 +1,5 @@
 """The HTML report of an evaluation."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Scores answers against the truth, and writes the files of an evaluation."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from dataclasses import dataclass, field

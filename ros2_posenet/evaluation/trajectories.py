@@ -1,7 +1,5 @@
 """Errors of whole trajectories, as evo defines them, and their report."""
 
-from __future__ import annotations
-
 import json
 import warnings
 from dataclasses import dataclass

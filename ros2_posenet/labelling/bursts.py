@@ -3,8 +3,6 @@
 Arrival is never early, so the true times follow the earliest arrivals.
 """
 
-from __future__ import annotations
-
 import itertools
 
 import numpy as np

@@ -4,8 +4,6 @@ Short hops give a rough fit without a map. A map built on that gives sightings t
 and bundle adjustment on those gives the fit that counts.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 

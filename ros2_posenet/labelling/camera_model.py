@@ -1,7 +1,5 @@
 """The camera's unknowns as one vector: delay, mount and, where none are given, intrinsics."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 

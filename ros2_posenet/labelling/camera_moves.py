@@ -1,7 +1,5 @@
 """Finds the moment at which the camera was tilted or knocked."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Finds the motion-capture samples of the vehicle that cannot be trusted."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -148,7 +146,7 @@ def _find_flips(live: Trajectory, max_gap_s: float, facing: Array) -> tuple[Arra
     world, _, vehicle = np.linalg.svd(live.poses.rotation[group_at == main].mean(0))
     upright = np.bincount(group_at, unit(live.poses.rotate(vehicle[0])) @ world[:, 0]) / size
     plausible = (upright > 0.3) & ((faces > 0.3) | (faces[main] < 0.7))
-    usual = live.poses[group_at == main][spread(size[main], 100)]
+    usual = live.poses[group_at == main][spread(int(size[main]), 100)]
     firsts = np.unique(group_at, return_index=True)[1]
     plausible &= [usual.distance(live.poses[n])[1].min() < _NEVER_TURNED_DEG for n in firsts]
     score = size * plausible
@@ -156,4 +154,4 @@ def _find_flips(live: Trajectory, max_gap_s: float, facing: Array) -> tuple[Arra
     best = np.zeros(chain[-1] + 1)
     np.maximum.at(best, chain, score)
     winners = (score == best[chain]) & (score > 0)
-    return piece, ~winners[group_at] | (sizes[piece] < min(3, sizes.max()))
+    return piece, ~winners[group_at] | (sizes[piece] < min(3, int(sizes.max())))

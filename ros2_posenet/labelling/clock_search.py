@@ -1,7 +1,5 @@
 """Finds the lag between the images and the motion capture, from the motion that both saw."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ros2_posenet.core.arrays import Array, spread

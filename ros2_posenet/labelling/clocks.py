@@ -1,8 +1,7 @@
 """Turns the stamps of a stream into the times at which things happened."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -57,7 +56,7 @@ def _close_jumps(stamp_ns: Array, received_ns: Array) -> tuple[Array, int]:
     usual = np.median(step)
     suspects = (np.abs(step - waited) > _JUMP_S * 1e9) & (np.abs(step - usual) > _JUMP_S * 1e9)
     edges = [0, *(np.flatnonzero(suspects) + 1).tolist(), len(lag)]
-    pieces = [slice(start, stop) for start, stop in zip(edges, edges[1:], strict=False)]
+    pieces = [slice(start, stop) for start, stop in pairwise(edges)]
     lags = [int(np.quantile(lag[piece], 0.5, method='lower')) for piece in pieces]
     main = lags[int(np.diff(edges).argmax())]
     for piece, own in zip(pieces, lags, strict=True):

@@ -1,7 +1,5 @@
 """Calibration results, and the rule for when one replaces the rig file's value."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Copies a recording's frames into the set, checking each on the way."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

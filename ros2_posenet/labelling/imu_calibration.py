@@ -1,7 +1,5 @@
 """Fits the IMU's delay and mounting rotation, by comparing its gyro with the motion capture."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.integrate import cumulative_trapezoid
 from scipy.optimize import least_squares

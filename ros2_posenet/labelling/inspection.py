@@ -1,7 +1,5 @@
 """Describes a recording, and drafts its rig file. The whole output is valid YAML."""
 
-from __future__ import annotations
-
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Labels recordings into one set, with its report and its calibrated rig file."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path

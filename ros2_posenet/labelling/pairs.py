@@ -3,8 +3,6 @@
 This needs no map and no parallax, so it is where calibration starts.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any

@@ -1,7 +1,5 @@
 """What labelling did, for the terminal and as a page beside the set."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Takes the white noise out of motion capture, as far as the data shows that to be safe."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ros2_posenet.core.arrays import Array, spread

@@ -1,7 +1,5 @@
 """The motion capture of one recording, from topics or files, cleaned."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Labels one recording: one take, or several if the camera was moved."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path

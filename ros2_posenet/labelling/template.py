@@ -1,7 +1,5 @@
 """Where the template stood, taken robustly over the run, and when it was moved."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 

@@ -5,8 +5,6 @@ So each frame's pose is free, but pulled towards its label. The labels and the c
 on a few shared parameters, which is how the labeller calibrates them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 

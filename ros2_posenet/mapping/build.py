@@ -4,8 +4,6 @@ Chained optical flow drifts. So its points are only a start: each one's first pa
 aligned directly into many other frames, and everything is adjusted to those sightings.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import partial
 

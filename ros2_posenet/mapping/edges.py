@@ -1,7 +1,5 @@
 """The outlines and creases of a mesh, and finding them in an image whatever its paint."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import cv2

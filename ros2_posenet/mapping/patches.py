@@ -1,7 +1,5 @@
 """Map points with the patch in which each was first seen, and finding those patches again."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, fields
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The pose that best explains where known points were seen."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import cv2

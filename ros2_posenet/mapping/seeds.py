@@ -1,7 +1,5 @@
 """The first map: corners of a few frames, placed by following them through their neighbours."""
 
-from __future__ import annotations
-
 import cv2
 import numpy as np
 

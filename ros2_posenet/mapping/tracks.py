@@ -1,7 +1,5 @@
 """Corners followed from frame to frame, and their triangulation."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Posed pictures, as mapping needs them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Unbroken stretches of video, as the ego-motion networks see them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The odometry model's folder, and how its networks are run. docs/formats.md describes it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache

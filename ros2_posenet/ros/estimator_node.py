@@ -1,7 +1,5 @@
 """The pose_estimator node's life: it loads the model, starts, stops and ends."""
 
-from __future__ import annotations
-
 import gc
 import os
 from pathlib import Path
@@ -99,11 +97,10 @@ class PoseEstimator(LifecycleNode):
 
 
 def _hasten_fast_dds() -> None:
-    """Use our profile, unless the user has one. Releases after Jazzy spell its keys otherwise."""
-    known = os.environ.get('ROS_DISTRO', 'jazzy') in ('humble', 'jazzy')
-    if known and not Path('DEFAULT_FASTRTPS_PROFILES.xml').exists():
-        profile = Path(__file__).with_name('fastdds.xml')
-        os.environ.setdefault('FASTRTPS_DEFAULT_PROFILES_FILE', str(profile))
+    """Use our profile, unless the user has one in any place that Fast DDS or its RMW reads."""
+    variables = 'FASTDDS_DEFAULT_PROFILES_FILE', 'FASTRTPS_DEFAULT_PROFILES_FILE'
+    if not (any(map(os.environ.get, variables)) or Path('DEFAULT_FASTDDS_PROFILES.xml').exists()):
+        os.environ[variables[0]] = str(Path(__file__).with_name('fastdds.xml'))
 
 
 def spin_estimator() -> None:

@@ -4,7 +4,7 @@
   <profiles>
     <data_reader profile_name="prompt" is_default_profile="true">
       <times>
-        <heartbeatResponseDelay><sec>0</sec><nanosec>0</nanosec></heartbeatResponseDelay>
+        <heartbeat_response_delay><sec>0</sec><nanosec>0</nanosec></heartbeat_response_delay>
       </times>
     </data_reader>
   </profiles>

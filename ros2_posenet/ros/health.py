@@ -1,7 +1,5 @@
 """Tells the log and /diagnostics how the node is doing, and explains silence."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from statistics import median

@@ -1,7 +1,5 @@
 """The subscription to the camera: which topic, which reliability, and why it may be silent."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from typing import Any

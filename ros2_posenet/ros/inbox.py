@@ -1,7 +1,5 @@
 """Subscriptions that copy as little as they can, and can be read out of turn."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from itertools import islice
 from typing import Any
@@ -11,7 +9,7 @@ from rclpy.qos import QoSProfile
 from rclpy.subscription import Subscription
 from rosbags.typesys import Stores, get_typestore
 
-_STORE = get_typestore(Stores.ROS2_JAZZY)
+_STORE = get_typestore(Stores.ROS2_LYRICAL)
 
 
 def take_one(subscription: Subscription) -> Any:

@@ -1,7 +1,5 @@
 """Which calibration the node uses."""
 
-from __future__ import annotations
-
 import time
 from contextlib import suppress
 from typing import Any

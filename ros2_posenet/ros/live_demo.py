@@ -1,7 +1,5 @@
 """The demo over DDS: for a node that is started here, or one that the launch file starts."""
 
-from __future__ import annotations
-
 import os
 import subprocess
 import sys

@@ -1,7 +1,5 @@
 """The valve as RViz shows it."""
 
-from __future__ import annotations
-
 import numpy as np
 from builtin_interfaces.msg import Duration
 from geometry_msgs.msg import Point, Vector3

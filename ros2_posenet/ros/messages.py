@@ -1,7 +1,5 @@
 """Conversions between our results and ROS messages."""
 
-from __future__ import annotations
-
 import array
 import struct
 from functools import lru_cache

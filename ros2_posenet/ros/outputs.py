@@ -1,7 +1,5 @@
 """Everything that the node publishes about a pose. A topic that nobody reads costs nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped, TransformStamped

@@ -1,11 +1,9 @@
 """ROS parameters that fill a settings class, so that each default has one home."""
 
-from __future__ import annotations
-
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import rclpy
 from rcl_interfaces.msg import IntegerRange, ParameterDescriptor
@@ -17,7 +15,6 @@ from rclpy.signals import SignalHandlerOptions
 from ros2_posenet.core.errors import ConfigError
 from ros2_posenet.core.settings import Settings, validate
 
-S = TypeVar('S', bound=Settings)
 _OF_ROS = ('use_sim_time', 'start_type_description_service', 'qos_overrides.')
 
 
@@ -31,7 +28,7 @@ def ros_context(handle_signals: bool = True) -> Iterator[None]:
         raise ConfigError(f'Bad ROS arguments: {error!s:.200}. Write -p name:=value.') from None
     try:
         yield
-    except (KeyboardInterrupt, ExternalShutdownException):
+    except KeyboardInterrupt, ExternalShutdownException:
         if not handle_signals:
             raise
     except RuntimeError:
@@ -48,7 +45,7 @@ def make_node(name: str) -> Node:
     return Node(name, automatically_declare_parameters_from_overrides=True)
 
 
-def read_settings(node: Node, kind: type[S], start: dict[str, Any] | None = None) -> S:
+def read_settings[S: Settings](node: Node, kind: type[S], start: dict[str, Any] | None = None) -> S:
     """Validate the parameters of a node from make_node, and declare them all, read-only."""
     given = dict(start or {})
     for name, parameter in node.get_parameters_by_prefix('').items():

@@ -1,7 +1,5 @@
 """The active node: it converts, calls the estimator, and publishes."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from rclpy.node import Node

@@ -1,7 +1,5 @@
 """Plays a labelled set as a vehicle's camera and IMU would publish it."""
 
-from __future__ import annotations
-
 import time
 
 import numpy as np

@@ -4,8 +4,6 @@ For each message, rclpy's executor builds a wait set of every timer, service and
 200 Hz IMU that alone takes a tenth of a core. This waits as rclpy.wait_for_message does.
 """
 
-from __future__ import annotations
-
 import time
 
 from rclpy.executors import SingleThreadedExecutor

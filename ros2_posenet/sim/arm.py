@@ -1,7 +1,5 @@
 """A gripper that reaches for the valve, and so hides part of the view."""
 
-from __future__ import annotations
-
 import cv2
 import numpy as np
 

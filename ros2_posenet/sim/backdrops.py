@@ -1,7 +1,5 @@
 """Pictures that stand behind the target in place of the tank."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import cv2

@@ -1,7 +1,5 @@
 """A whole simulated dive: its messages, its rig file and its truth."""
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial

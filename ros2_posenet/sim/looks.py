@@ -1,7 +1,5 @@
 """Random paint, light and water, so that a network learns a mesh by its shape alone."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ros2_posenet.core.arrays import Array, unit

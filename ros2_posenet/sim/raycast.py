@@ -1,7 +1,5 @@
 """Finds the surface that each pixel sees."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The simulated camera: exposure, blur, noise and JPEG."""
 
-from __future__ import annotations
-
 import cv2
 import numpy as np
 

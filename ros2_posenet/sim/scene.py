@@ -1,7 +1,5 @@
 """The valve, what carries it, and the tank. All in the valve frame: x in, y right, z down."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import cv2

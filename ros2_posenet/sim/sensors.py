@@ -1,7 +1,5 @@
 """The IMU and the motion capture, with their noise and faults."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

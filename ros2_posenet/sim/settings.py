@@ -1,7 +1,5 @@
 """What a simulated dive looks like."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Annotated, Literal
 

@@ -1,7 +1,5 @@
 """The viewpoints of the thesis's chapter 5: anywhere on hemispheres in front of the target."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.spatial.transform import Rotation
 

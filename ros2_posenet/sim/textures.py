@@ -1,7 +1,5 @@
 """Procedural surfaces, as linear BGR albedo, and an atlas that samples them without aliasing."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import cv2

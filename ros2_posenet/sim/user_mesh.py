@@ -1,7 +1,5 @@
 """Puts the user's own mesh into the valve frame."""
 
-from __future__ import annotations
-
 import numpy as np
 import trimesh
 

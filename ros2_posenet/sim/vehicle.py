@@ -1,7 +1,5 @@
 """A piloted BlueROV2-like vehicle. One smooth path yields the truth, the IMU and the images."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.interpolate import make_interp_spline
 from scipy.signal import lfilter

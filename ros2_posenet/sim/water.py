@@ -1,7 +1,5 @@
 """Light under water: daylight, caustics, lamps, attenuation, backscatter and marine snow."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import cv2

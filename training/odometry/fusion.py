@@ -1,7 +1,5 @@
 """The paper's fusion network, its loss and its grid search."""
 
-from __future__ import annotations
-
 import copy
 import itertools
 import logging

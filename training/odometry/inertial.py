@@ -4,8 +4,6 @@ Integration drifts without bound. But a vehicle at work stays in one area, so th
 to keep it there, and what drift remains is filtered out with the slowest of the motion.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.optimize import least_squares
 from scipy.signal import butter, detrend, sosfiltfilt

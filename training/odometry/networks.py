@@ -1,7 +1,5 @@
 """The building blocks that SfMLearner and GeoNet share."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import torch

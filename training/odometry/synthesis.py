@@ -1,7 +1,5 @@
 """View synthesis: one frame redrawn from another, through depth and motion."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor
 from torch.nn import functional

@@ -3,8 +3,6 @@
 Each module's `forward` gives what it knows of the scene, and `motion` is its pose network.
 """
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional

@@ -1,7 +1,5 @@
 """The steps of train_odometry."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
@@ -48,7 +46,7 @@ class Snippets(Dataset[tuple[Array]]):
         rng = np.random.default_rng([self._seed, n])
         clip = self._clips[rng.choice(len(self._clips), p=self._shares)]
         numbers = rng.integers(2, len(clip) - 2) + rng.choice([-1, 1]) * np.arange(-2, 3)
-        return (np.stack([clip.picture(number) for number in numbers]),)
+        return (np.stack([clip.picture(number) for number in numbers.tolist()]),)
 
 
 def _export(network: nn.Module, example: Array, name: str, outputs: Sequence[str]) -> bytes:
