@@ -41,6 +41,7 @@ setup(
     ],
     install_requires=[
         'av>=19.2',
+        'charset-normalizer>=3.5',
         'embreex>=4.4; platform_machine == "x86_64"',
         'h5py>=3.16',
         'jinja2>=3.1',

@@ -80,7 +80,7 @@ def test_an_interruption_leaves_the_old_set_and_no_half_set(dive, tmp_path, numb
     assert [path.read_text() for path in tmp_path.rglob('*.h5')] == ['old']
     if number == signal.SIGKILL:  # The next run clears up.
         succeed('label_bags', *job, '--no-calibrate')
-    assert not list(tmp_path.glob('.*'))
+    assert not any(path.is_dir() for path in tmp_path.iterdir())
 
 
 def test_the_drafted_rig_file_needs_only_the_measurements(dive, tmp_path):

@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
+from ros2_posenet.core.output import Output
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.model import DEMO_MODEL, Model
@@ -31,7 +32,7 @@ def test_the_landmark_network_learns_where_its_landmarks_are(tmp_path):
 
     torch.manual_seed(0)
     settings = TrainSettings(steps=250, from_scratch=True, device='cpu')
-    with start_run(tmp_path / 'model', [], settings, overwrite=False) as run:
+    with start_run(Output(writer='test', folder=tmp_path / 'model'), [], settings) as run:
         fit(
             run,
             'squares',

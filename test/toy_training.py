@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from ros2_posenet.core.output import Output
 from ros2_posenet_training.loop import Recipe, fit
 from ros2_posenet_training.run import start_run
 from ros2_posenet_training.settings import RunSettings
@@ -31,7 +32,7 @@ class Points(torch.utils.data.Dataset):
 
 def train_toy(output, batch=4, dropout=0.0, signal_at=(-1, signal.SIGINT), **options):
     settings = RunSettings(steps=30, device='cpu', **options)
-    with start_run(output, [], settings, overwrite=False) as run:
+    with start_run(Output(writer='toy', folder=output), [], settings) as run:
         torch.manual_seed(settings.seed)
         network = Line(torch.nn.Dropout(dropout), torch.nn.Linear(3, 1))
         fit(run, 'toy', network, Points(signal_at), settings, Recipe(batch, batch, 0.1, 0, True))

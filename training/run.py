@@ -16,12 +16,12 @@ import torch
 from lightning_fabric import Fabric
 
 from ros2_posenet.core.errors import DataError, PoseNetError
-from ros2_posenet.core.output import staged
+from ros2_posenet.core.output import Output
 from ros2_posenet.core.settings import Settings
 from ros2_posenet.data.labelled_set import LabelledSet
-from ros2_posenet_training.settings import Hardware
+from ros2_posenet_training.settings import CURVES, Hardware
 from ros2_posenet_training.team import join_team
-from ros2_posenet_training.workspace import CURVES, Workspace, open_workspace
+from ros2_posenet_training.workspace import Workspace, open_workspace
 
 log = logging.getLogger('ros2_posenet')
 
@@ -48,7 +48,7 @@ class Run:
 
     fabric: Fabric
     workspace: Workspace
-    output: Path
+    result_folder: Path  # Its files become the output when the run ends.
 
     def first[T](self, compute: Callable[[], T]) -> T:
         """Compute in the first process, and give all of them the result or the error."""
@@ -68,17 +68,13 @@ class Run:
         if self.fabric.is_global_zero:
             self.workspace.curves.add_scalar(name, value, step)
 
-    def deliver(self, model: Saveable, curves: str = CURVES, outdated: Sequence[str] = ()) -> None:
-        """Write the model and its curves. An old one stays whole until then."""
+    def deliver(self, model: Saveable, curves: str = CURVES) -> None:
+        """Write the model and its curves. An old one stays whole until the run ends."""
 
         def write() -> None:
             self.workspace.curves.flush()
-            with staged(self.output) as folder:
-                model.save(folder)
-                shutil.copytree(self.workspace.folder / CURVES, folder / curves)
-            for path in (self.output / name for name in outdated):
-                shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
-            log.info(f'Wrote {self.output}')
+            model.save(self.result_folder)
+            shutil.copytree(self.workspace.folder / CURVES, self.result_folder / curves)
 
         self.first(write)
 
@@ -90,10 +86,9 @@ def _fingerprint(data: LabelledSet) -> int:
 
 @contextmanager
 def start_run(
-    output: Path,
+    output: Output,
     sets: Sequence[LabelledSet],
     settings: Settings,
-    overwrite: bool,
     kind: str = 'training',
     **more: object,
 ) -> Iterator[Run]:
@@ -108,5 +103,9 @@ def start_run(
     with join_team(hardware) as fabric, ExitStack() as stack:
         if fabric.all_reduce(torch.tensor(float(fabric.broadcast(job) != job))):
             raise DataError('The machines differ in their sets or options. Give each the same.')
-        opening = open_workspace(Path(f'{output.resolve()}.{kind}'), job, overwrite)
-        yield Run(fabric, _shared(fabric, lambda: stack.enter_context(opening)), output)
+        folder = Path(f'{output.folder.resolve()}.{kind}')
+        opening = open_workspace(folder, job, output.overwrite)
+        workspace = _shared(fabric, lambda: stack.enter_context(opening))
+        # Entered last, so that the workspace stays if the result cannot be put in place.
+        yield Run(fabric, workspace, _shared(fabric, lambda: stack.enter_context(output.write())))
+    log.info(f'Wrote {output.folder}')

@@ -9,6 +9,7 @@ from ros2_posenet.core.ranges import RangeFilter
 from ros2_posenet.core.settings import Settings
 from ros2_posenet.estimation.model import Architecture
 
+CURVES = 'curves'
 FUSION_CURVES = 'fusion_curves'
 
 

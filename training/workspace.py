@@ -15,9 +15,10 @@ import torch
 from torch.utils.tensorboard import SummaryWriter
 
 from ros2_posenet.core.errors import ConfigError
+from ros2_posenet_training.settings import CURVES
 
 log = logging.getLogger('ros2_posenet')
-CURVES, _JOB = 'curves', 'job.json'
+_JOB = 'job.json'
 
 
 class Workspace:

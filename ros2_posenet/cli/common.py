@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from ros2_posenet.core.errors import ConfigError, PoseNetError
 from ros2_posenet.core.settings import explain
 
-Output = Annotated[Path, tyro.conf.arg(aliases=['-o'])]
+OutputPath = Annotated[Path, tyro.conf.arg(aliases=['-o'])]
 Inline = tyro.conf.arg(name='')  # The options of a settings class, without a prefix.
 
 _ROS = 'Source a ROS 2 installation, or run `make setup`.'

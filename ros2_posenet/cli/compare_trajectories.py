@@ -5,8 +5,8 @@ from pathlib import Path
 
 import tyro
 
-from ros2_posenet.cli.common import Output, run
-from ros2_posenet.core.output import staged
+from ros2_posenet.cli.common import OutputPath, run
+from ros2_posenet.core.output import Output
 from ros2_posenet.core.report import as_text
 from ros2_posenet.core.trajectory import Trajectory, read_tum
 from ros2_posenet.evaluation.trajectories import write_comparison
@@ -15,8 +15,9 @@ from ros2_posenet.evaluation.trajectories import write_comparison
 def compare_trajectories(
     reference: tyro.conf.Positional[Path],
     estimates: tyro.conf.Positional[list[Path]],
-    output: Output,
+    output: OutputPath,
     invert: bool = False,
+    overwrite: bool = False,
 ) -> None:
     """Give the ATE and the APE of TUM trajectories, with plots.
 
@@ -27,13 +28,21 @@ def compare_trajectories(
         estimates: The trajectories to score.
         output: The folder for report.html and metrics.json.
         invert: Invert every pose first. That turns camera_from_valve into the camera's path.
+        overwrite: Also replace files that this command did not write, or that were edited.
     """
 
     def read(path: Path) -> Trajectory:
         trajectory = read_tum(path)
         return replace(trajectory, poses=trajectory.poses.inverse()) if invert else trajectory
 
-    with staged(output) as folder:
+    target = Output(
+        writer='compare_trajectories',
+        folder=output,
+        results=('report.html', 'metrics.json'),
+        inputs=(reference, *estimates),
+        overwrite=overwrite,
+    )
+    with target.write() as folder:
         rows = write_comparison({str(p): read(p) for p in estimates}, read(reference), folder)
     print(as_text(rows), f'Report: {output / "report.html"}', sep='\n')
 

@@ -7,11 +7,11 @@ from typing import Annotated
 import tyro
 from threadpoolctl import threadpool_limits
 
-from ros2_posenet.cli.common import Inline, Output, run
-from ros2_posenet.core.output import staged
+from ros2_posenet.cli.common import Inline, OutputPath, run
+from ros2_posenet.core.output import Output
 from ros2_posenet.core.report import as_text
 from ros2_posenet.core.rig import load_rig
-from ros2_posenet.data.bags import Bag, find_bags, group_overlapping
+from ros2_posenet.data.bags import Bag, files_of, find_bags, group_overlapping
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.model import Model
 from ros2_posenet.estimation.runtime import Device
@@ -22,11 +22,12 @@ from ros2_posenet.evaluation.bag_replay import Topics, play
 def estimate_bag(
     bags: tyro.conf.Positional[list[Path]],
     model: Path,
-    output: Output,
+    output: OutputPath,
     topics: Annotated[Topics, Inline],
     rig: Path | None = None,
     no_video: bool = False,
     device: Device = 'auto',
+    overwrite: bool = False,
 ) -> None:
     """Run the node's estimator over recordings, with no motion capture and no ROS.
 
@@ -39,12 +40,21 @@ def estimate_bag(
         rig: A rig file whose topics, delays and mounts replace those in the model.
         no_video: Leave out the video, which is quicker.
         device: Where the network runs.
+        overwrite: Also replace files that this command did not write, or that were edited.
     """
-    estimator = Estimator(Model.load(model), load_rig(rig) if rig else None, device)
+    given, paths = load_rig(rig) if rig else None, find_bags(bags)
+    estimator = Estimator(Model.load(model), given, device)
+    target = Output(
+        writer='estimate_bag',
+        folder=output,
+        results=['fused.tum', 'poses.csv', *([] if no_video else ['overlay.mp4'])],
+        inputs=[rig, *(given.files if given else []), *files_of(paths)],
+        overwrite=overwrite,
+    )
     with ExitStack() as stack, threadpool_limits(1):
-        opened = [stack.enter_context(Bag(path)) for path in find_bags(bags)]
+        opened = [stack.enter_context(Bag(path)) for path in paths]
         steps = (s for group in group_overlapping(opened) for s in play(group, estimator, topics))
-        with staged(output) as folder:
+        with target.write() as folder:
             counts = write_steps(steps, estimator, folder, not no_video)
     rows = [[': '.join(filter(None, words)), count] for words, count in counts.most_common(8)]
     print(as_text([['', 'frames'], *rows]))

@@ -4,22 +4,23 @@ from pathlib import Path
 
 import tyro
 
-from ros2_posenet.cli.common import Output, run
-from ros2_posenet.core.output import staged
+from ros2_posenet.cli.common import OutputPath, run
+from ros2_posenet.core.output import Output
 from ros2_posenet.core.report import as_text
 from ros2_posenet.core.trajectory import Trajectory, write_tum
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.evaluation.scoring import read_truth
 from ros2_posenet.evaluation.trajectories import write_comparison
 from ros2_posenet.odometry.clips import clips_of
-from ros2_posenet.odometry.model import OdometryModel, chain
+from ros2_posenet.odometry.model import SYSTEMS, OdometryModel, chain
 
 
 def evaluate_odometry(
     set: tyro.conf.Positional[Path],  # noqa: A002
     model: Path,
-    output: Output,
+    output: OutputPath,
     truth: Path | None = None,
+    overwrite: bool = False,
 ) -> None:
     """Run the ego-motion networks and their fusion over a set's longest unbroken video.
 
@@ -30,19 +31,28 @@ def evaluate_odometry(
         model: A folder from train_odometry.
         output: The folder for a TUM file of each method, report.html and metrics.json.
         truth: A TUM file of camera_from_valve to score against, in place of the labels.
+        overwrite: Also replace files that this command did not write, or that were edited.
     """
     data, loaded = LabelledSet(set), OdometryModel.load(model)
     clip = max(clips_of([data], loaded.card.view), key=len)
     poses = (read_truth(truth, data) if truth else data.camera_from_valve)[clip.frames]
     stamp_ns = data.stamp_ns[clip.frames]
+    scores = ['reference.tum', 'report.html', 'metrics.json'] if poses.valid.any() else []
+    target = Output(
+        writer='evaluate_odometry',
+        folder=output,
+        results=[*(f'{name}.tum' for name in SYSTEMS), *scores],
+        inputs=(set, truth),
+        overwrite=overwrite,
+    )
     print(f'Running on frames {clip.frames[0]} to {clip.frames[-1]} of {len(data)}.')
-    with staged(output) as folder:
+    with target.write() as folder:
         paths = {
             name: Trajectory(stamp_ns, chain(steps)) for name, steps in loaded.steps(clip).items()
         }
         for name, path in paths.items():
             write_tum(folder / f'{name}.tum', path)
-        if poses.valid.any():
+        if scores:
             reference = Trajectory(stamp_ns, poses[poses.valid][0] @ poses.inverse()).ordered()
             write_tum(folder / 'reference.tum', reference)
             print(as_text(write_comparison(paths, reference, folder)))

@@ -6,10 +6,10 @@ from typing import Annotated
 import numpy as np
 import tyro
 
-from ros2_posenet.cli.common import Inline, Output, run
+from ros2_posenet.cli.common import Inline, OutputPath, run
 from ros2_posenet.core.arrays import norm
 from ros2_posenet.core.errors import ConfigError
-from ros2_posenet.core.output import staged
+from ros2_posenet.core.output import Output
 from ros2_posenet.core.ranges import RangeFilter
 from ros2_posenet.core.report import as_text
 from ros2_posenet.data.labelled_set import LabelledSet
@@ -18,17 +18,18 @@ from ros2_posenet.estimation.model import Model
 from ros2_posenet.estimation.runtime import Device
 from ros2_posenet.evaluation.metrics import headline
 from ros2_posenet.evaluation.replay import replay
-from ros2_posenet.evaluation.report import write_evaluation
+from ros2_posenet.evaluation.report import EVALUATION_FILES, write_evaluation
 from ros2_posenet.evaluation.scoring import Evaluation, read_truth
 
 
 def evaluate_pose(
     set: tyro.conf.Positional[Path],  # noqa: A002
     model: tyro.conf.UseAppendAction[list[Path]],
-    output: Output,
+    output: OutputPath,
     ranges: Annotated[RangeFilter, Inline],
     truth: Path | None = None,
     device: Device = 'auto',
+    overwrite: bool = False,
 ) -> None:
     """Score a model on a labelled set, with the estimator that the node runs.
 
@@ -40,6 +41,7 @@ def evaluate_pose(
         output: The folder for report.html, metrics.json, vision.tum and fused.tum.
         truth: A TUM file of camera_from_valve to score against, in place of the labels.
         device: Where the network runs.
+        overwrite: Also replace files that this command did not write, or that were edited.
     """
     if not model:
         raise ConfigError('No model was given. Add --model FOLDER.')
@@ -47,7 +49,14 @@ def evaluate_pose(
     poses = read_truth(truth, data) if truth else data.camera_from_valve
     poses = poses.only(ranges.holds(norm(poses.xyz)))
     against = str(truth) if truth else 'the labels, whose own noise is part of these errors'
-    with staged(output) as folder:
+    target = Output(
+        writer='evaluate_pose',
+        folder=output,
+        results=EVALUATION_FILES,
+        inputs=(set, truth),
+        overwrite=overwrite,
+    )
+    with target.write() as folder:
         answers, titles = {}, {}
         for number, (path, estimator) in enumerate(zip(model, estimators, strict=True), 1):
             for kind, each in replay(data, estimator).items():

@@ -47,7 +47,7 @@ def label_bags(job: Job, say: Callable[[str], object] = print) -> None:
         return
     if not (job.rig and job.output):
         raise ConfigError('Give --rig and --output. To draft a rig file, run with --inspect.')
-    takes = label_recordings(job.bags, load_rig(job.rig), job.output, job)
+    takes = label_recordings(job.bags, load_rig(job.rig), job.output, job, job.rig)
     report, rig = sidecars(job.output)
     for line in (*summary(takes), f'Wrote {job.output}, {rig} and {report}'):
         say(line)

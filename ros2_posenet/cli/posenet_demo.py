@@ -1,18 +1,20 @@
 """The posenet_demo command."""
 
-from ros2_posenet.cli.common import Output, run
+from ros2_posenet.cli.common import OutputPath, run
 from ros2_posenet.cli.demo_dive import make_demo_dive
-from ros2_posenet.core.output import staged
+from ros2_posenet.core.output import Output
 from ros2_posenet.core.report import as_text
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.model import DEMO_MODEL, Model
 from ros2_posenet.evaluation.metrics import headline
 from ros2_posenet.evaluation.replay import Answers, replay
-from ros2_posenet.evaluation.report import write_evaluation
+from ros2_posenet.evaluation.report import EVALUATION_FILES, write_evaluation
 from ros2_posenet.evaluation.scoring import Evaluation, read_truth
 
 
-def posenet_demo(output: Output, seconds: float = 20.0, live: bool = False) -> None:
+def posenet_demo(
+    output: OutputPath, seconds: float = 20.0, live: bool = False, overwrite: bool = False
+) -> None:
     """Simulate a dive, label it, and score the shipped model against the exact truth.
 
     Example: posenet_demo -o demo
@@ -21,11 +23,18 @@ def posenet_demo(output: Output, seconds: float = 20.0, live: bool = False) -> N
         output: The folder for report.html, metrics.json, the poses and demo_dive/.
         seconds: Length of the dive.
         live: Also play the dive over DDS to pose_estimator, in another process. Needs ROS 2.
+        overwrite: Also replace files that this command did not write, or that were edited.
     """
     estimator = Estimator(Model.load(DEMO_MODEL))
     if live:
         from ros2_posenet.ros.live_demo import ask_node
-    with staged(output) as folder:
+    target = Output(
+        writer='posenet_demo',
+        folder=output,
+        results=(*EVALUATION_FILES, 'demo_dive/set.h5', 'demo_dive/rig.yaml'),
+        overwrite=overwrite,
+    )
+    with target.write() as folder:
         (dive := folder / 'demo_dive').mkdir()
         data = make_demo_dive(dive, seconds)
         answers = replay(data, estimator)

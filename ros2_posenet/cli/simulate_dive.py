@@ -3,13 +3,13 @@
 import time
 from typing import Annotated
 
-from ros2_posenet.cli.common import Inline, Output, run
-from ros2_posenet.core.output import require_free, staged
+from ros2_posenet.cli.common import Inline, OutputPath, run
+from ros2_posenet.core.output import Output
 from ros2_posenet.sim.settings import DiveSettings
 
 
 def simulate_dive(
-    output: Output, settings: Annotated[DiveSettings, Inline], overwrite: bool = False
+    output: OutputPath, settings: Annotated[DiveSettings, Inline], overwrite: bool = False
 ) -> None:
     """Write a simulated dive: a ROS 2 bag, its rig file and the exact poses.
 
@@ -21,10 +21,15 @@ def simulate_dive(
     """
     from ros2_posenet.sim.dive import MESH_FILE, simulate
 
-    for name in ('bag', 'rig.yaml', 'truth.tum', MESH_FILE):
-        require_free(output / name, overwrite)
+    target = Output(
+        writer='simulate_dive',
+        folder=output,
+        costly=['bag', 'rig.yaml', 'truth.tum', *([MESH_FILE] if settings.mesh else [])],
+        inputs=[settings.mesh],
+        overwrite=overwrite,
+    )
     started = time.monotonic()
-    with staged(output) as folder:
+    with target.write() as folder:
         simulate(settings, folder)
     what = f'{settings.stills} stills' if settings.stills else f'{settings.seconds:g} s'
     print(f'Simulated {what} in {time.monotonic() - started:.0f} s: {output}')

@@ -6,9 +6,11 @@ from typing import Annotated
 import tyro
 
 from ros2_posenet.cli.common import Inline, run
+from ros2_posenet.core.errors import ModelError
+from ros2_posenet.core.output import Output
 from ros2_posenet.core.report import as_text
 from ros2_posenet.data.labelled_set import open_sets
-from ros2_posenet.estimation.model import Model
+from ros2_posenet.estimation.model import MODEL_FILES, Model
 from ros2_posenet_training.settings import FUSION_CURVES, FusionSettings
 
 
@@ -30,9 +32,16 @@ def train_fusion(
     from ros2_posenet_training.run import start_run
     from ros2_posenet_training.train_fusion import train_fusion as train
 
-    with start_run(
-        model, opened, settings, True, 'fusion-training', start=loaded.card.sha256
-    ) as job:
+    target = Output(
+        writer='train_fusion',
+        folder=model,
+        costly=(*MODEL_FILES, FUSION_CURVES),
+        inputs=sets,
+        overwrite=True,
+    )
+    with start_run(target, opened, settings, 'fusion-training', start=loaded.card.sha256) as job:
+        if Model.load(model).card != loaded.card:  # It was not yet locked when it was read.
+            raise ModelError(f'Another command has just replaced {model}. Run this one again.')
         trained, comparison = train(job, opened, loaded, settings)
         print(as_text(comparison))
         job.deliver(trained, FUSION_CURVES)

@@ -5,15 +5,16 @@ from typing import Annotated
 
 import tyro
 
-from ros2_posenet.cli.common import Inline, Output, run
-from ros2_posenet.core.output import require_free
+from ros2_posenet.cli.common import Inline, OutputPath, run
+from ros2_posenet.core.output import Output
 from ros2_posenet.data.labelled_set import open_sets
-from ros2_posenet_training.settings import OdometrySettings
+from ros2_posenet.odometry.model import ODOMETRY_FILES
+from ros2_posenet_training.settings import CURVES, OdometrySettings
 
 
 def train_odometry(
     sets: tyro.conf.Positional[list[Path]],
-    output: Output,
+    output: OutputPath,
     settings: Annotated[OdometrySettings, Inline],
     overwrite: bool = False,
 ) -> None:
@@ -26,12 +27,19 @@ def train_odometry(
         output: The model folder to write.
         overwrite: Replace the model if it exists, and an unfinished training with other options.
     """
-    require_free(output, overwrite)
+    target = Output(
+        writer='train_odometry',
+        folder=output,
+        costly=(*ODOMETRY_FILES, CURVES),
+        inputs=sets,
+        overwrite=overwrite,
+    )
+    target.check()
     opened = open_sets(sets)
     from ros2_posenet_training.odometry.train import train_odometry as train
     from ros2_posenet_training.run import start_run
 
-    with start_run(output, opened, settings, overwrite) as job:
+    with start_run(target, opened, settings) as job:
         job.deliver(train(job, opened, settings))
 
 

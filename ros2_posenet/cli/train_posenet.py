@@ -5,16 +5,16 @@ from typing import Annotated
 
 import tyro
 
-from ros2_posenet.cli.common import Inline, Output, run
-from ros2_posenet.core.output import require_free
+from ros2_posenet.cli.common import Inline, OutputPath, run
+from ros2_posenet.core.output import Output
 from ros2_posenet.data.labelled_set import open_sets
-from ros2_posenet.estimation.model import MAP, OPTIONAL, Model
-from ros2_posenet_training.settings import FUSION_CURVES, TrainSettings
+from ros2_posenet.estimation.model import MODEL_FILES, VISION, Model
+from ros2_posenet_training.settings import CURVES, FUSION_CURVES, TrainSettings
 
 
 def train_posenet(
     sets: tyro.conf.Positional[list[Path]],
-    output: Output,
+    output: OutputPath,
     settings: Annotated[TrainSettings, Inline],
     overwrite: bool = False,
 ) -> None:
@@ -29,15 +29,21 @@ def train_posenet(
         output: The model folder to write.
         overwrite: Replace the model if it exists, and an unfinished training with other options.
     """
-    require_free(output, overwrite)
+    target = Output(
+        writer='train_posenet',
+        folder=output,
+        costly=(*MODEL_FILES, CURVES, FUSION_CURVES),
+        inputs=(*sets, settings.weights, settings.fine_tune and settings.fine_tune / VISION),
+        overwrite=overwrite,
+    )
+    target.check()
     opened = open_sets(sets)
     start = Model.load(settings.fine_tune) if settings.fine_tune else None
     from ros2_posenet_training.run import start_run
     from ros2_posenet_training.train_vision import train_vision
 
-    with start_run(output, opened, settings, overwrite, start=start and start.card.sha256) as job:
-        model = train_vision(job, opened, settings, start)
-        job.deliver(model, outdated=[*{*OPTIONAL, MAP} - set(model.files), FUSION_CURVES])
+    with start_run(target, opened, settings, start=start and start.card.sha256) as job:
+        job.deliver(train_vision(job, opened, settings, start))
 
 
 def main() -> None:

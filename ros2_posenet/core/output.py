@@ -1,73 +1,123 @@
-"""Outputs that appear whole or not at all."""
+"""Which files a command may replace. Every command writes through this.
 
-import glob
-import os
-import platform
-import shutil
-import tempfile
-import zlib
-from collections.abc import Iterator
+- An input is never replaced.
+- Unasked, a command replaces only files that it wrote itself and that are unchanged since.
+- A result appears whole or not at all, and a second writer is refused (staging.py).
+"""
+
+import hashlib
+import json
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic import TypeAdapter, ValidationError
+
 from ros2_posenet.core.errors import ConfigError
+from ros2_posenet.core.staging import Stage, files_under, open_stage
 
-_SCRATCH = '.ros2_posenet-partial-'
-
-
-def require_free(path: Path, overwrite: bool) -> None:
-    if not overwrite and (any(path.iterdir()) if path.is_dir() else path.exists()):
-        raise ConfigError(f'{path} already exists. Choose another output, or add --overwrite.')
+type _Origins = dict[str, tuple[str, str]]  # By file name: who wrote it, and its SHA-256.
 
 
-def _owner() -> str:
-    return f'{platform.node()}.{os.getpid()}'
+def _sha256(path: Path) -> str:
+    with path.open('rb') as file:
+        return hashlib.file_digest(file, 'sha256').hexdigest()
 
 
-def _sweep(home: Path) -> None:
-    """Remove the scratch folders of runs on this machine that were killed."""
-    for mark in home.glob(f'{_SCRATCH}*/{glob.escape(platform.node())}.*'):
-        if not Path('/proc', mark.suffix[1:]).exists():
-            shutil.rmtree(mark.parent, ignore_errors=True)
+@dataclass(frozen=True, kw_only=True)
+class Output:
+    """What one run of a command writes. Names are relative to `folder`."""
 
+    writer: str
+    folder: Path
+    results: Collection[str] = ()
+    """Files that a rerun may replace. Any that are not named here are checked only at the end."""
+    costly: Collection[str] = ()
+    """Files and whole folders that only `overwrite` replaces; or removes, if none is written."""
+    inputs: Collection[Path | None] = ()
+    overwrite: bool = False
+    key: str = ''
+    """Tells apart outputs that share a folder and may be written at the same time."""
 
-@contextmanager
-def staged(folder: Path) -> Iterator[Path]:
-    """Yield a scratch folder whose entries move into `folder` if the block succeeds.
+    def check(self) -> None:
+        """Refuse now, before any work, what would be refused at the end."""
+        self._require_replaceable(map(Path, self.results))
 
-    They replace entries of the same name. Nothing else in `folder` is touched.
-    """
-    folder = folder.absolute()
-    home = next(parent for parent in (folder, *folder.parents) if parent.exists())
-    if not home.is_dir():
-        raise ConfigError(f'{home} is a file, where a folder is needed. Choose another output.')
-    _sweep(home)
-    with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=home) as name:
-        Path(name, _owner()).touch()
-        new, old = Path(name, 'new'), Path(name, 'old')
-        new.mkdir()
-        old.mkdir()
-        yield new
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        if not folder.exists():
-            new.rename(folder)
-            return
-        for entry in sorted(new.iterdir()):
-            target = folder / entry.name
-            if entry.is_dir() and target.exists():
-                target.rename(old / entry.name)
-            entry.replace(target)
+    @contextmanager
+    def write(self) -> Iterator[Path]:
+        """Yield a scratch folder, whose files move into the output if the block succeeds."""
+        with open_stage(self.folder, self.key) as stage:
+            self.check()
+            yield stage.new
+            if stage.names():
+                self._commit(stage)
 
+    @property
+    def _record(self) -> str:
+        return '.' + '.'.join(filter(None, (self.key, 'ros2_posenet.json')))
 
-def seal(path: Path, comment: str) -> None:
-    """End a file with its checksum, in a comment such as '# {}', so that an edit shows."""
-    with path.open('a') as file:
-        print(comment.format(f'crc32 {zlib.crc32(path.read_bytes()):08x}'), file=file)
+    def _origins(self) -> _Origins:
+        try:
+            return TypeAdapter(_Origins).validate_json((self.folder / self._record).read_bytes())
+        except FileNotFoundError, NotADirectoryError, ValidationError:
+            return {}
 
+    def _is_input(self, path: Path) -> bool:
+        inputs = (each for each in self.inputs if each and each.exists())
+        return path.exists() and any(map(path.samefile, inputs))
 
-def is_sealed(path: Path) -> bool:
-    """Tell whether a file is as we wrote it, so that replacing it loses nobody's work."""
-    if not path.is_file():
-        return False
-    *lines, last = path.read_bytes().splitlines(keepends=True) or [b'']
-    return f'crc32 {zlib.crc32(b"".join(lines)):08x}'.encode() in last
+    def _is_own(self, name: Path, origins: _Origins) -> bool:
+        path = self.folder / name
+        writer, sha256 = origins.get(str(name), ('', ''))
+        plain = path.is_file(follow_symlinks=False)
+        return writer == self.writer and plain and _sha256(path) == sha256
+
+    def _is_costly(self, name: Path) -> bool:
+        return name.parts[0] in self.costly
+
+    def _costly_files(self) -> list[Path]:
+        found = (path for name in self.costly for path in files_under(self.folder / name))
+        return [path.relative_to(self.folder) for path in found]
+
+    def _require_replaceable(self, names: Iterable[Path]) -> None:
+        wanted = dict.fromkeys([*self._costly_files(), *names])
+        present = [name for name in wanted if (self.folder / name).exists(follow_symlinks=False)]
+        for name in wanted:
+            if self._is_input(path := self.folder / name):
+                raise ConfigError(
+                    f'{path} is an input of this command, and would be replaced by its output. '
+                    'Choose another output.'
+                )
+            for parent in (self.folder / parent for parent in name.parents[:-1]):
+                if parent.is_symlink() or parent.is_file():
+                    raise ConfigError(f'{parent} is not a plain folder. Move it out of the way.')
+            if path.is_dir(follow_symlinks=False):
+                raise ConfigError(f'{path} is a folder, where a file goes. Move it out of the way.')
+        origins = self._origins()
+        for name in () if self.overwrite else present:
+            if self._is_costly(name):
+                problem = f'{self.folder / name.parts[0]} already exists'
+            elif not self._is_own(name, origins):
+                path = self.folder / name
+                problem = f'{path} already exists, and is not as {self.writer} wrote it'
+            else:
+                continue
+            raise ConfigError(f'{problem}. Choose another output, or add --overwrite.')
+
+    def _commit(self, stage: Stage) -> None:
+        written, origins = stage.names(), self._origins()
+        self._require_replaceable(sorted(written))  # Again: the work may have taken hours.
+        # An earlier run's other results would pass for part of this one.
+        outdated = [
+            name
+            for name in set(map(Path, origins)) - written
+            if (self.folder / name).resolve().is_relative_to(stage.folder)
+            and self._is_own(name, origins)
+            and not self._is_input(self.folder / name)
+        ]
+        if results := [name for name in sorted(written) if not self._is_costly(name)]:
+            origins = {name: origin for name, origin in origins.items() if origin[0] != self.writer}
+            origins |= {str(name): (self.writer, _sha256(stage.new / name)) for name in results}
+            (stage.new / self._record).write_text(json.dumps(origins, indent=1) + '\n')
+        stage.commit([*outdated, *self._costly_files()])

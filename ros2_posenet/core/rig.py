@@ -144,6 +144,12 @@ class Rig(Settings):
         return self
 
     @property
+    def files(self) -> list[Path]:
+        """The files that the rig names."""
+        poses = [source.file for _, source in self.mocap or () if source]
+        return [path for path in (self.camera.calibration, self.rendered_from, *poses) if path]
+
+    @property
     def camera_from_imu(self) -> Pose | None:
         if not (self.imu and self.vehicle_from_imu):
             return None

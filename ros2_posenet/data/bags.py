@@ -69,6 +69,15 @@ def find_bags(paths: Iterable[Path]) -> list[Path]:
     return list(found.values())
 
 
+def files_of(bags: Iterable[Path]) -> Iterator[Path]:
+    """Yield the files that make up the bags."""
+    for bag in bags:
+        if bag.is_dir():
+            yield from (*_storage_files(bag), *bag.glob('*.zstd'), bag / 'metadata.yaml')
+        else:
+            yield bag
+
+
 class Bag:
     """One ROS 1 file, or one ROS 2 bag with all its splits. Use in `with`."""
 

@@ -67,6 +67,9 @@ class ModelCard(Card):
         return seen
 
 
+MODEL_FILES = (ModelCard.FILE, VISION, MAP, *sorted(OPTIONAL))
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     card: ModelCard

@@ -21,6 +21,8 @@ from ros2_posenet.evaluation.metrics import (
 from ros2_posenet.evaluation.replay import Answers
 from ros2_posenet.evaluation.scoring import Evaluation
 
+EVALUATION_FILES = ('report.html', 'metrics.json', 'vision.tum', 'fused.tum')
+
 
 def write_evaluation(evaluation: Evaluation, folder: Path, subject: str) -> None:
     """Write report.html, metrics.json and the TUM files."""

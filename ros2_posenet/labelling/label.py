@@ -8,10 +8,10 @@ import numpy as np
 
 from ros2_posenet.core.errors import BagError, ConfigError
 from ros2_posenet.core.mesh import load_mesh
-from ros2_posenet.core.output import is_sealed, require_free, seal, staged
+from ros2_posenet.core.output import Output
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.core.rig import Rig, save_rig
-from ros2_posenet.data.bags import Bag, find_bags, group_overlapping
+from ros2_posenet.data.bags import Bag, files_of, find_bags, group_overlapping
 from ros2_posenet.data.labelled_set import LabelledSet, Take, create_set
 from ros2_posenet.data.recording import Recording
 from ros2_posenet.labelling.report import count_reasons, write_report
@@ -21,33 +21,49 @@ from ros2_posenet.labelling.takes import LabelledTake, RecordingLabeller, copy_u
 MAX_FRAMES = 2_000_000
 
 
+def _stem(output: Path) -> str:
+    """Return what a set's side files are named after. dive.1 and dive.2 keep their numbers."""
+    return output.stem if output.suffix in ('.h5', '.hdf5') else output.name
+
+
 def sidecars(output: Path) -> tuple[Path, Path]:
     """Return the paths of a set's report and calibrated rig file."""
-    return output.with_suffix('.report.html'), output.with_suffix('.rig.yaml')
+    stem = _stem(output)
+    return output.with_name(f'{stem}.report.html'), output.with_name(f'{stem}.rig.yaml')
 
 
 def label_recordings(
-    paths: Sequence[Path], rig: Rig, output: Path, settings: LabelSettings
+    paths: Sequence[Path],
+    rig: Rig,
+    output: Path,
+    settings: LabelSettings,
+    rig_source: Path | None = None,
 ) -> list[LabelledTake]:
+    """`rig_source` is the file that the rig was read from, which must not be replaced."""
     if output.is_dir() or output.suffix in ('.bag', '.db3', '.mcap', '.yaml', '.html'):
         raise ConfigError(f'{output} cannot be the set. Name a new file, such as set.h5.')
     report, rig_file = sidecars(output)
-    for path in (output, *(path for path in (report, rig_file) if not is_sealed(path))):
-        require_free(path, settings.overwrite)
-    with ExitStack() as stack:
-        bags = [stack.enter_context(Bag(path)) for path in find_bags(paths)]
+    found = find_bags(paths)
+    target = Output(
+        writer=f'label_bags -o {output.name}',
+        folder=output.parent,
+        results=(report.name, rig_file.name),
+        costly=(output.name,),
+        inputs=(rig_source, *rig.files, *files_of(found)),
+        overwrite=settings.overwrite,
+        key=_stem(output),
+    )
+    with target.write() as folder, ExitStack() as stack:
+        bags = [stack.enter_context(Bag(path)) for path in found]
         recordings = [Recording(group, rig) for group in group_overlapping(bags)]
         if (frames := sum(recording.frame_count for recording in recordings)) > MAX_FRAMES:
             raise BagError(f'{frames} frames are over the {MAX_FRAMES} of one set. Make several.')
-        folder = stack.enter_context(staged(output.parent))
         partial = folder / 'unfinished'
         takes = _write_set(partial, recordings, rig, settings)
         with closing(LabelledSet(partial)) as data:
             write_report(folder / report.name, output.name, data, takes, rig)
-        seal(folder / report.name, '<!-- {} -->')
         best = max(takes, key=lambda take: take.camera_from_valve.valid.sum()).take
         save_rig(folder / rig_file.name, _portable(best))
-        seal(folder / rig_file.name, '# Calibrated by label_bags; {}')
         partial.rename(folder / output.name)
     return takes
 

@@ -32,6 +32,13 @@ class OdometryCard(Card):
         return {f'{name}.onnx' for name in SYSTEMS} | ({f'{FUSED}.onnx'} & set(self.sha256))
 
 
+ODOMETRY_FILES = (
+    OdometryCard.FILE,
+    *(f'{name}{part}.onnx' for name in SYSTEMS for part in ('', '_scene')),
+    f'{FUSED}.onnx',
+)
+
+
 @dataclass(frozen=True, eq=False)
 class OdometryModel:
     card: OdometryCard
