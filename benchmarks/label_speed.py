@@ -14,7 +14,7 @@ from benchmarks.common import WORK, Targets, label, timed
 from benchmarks.dives import frames_of
 from ros2_posenet.core.images import Frame, Layout
 from ros2_posenet.core.rig import Transform
-from ros2_posenet.core.settings import write_yaml
+from ros2_posenet.core.yaml_files import write_yaml
 from ros2_posenet.data.bag_writer import BagWriter
 from ros2_posenet.sim.render import make_camera
 from ros2_posenet.sim.sensors import measure_poses

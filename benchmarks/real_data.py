@@ -9,8 +9,9 @@ import numpy as np
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.images import Frame, Layout
 from ros2_posenet.core.pose import Pose, exp_rotation, quaternion
-from ros2_posenet.core.settings import write_yaml
-from ros2_posenet.core.trajectory import Trajectory, write_tum
+from ros2_posenet.core.trajectory import Trajectory
+from ros2_posenet.core.tum import write_tum
+from ros2_posenet.core.yaml_files import write_yaml
 from ros2_posenet.data.bag_writer import BagWriter
 
 _START_NS, _HZ = 1_600_000_000 * 10**9, 30

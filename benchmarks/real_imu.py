@@ -9,7 +9,8 @@ import numpy as np
 from benchmarks.flights import blinded
 from ros2_posenet.core.imu import ImuSamples
 from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.trajectory import Trajectory, read_tum
+from ros2_posenet.core.trajectory import Trajectory
+from ros2_posenet.core.tum import read_tum
 from ros2_posenet.estimation.results import Fix, Rejected
 from ros2_posenet_training.episodes import Episode
 

@@ -8,7 +8,8 @@ from ros2_posenet.core.images import Frame, Layout
 from ros2_posenet.core.imu import ImuSamples
 from ros2_posenet.core.pose import Pose, exp_rotation
 from ros2_posenet.core.rig import Transform, load_rig
-from ros2_posenet.core.trajectory import Trajectory, write_tum
+from ros2_posenet.core.trajectory import Trajectory
+from ros2_posenet.core.tum import write_tum
 from ros2_posenet.data.bag_writer import BagWriter
 from ros2_posenet.data.labelled_set import Reason
 from ros2_posenet.labelling.cleaning import clean

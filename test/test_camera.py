@@ -10,11 +10,16 @@ from numpy.testing import assert_allclose
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.errors import ConfigError
 
+RATIONAL = (0.3, -0.04, 1e-3, -1e-3, -0.002, 0.65, -0.01, -0.01)
+THIN_PRISM = (0.003, -0.001, -0.002, 0.0005)
+TILT = (0.02, -0.03)
 LENSES = [
     Camera(640, 480, 410, 400, 330, 235, 'plumb_bob', (-0.25, 0.08, 1e-3, -2e-3, 0.01)),
     Camera(
         640, 480, 410, 400, 330, 235, 'rational_polynomial', (0.4, 0.1, 1e-3, 0, 0, 0.6, 0.1, 0)
     ),
+    Camera(640, 480, 410, 400, 330, 235, 'rational_polynomial', (*RATIONAL, *THIN_PRISM)),
+    Camera(640, 480, 410, 400, 330, 235, 'rational_polynomial', (*RATIONAL, *THIN_PRISM, *TILT)),
     Camera(640, 480, 310, 300, 330, 235, 'equidistant', (0.03, -0.01, 0.002, 0)),
 ]
 
@@ -23,9 +28,19 @@ LENSES = [
 def test_projection_matches_opencv_and_inverts(camera, x, y, depth):
     point, module = np.array([[x, y, 1.0]]), cv2.fisheye if camera.model == 'equidistant' else cv2
     zero, pixel = np.zeros(3), camera.project(point * depth)
-    reference = module.projectPoints(point[None], zero, zero, camera.matrix, camera.coefficients)
+    given = np.array(camera.distortion)
+    reference = module.projectPoints(point[None], zero, zero, camera.matrix, given)
     assert_allclose(pixel, reference[0][0], atol=1e-6)
     assert_allclose(camera.unproject(pixel), point, atol=1e-6)
+
+
+@pytest.mark.parametrize('kind', [list, np.array, np.atleast_2d])
+def test_any_sequence_of_coefficients_gives_the_same_hashable_camera(kind):
+    given = kind([-0.25, 0.08, 1e-3, -2e-3, 0.01])
+    camera = Camera(np.int64(640), 480.0, np.array(410), 400, 330, 235, distortion=given)
+    assert {camera} == {LENSES[0]}
+    with pytest.raises(ConfigError, match='not a number'):
+        Camera(640, 480, 410, 400, 330, 235, distortion='none')
 
 
 def test_points_behind_or_past_the_fold_of_the_lens_model_have_no_pixel():

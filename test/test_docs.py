@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from ros2_posenet.core.settings import read_yaml, write_yaml
+from ros2_posenet.core.yaml_files import read_yaml, write_yaml
 from ros2_posenet.estimation.model import DEMO_MODEL
 from ros2_posenet.sim.dive import Dive
 from ros2_posenet.sim.settings import DiveSettings

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from ros2_posenet.core.settings import read_yaml, validate
+from ros2_posenet.core.settings import validate
+from ros2_posenet.core.yaml_files import read_yaml
 from ros2_posenet.ros.settings import NodeSettings
 
 ROOT = Path(__file__).parents[1]

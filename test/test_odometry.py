@@ -13,7 +13,8 @@ from scipy.spatial.transform import Rotation
 
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.trajectory import Trajectory, read_tum, write_tum
+from ros2_posenet.core.trajectory import Trajectory
+from ros2_posenet.core.tum import read_tum, write_tum
 from ros2_posenet.data.labelled_set import LabelledSet, Reason
 from ros2_posenet.estimation.model import DEMO_MODEL
 from ros2_posenet.evaluation.trajectories import align

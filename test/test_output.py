@@ -9,7 +9,7 @@ import pytest
 
 from ros2_posenet.core.errors import ConfigError
 from ros2_posenet.core.output import Output
-from ros2_posenet.core.settings import write_yaml
+from ros2_posenet.core.yaml_files import write_yaml
 from ros2_posenet.estimation.model import DEMO_MODEL
 from test.helpers import RIG, fail, succeed, write_bag
 from test.test_released_formats import VERSION_1

@@ -7,7 +7,8 @@ from scipy.spatial.transform import Rotation
 
 from ros2_posenet.core.errors import DataError
 from ros2_posenet.core.pose import Pose, exp_rotation, log_rotation, skew
-from ros2_posenet.core.trajectory import Trajectory, read_tum, write_tum
+from ros2_posenet.core.trajectory import Trajectory
+from ros2_posenet.core.tum import read_tum, write_tum
 from test.helpers import S
 
 vectors = st.tuples(*[st.floats(-1.8, 1.8)] * 3).map(np.array)
@@ -68,6 +69,6 @@ def test_tum_keeps_nanoseconds(tmp_path_factory, stamp_ns, pose):
 def test_tum_from_windows_reads_the_same_and_a_bad_line_is_named(tmp_path):
     (path := tmp_path / 'a.tum').write_bytes(b'\xef\xbb\xbf# t x\r\n\r\n1.5e0\t1 2 3 0 0 0 1 \r\n')
     assert read_tum(path).stamp_ns.tolist() == [1_500_000_000]
-    path.write_text('1 1 2 3 0 0 0 1\n2 1,5 2 3 0 0 0 1\n')
+    path.write_text('1 1 2 3 0 0 0 1\n2 1 2 3 0 0 1\n')
     with pytest.raises(DataError, match='line 2'):
         read_tum(path)

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 
 from ros2_posenet.core.errors import DataError
 from ros2_posenet.data.qtm import read_qtm
+from ros2_posenet.labelling.sources import read_pose_file
 
 TITLES = 'X\tY\tZ\tRoll\tPitch\tYaw\tResidual\t' + '\t'.join(f'Rot[{n}]' for n in range(9))
 
@@ -45,13 +46,33 @@ def read(tmp_path, text):
 
 @pytest.mark.parametrize(
     'text',
-    [EXPORT, '\ufeff' + EXPORT + '\r\n\t\t\r\n', EXPORT.replace('\t\r', '').replace('\r', '')],
+    [
+        EXPORT,
+        EXPORT.replace('Y\t100', 'Y\tEXT'),
+        EXPORT.replace('.', ',').replace('Y\t100', 'Y\t100,00'),
+        EXPORT.replace('.', ',').replace('\t', ';'),
+        '\ufeff' + EXPORT + '\r\n\t\t\r\n',
+        EXPORT.replace('\t\r', '').replace('\r', ''),
+    ],
 )
 def test_millimetres_column_major_and_every_way_of_being_lost(tmp_path, text):
     body = read(tmp_path, text)['my rov']
     assert body.stamp_ns.tolist() == [n * 10**7 for n in range(10, 14)]
     assert body.poses.valid.tolist() == [True, False, False, False]
     assert_allclose(body.poses[0].apply((1, 0, 0)), (1, 0.98, 0.003), atol=1e-12)
+
+
+def test_an_external_trigger_takes_the_times_as_they_came(tmp_path, truth):
+    uneven = EXPORT.replace('Y\t100', 'Y\tEXT').replace('0.12', '0.127')
+    assert read(tmp_path, uneven)['my rov'].stamp_ns[2] == 127_000_000
+    with pytest.raises(DataError, match='no Time column'):
+        read(tmp_path, qtm_text({'a': truth.poses[:9]}, 'EXT'))
+
+
+@pytest.mark.parametrize('encoding', ['cp1252', 'utf-16'])
+def test_a_body_keeps_its_name_in_a_windows_encoding(tmp_path, encoding):
+    (tmp_path / 'a.txt').write_bytes(EXPORT.replace('my rov', 'Kjøl').encode(encoding))
+    assert read_pose_file(tmp_path / 'a.txt', 'Kjøl').poses.xyz[0, 0] == 1
 
 
 @pytest.mark.parametrize('first_frame', [None, 1])
@@ -67,8 +88,9 @@ def test_several_bodies_with_and_without_frame_numbers(tmp_path, truth, first_fr
     [
         ('\t6D', '\t3D', '3D export'),
         ('FRAMES\t4', 'FRAMES\t9', 'declares 9 frames but holds 4'),
-        ('0.4', '0,4', 'line 6'),
-        ('\t', ';', 'tab-separated'),
+        ('0.4', '0.4 mm', 'line 6'),
+        ('\t', ' ', 'lacks the header'),
+        ('FRAMES\t4', 'FRAMES\t0', 'declares 0 frames'),
         ('0\t1\t0\t-1', '0\t2\t0\t-1', 'not rotations'),
     ],
 )

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ros2_posenet.core.rig import load_rig
-from ros2_posenet.core.trajectory import read_tum
+from ros2_posenet.core.tum import read_tum
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.model import VISION, Model

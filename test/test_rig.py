@@ -1,10 +1,13 @@
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from ros2_posenet.core.calibration_files import load_calibration
 from ros2_posenet.core.errors import ConfigError
-from ros2_posenet.core.rig import fixed_intrinsics, load_calibration, load_rig, save_rig
+from ros2_posenet.core.rig import fixed_intrinsics, load_rig, save_rig
 
 EXAMPLE = (Path(__file__).parents[1] / 'config' / 'rig.yaml').read_text()
 CALIBRATION = """image_width: 640
@@ -27,9 +30,50 @@ def test_angles_are_about_the_fixed_axes(tmp_path):
     assert_allclose(rig.camera_from_imu.apply((0, 0, 1)), (-0.01, -1.01, -0.15), atol=1e-12)
 
 
-@pytest.mark.parametrize('encoding', ['utf-8-sig', 'utf-16'])
-def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
-    assert load(tmp_path, EXAMPLE.replace('\n', '\r\n'), encoding) == load(tmp_path, EXAMPLE)
+@pytest.mark.parametrize('encoding', ['utf-8', 'utf-8-sig', 'utf-16', 'cp1252'])
+@pytest.mark.parametrize('indent', ['  ', '\t', '\xa0\xa0'])
+def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding, indent):
+    clean = '# ±2°, in Tromsø\n' + EXAMPLE.replace('rov/pose', 'rov/pose\n    body: Kjøl')
+    saved = clean.replace('  ', indent).replace('\n', '\r\n')
+    rig = load(tmp_path, saved, encoding)
+    assert rig == load(tmp_path, clean)
+    assert rig.mocap.vehicle.body == 'Kjøl'
+
+
+ALIASES = 'a0: &a0 {x: 1}\n' + ''.join(
+    f'a{n + 1}: &a{n + 1} [{", ".join([f"*a{n}"] * 9)}]\n' for n in range(12)
+)
+
+
+@pytest.mark.parametrize(
+    ('text', 'message'),
+    [
+        (ALIASES, 'over 100000 values'),
+        (ALIASES.replace('[', '{<<: [').replace(']', ']}'), 'over 100000 values'),
+        ('camera: &a [*a]', 'over 32 levels'),
+        ('camera: ' + '[' * 100_000, 'over 32 levels'),
+        ('- ' * 100_000, 'over 32 levels'),
+        ('#' * 2**21, 'over 1 MB'),
+        (f'{EXAMPLE}---\n{EXAMPLE}', 'several YAML documents'),
+    ],
+    ids=['aliases', 'merges', 'loop', 'brackets', 'dashes', 'size', 'documents'],
+)
+def test_a_file_past_the_limits_is_refused(tmp_path, text, message):
+    with pytest.raises(ConfigError, match=message):
+        load(tmp_path, text)
+
+
+@given(st.text('[]{}:,-?&*!|>%\'"#\n\t a1<', max_size=30))
+def test_any_text_gives_a_config_error(tmp_path_factory, text):
+    with pytest.raises(ConfigError):
+        load(tmp_path_factory.mktemp('rig'), text)
+
+
+def test_decimal_commas_in_the_lens_are_named(tmp_path):
+    lens = 'width: 640, height: 480, fx: 400, fy: 400, cx: 320, cy: 240'
+    typed = f'intrinsics: {{{lens}, distortion: [-0,28, 0,07, 0,001, 0,002]}}'
+    with pytest.raises(ConfigError, match='not with a comma'):
+        load(tmp_path, EXAMPLE.replace('info_topic: /camera/camera_info', typed))
 
 
 def test_a_saved_rig_reads_back_from_another_folder(tmp_path):
@@ -50,14 +94,14 @@ def test_a_saved_rig_reads_back_from_another_folder(tmp_path):
         ('info_topic', 'info_topics', 'in camera, .* did you mean info_topic'),
         ('[0.35, 0.12, 0.1]', '[350, 120, 100]', 'vehicle_from_camera.xyz .* millimetres'),
         ('[-0.05, -0.2, 0.2]', '[-5, -20, 20]', 'template_from_valve.xyz .* centimetres'),
-        ('[0.35, 0.12, 0.1]', '[0,35, 0,12, 0,1]', 'vehicle_from_camera.xyz .* 3 items'),
+        ('[0.35, 0.12, 0.1]', '[0,35, 0,12, 0,1]', 'vehicle_from_camera.xyz .* 3 items.*comma'),
         ('[0.35, 0.12, 0.1]', '[.nan, 0, 0]', 'finite'),
         ('rpy_deg: [90, 0, 90]', 'xyzw: [90, 0, 90, 0]', 'unit quaternion'),
         (', rpy_deg: [90, 0, 90]', '', 'has no rotation'),
         ('vehicle_from_imu', '# ', 'without vehicle_from_imu'),
         ('camera:\n', 'camera:\n  delay_s: 160\n', 'milliseconds'),
         ('mocap:', 'imu: {topic: /b}\nmocap:', 'line 9.*duplicate key'),
-        ('  vehicle:', '\tvehicle:', 'line 10: not valid YAML'),
+        ('  vehicle:', '\tvehicle:', 'not valid YAML.*spaces or with tabs, not both'),
         ('topic: /qualisys/template/pose', '', 'in mocap.template, nothing is given'),
         (EXAMPLE, '', 'key: value'),
     ],

@@ -7,7 +7,7 @@ import trimesh
 from ros2_posenet.core.errors import ConfigError
 from ros2_posenet.core.images import Frame, Layout
 from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.trajectory import read_tum
+from ros2_posenet.core.tum import read_tum
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.model import Model

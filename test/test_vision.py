@@ -12,7 +12,7 @@ import pytest
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.errors import ConfigError, ModelError
 from ros2_posenet.core.images import Frame, Layout
-from ros2_posenet.core.trajectory import read_tum
+from ros2_posenet.core.tum import read_tum
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.model import DEMO_MODEL, Model
 from ros2_posenet.estimation.patch_refiner import PatchRefiner

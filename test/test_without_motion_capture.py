@@ -9,7 +9,7 @@ import pytest
 
 from ros2_posenet.api import DEMO_MODEL, PoseNetError, ValveLocator
 from ros2_posenet.core.images import Frame, Layout
-from ros2_posenet.core.trajectory import read_tum
+from ros2_posenet.core.tum import read_tum
 from ros2_posenet.data.bag_writer import BagWriter
 from test.helpers import CAMERA, JPEG, WITHOUT_ROS_OR_TORCH, fail, succeed
 

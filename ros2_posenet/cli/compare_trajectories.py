@@ -8,7 +8,8 @@ import tyro
 from ros2_posenet.cli.common import OutputPath, run
 from ros2_posenet.core.output import Output
 from ros2_posenet.core.report import as_text
-from ros2_posenet.core.trajectory import Trajectory, read_tum
+from ros2_posenet.core.trajectory import Trajectory
+from ros2_posenet.core.tum import read_tum
 from ros2_posenet.evaluation.trajectories import write_comparison
 
 

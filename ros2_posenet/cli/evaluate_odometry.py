@@ -7,7 +7,8 @@ import tyro
 from ros2_posenet.cli.common import OutputPath, run
 from ros2_posenet.core.output import Output
 from ros2_posenet.core.report import as_text
-from ros2_posenet.core.trajectory import Trajectory, write_tum
+from ros2_posenet.core.trajectory import Trajectory
+from ros2_posenet.core.tum import write_tum
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.evaluation.scoring import read_truth
 from ros2_posenet.evaluation.trajectories import write_comparison

@@ -15,11 +15,22 @@ from ros2_posenet.core.errors import ConfigError
 MAX_SIDE_PX = 8192
 _MAX_WORKING_WIDTH = 1000
 _CONVERGED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-6)
-_COEFFICIENTS = {'plumb_bob': 5, 'rational_polynomial': 8, 'equidistant': 4}
+# How many coefficients each model may have, in OpenCV's order: k1 k2 p1 p2 k3, then the rational
+# k4 k5 k6, the thin prism's s1 to s4, and the sensor's tilt about x and y.
+_COEFFICIENTS = {'plumb_bob': 14, 'rational_polynomial': 14, 'equidistant': 4}
+_RATIONAL = 8
 
 
 def same_shape(size: tuple[int, int], other: tuple[int, int]) -> bool:
     return abs(size[0] * other[1] / (size[1] * other[0]) - 1) <= 0.005
+
+
+def _tilt(x: Array, y: Array, about_x: float, about_y: float) -> tuple[Array, Array]:
+    """Project onto a sensor that is tilted by these radians, as OpenCV models it."""
+    cos_x, sin_x = math.cos(about_x), math.sin(about_x)
+    cos_y, sin_y = math.cos(about_y), math.sin(about_y)
+    depth = sin_y * x - cos_y * sin_x * y + cos_y * cos_x
+    return cos_x * x / depth, (cos_y * y - sin_x * sin_y * x) / depth
 
 
 @dataclass(frozen=True)
@@ -36,15 +47,16 @@ class Camera:
     distortion: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
+        self._take_plain_numbers()
         if self.model not in _COEFFICIENTS:
             raise ConfigError(
                 f'The distortion model {self.model!r} is unknown. '
                 f'Calibrate with one of: {", ".join(_COEFFICIENTS)}.'
             )
-        if any(self.distortion[4 if self.model == 'equidistant' else 8 :]):
+        if any(self.distortion[_COEFFICIENTS[self.model] :]):
             raise ConfigError(
                 f'{len(self.distortion)} distortion coefficients are too many for {self.model}. '
-                f'Calibrate with {_COEFFICIENTS[self.model]}.'
+                f'Give at most {_COEFFICIENTS[self.model]}, with decimal points and not commas.'
             )
         if not (0 < self.width <= MAX_SIDE_PX and 0 < self.height <= MAX_SIDE_PX):
             raise ConfigError(
@@ -60,14 +72,29 @@ class Camera:
                 'Correct the image size, or calibrate again.'
             )
 
+    def _take_plain_numbers(self) -> None:
+        """Callers give lists, and the arrays that OpenCV returns. A camera must be hashable."""
+        try:
+            plain: dict[str, object] = {
+                'distortion': tuple(np.asarray(self.distortion, float).ravel().tolist()),
+                **{name: round(getattr(self, name)) for name in ('width', 'height')},
+                **{name: float(getattr(self, name)) for name in ('fx', 'fy', 'cx', 'cy')},
+            }
+        except TypeError, ValueError, OverflowError:
+            raise ConfigError(
+                f'{self} holds something that is not a number. Give numbers, and a list of them '
+                'as the distortion.'
+            ) from None
+        for name, value in plain.items():
+            object.__setattr__(self, name, value)
+
     @staticmethod
     def from_matrix(
         width: int, height: int, k: Sequence[float] | Array, model: str, d: Sequence[float]
     ) -> Camera:
         """Build from the row-major 3x3 matrix and the coefficients that ROS uses."""
         model = {'': 'plumb_bob', 'fisheye': 'equidistant'}.get(model, model)
-        fx, fy, cx, cy = (float(k[i]) for i in (0, 4, 2, 5))
-        return Camera(int(width), int(height), fx, fy, cx, cy, model, tuple(map(float, d)))
+        return Camera(width, height, k[0], k[4], k[2], k[5], model, tuple(d))
 
     @staticmethod
     def from_info(info: Any) -> Camera | None:
@@ -92,7 +119,9 @@ class Camera:
     @cached_property
     def coefficients(self) -> Array:
         """The distortion, padded to the length that OpenCV takes for this model."""
-        return np.r_[self.distortion, np.zeros(8)][: 4 if self.model == 'equidistant' else 8]
+        most = _COEFFICIENTS[self.model]
+        length = most if any(self.distortion[_RATIONAL:]) else min(most, _RATIONAL)
+        return np.r_[self.distortion, np.zeros(most)][:length]
 
     def reduced(self, factor: float, factor_y: float | None = None) -> Camera:
         """Return the camera whose pixels each cover `factor` of ours, a side."""
@@ -135,12 +164,16 @@ class Camera:
             a2 = angle * angle
             gain = angle * (1 + a2 * (k1 + a2 * (k2 + a2 * (k3 + a2 * k4)))) / radius
             return x * gain, y * gain
-        k1, k2, p1, p2, k3, k4, k5, k6 = self.coefficients.tolist()
+        k1, k2, p1, p2, k3, k4, k5, k6, *further = self.coefficients.tolist()
         gain = 1 + r2 * (k1 + r2 * (k2 + r2 * k3))
         if k4 or k5 or k6:
             gain /= 1 + r2 * (k4 + r2 * (k5 + r2 * k6))
         gain += 2 * (p1 * y + p2 * x)
-        return x * gain + p2 * r2, y * gain + p1 * r2
+        x, y = x * gain + p2 * r2, y * gain + p1 * r2
+        if not further:
+            return x, y
+        s1, s2, s3, s4, tilt_x, tilt_y = further
+        return _tilt(x + r2 * (s1 + r2 * s2), y + r2 * (s3 + r2 * s4), tilt_x, tilt_y)
 
     @cached_property
     def max_radius(self) -> float:

@@ -37,7 +37,7 @@ def read_folder[C: Card](folder: Path, kind: type[C]) -> tuple[C, dict[str, byte
         if content['format_version'] > kind.model_fields['format_version'].default:
             raise ModelError(f'{folder} comes from a newer ros2_posenet. Upgrade to use it.')
         card = kind.model_validate(content)
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         cause = explain(error) if isinstance(error, ValidationError) else f'{error}.'
         raise ModelError(f'{path} is damaged: {cause} {_REMEDY}') from None
     files = {}

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.calibration_files import load_calibration, require_whole_decimals
 from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.errors import ConfigError
 from ros2_posenet.core.pose import Pose, exp_rotation
-from ros2_posenet.core.settings import Settings, read_yaml, validate, write_yaml
+from ros2_posenet.core.settings import Settings, validate
+from ros2_posenet.core.yaml_files import read_yaml, write_yaml
 
 MAX_MOUNT_M = 5.0
 MAX_TANK_M = 40.0
@@ -71,7 +72,7 @@ class CameraSource(Settings):
     topic: Topic
     info_topic: Topic | None = None
     calibration: Path | None = None
-    """A camera_calibration YAML file, relative to the rig file."""
+    """A calibration from ROS, OpenCV or Kalibr, relative to the rig file."""
     intrinsics: Camera | None = None
     """The calibration itself, as the calibrated rig file holds it."""
     delay_s: Delay = 0.0
@@ -158,7 +159,10 @@ class Rig(Settings):
 
 def load_rig(path: Path) -> Rig:
     """Read a rig file, with the files that it names made absolute."""
-    content = validate(Rig, read_yaml(path), path).model_dump(exclude_none=True)
+    rig = validate(Rig, read_yaml(path), path)
+    if rig.camera.intrinsics:
+        require_whole_decimals(rig.camera.intrinsics, path)
+    content = rig.model_dump(exclude_none=True)
     sources = [(source, 'file') for source in content.get('mocap', {}).values()]
     for section, key in [(content, 'rendered_from'), (content['camera'], 'calibration'), *sources]:
         if key in section:
@@ -170,36 +174,8 @@ def save_rig(path: Path, rig: Rig) -> None:
     write_yaml(path, rig.model_dump(mode='json', exclude_none=True))
 
 
-class _Matrix(BaseModel):
-    data: list[float]
-
-
-class _CalibrationFile(BaseModel):
-    image_width: int
-    image_height: int
-    camera_matrix: _Matrix
-    distortion_model: str = ''
-    distortion_coefficients: _Matrix
-
-
-def load_calibration(path: Path) -> Camera:
-    """Read the YAML file that ROS's camera_calibration saves."""
-    file = validate(_CalibrationFile, read_yaml(path), path)
-    size, k = (file.image_width, file.image_height), file.camera_matrix.data
-    if len(k) != 9 or k[6:] != [0, 0, 1]:
-        raise ConfigError(f'{path}: camera_matrix.data must be [fx, 0, cx, 0, fy, cy, 0, 0, 1].')
-    if len(d := file.distortion_coefficients.data) not in (0, 4, 5, 8, 12, 14):
-        raise ConfigError(f'{path} has {len(d)} distortion coefficients. Give 4, 5 or 8.')
-    if len(d) == 4 and not file.distortion_model:
-        raise ConfigError(f'{path} names no distortion_model. Add plumb_bob or equidistant.')
-    try:
-        return Camera.from_matrix(*size, k, file.distortion_model, d)
-    except ConfigError as error:
-        raise ConfigError(f'{path}: {error}') from None
-
-
 def fixed_intrinsics(source: CameraSource) -> Camera | None:
     """Return the intrinsics that the rig file gives without a topic."""
     if source.calibration and not source.intrinsics:
-        return load_calibration(source.calibration)
+        return load_calibration(source.calibration, source.topic)
     return source.intrinsics

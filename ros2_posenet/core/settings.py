@@ -1,15 +1,11 @@
-"""Typed, frozen settings, and the YAML files that fill them."""
+"""Typed, frozen settings, and one-line errors for what does not fit them."""
 
 import difflib
-from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
-from ruamel.yaml import YAML, YAMLError
 
 from ros2_posenet.core.errors import ConfigError
-
-MAX_YAML_BYTES = 1 << 20
 
 
 class Settings(BaseModel):
@@ -57,28 +53,8 @@ def explain(error: ValidationError) -> str:
         text = str(fault['ctx']['error'])
         return (f'in {key}, {text}' if key else text) + ('' if text.endswith('?') else '.')
     wanted = 'It should hold "key: value" pairs' if fault['type'] == 'model_type' else fault['msg']
-    return f'{key or "the content"} is {fault["input"]!r:.60}. {wanted}.'
-
-
-def read_yaml(path: Path) -> Any:
-    """Parse YAML 1.2, in which 1e-3 is a number and a repeated key is an error."""
-    try:
-        if path.stat().st_size > MAX_YAML_BYTES:
-            raise ConfigError(f'{path} is over 1 MB, too large for a YAML file. Check the path.')
-        return YAML(typ='safe', pure=True).load(path.read_bytes())
-    except OSError as error:
-        raise ConfigError(f'Cannot read {path}: {error.strerror}. Check the path.') from None
-    except (YAMLError, ValueError) as error:
-        mark = getattr(error, 'problem_mark', None)
-        problem = getattr(error, 'problem', None) or str(error).splitlines()[0]
-        where = f', line {mark.line + 1}' if mark else ''
-        raise ConfigError(
-            f'{path}{where}: not valid YAML ({problem}). Correct it, with plain spaces, in UTF-8.'
-        ) from None
-
-
-def write_yaml(path: Path, content: Any) -> None:
-    yaml = YAML(typ='safe', pure=True)
-    yaml.width = 120
-    yaml.representer.sort_base_mapping_type_on_output = False
-    yaml.dump(content, path)
+    given = fault['input']
+    # In a list, a decimal comma parts one number into two.
+    if fault['type'] == 'too_long' or (fault['type'] == 'float_parsing' and ',' in given):
+        wanted += '. Write decimals with a point, not with a comma'
+    return f'{key or "the content"} is {given!r:.60}. {wanted}.'

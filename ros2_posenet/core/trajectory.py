@@ -1,14 +1,11 @@
-"""Poses over time, and the TUM text format."""
+"""Poses over time."""
 
 from dataclasses import dataclass
-from decimal import Decimal
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array, norm
-from ros2_posenet.core.errors import DataError
+from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.pose import Pose
 
 
@@ -49,42 +46,3 @@ class Trajectory:
         step = self.poses[after].minus(self.poses[before]) * fraction[:, None]
         inside &= np.isfinite(step).all(1)
         return self.poses[before].plus(np.where(inside[:, None], step, 0)).only(inside)
-
-
-def tum_line(stamp_ns: int, row: Array) -> str:
-    return ' '.join([f'{Decimal(stamp_ns).scaleb(-9):f}', *(f'{value:.9f}' for value in row)])
-
-
-def write_tum(path: Path, trajectory: Trajectory) -> None:
-    """Write `seconds x y z qx qy qz qw` for each pose that is not missing."""
-    found = trajectory[trajectory.poses.valid]
-    with path.open('w') as file:
-        for stamp, row in zip(found.stamp_ns.tolist(), found.poses.row(), strict=True):
-            print(tum_line(stamp, row), file=file)
-
-
-def read_tum(path: Path) -> Trajectory:
-    """Read a TUM file, keeping the stamps exact to the nanosecond."""
-    stamps, rows = [], []
-    text = path.read_text(encoding='utf-8-sig', errors='replace')
-    for number, line in enumerate(text.splitlines(), 1):
-        if not (fields := line.partition('#')[0].split()):
-            continue
-        try:
-            stamps.append(np.int64(round(Decimal(fields[0]).scaleb(9))))
-            rows.append(np.array(fields[1:], float).reshape(7))
-        except ValueError, ArithmeticError:
-            raise DataError(
-                f'{path}, line {number}, is not a TUM pose: {line[:60]!r}. Each line needs '
-                '"seconds x y z qx qy qz qw", split by spaces, in UTF-8; start others with #.'
-            ) from None
-    if not rows:
-        raise DataError(f'{path} holds no poses. Export it again.')
-    table = np.array(rows)
-    length = norm(table[:, 3:])
-    if ((np.abs(length - 1) > 0.05) & (length > 0)).any():
-        raise DataError(
-            f'The last four columns of {path} are not unit quaternions. '
-            'Each line needs "seconds x y z qx qy qz qw".'
-        )
-    return Trajectory(np.array(stamps), Pose.from_row(table)).ordered()

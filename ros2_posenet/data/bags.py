@@ -13,7 +13,7 @@ from rosbags.interfaces import Connection, MessageDefinitionFormat
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from ros2_posenet.core.errors import BagError, PoseNetError
-from ros2_posenet.core.settings import read_yaml
+from ros2_posenet.core.yaml_files import read_yaml
 from ros2_posenet.data.message_types import default_store
 
 _STORAGE_SUFFIXES = ('.db3', '.mcap')

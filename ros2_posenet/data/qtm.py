@@ -1,6 +1,8 @@
 """Reads the 6DOF TSV export of Qualisys Track Manager."""
 
 import csv
+import re
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -8,58 +10,90 @@ import numpy as np
 from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.errors import DataError
 from ros2_posenet.core.pose import Pose, quaternion
+from ros2_posenet.core.text import read_text
 from ros2_posenet.core.trajectory import Trajectory
 
 _EXPORT = 'In QTM, export TSV again with 6D data and the header ticked, and do not edit it.'
 _COLUMNS = 16  # X Y Z, three angles, the residual and Rot[0..8]. An empty cell may follow.
+_FIRST_KEY = re.compile(r'NO_OF_FRAMES"?([\t;,])')  # A spreadsheet may change the separator.
+
+
+@dataclass
+class _Export:
+    keys: dict[str, list[str]] = field(default_factory=dict)
+    titles: list[str] = field(default_factory=list)
+    rows: list[Array] = field(default_factory=list)
+
+
+def is_qtm(path: Path) -> bool:
+    """Tell a QTM export, whole or not, from a TUM file."""
+    return bool(re.search(r'NO_OF_FRAMES|Rot\[0\]', read_text(path)))
+
+
+def _number(cell: str) -> float:
+    return float(cell.replace(',', '.') or 'nan')
+
+
+def _parse(path: Path) -> _Export:
+    text, export = read_text(path), _Export()
+    separator = found[1] if (found := _FIRST_KEY.search(text)) else '\t'
+    reader = csv.reader(text.splitlines(), delimiter=separator)
+    try:
+        for cells in ([cell.strip() for cell in line] for line in reader if line):
+            numbers = any(cells) and not cells[0][:1].isalpha() and 'BODY_NAMES' in export.keys
+            if export.rows or (numbers and 'Rot[0]' not in cells):
+                export.rows.append(np.array([*map(_number, cells)]))
+            elif 'Rot[0]' in cells:
+                export.titles = cells
+            elif any(cells):
+                export.keys[cells[0]] = [cell for cell in cells[1:] if cell]
+    except (ValueError, csv.Error) as error:
+        raise DataError(f'{path}, line {reader.line_num}: {error}. {_EXPORT}') from None
+    return export
 
 
 def read_qtm(path: Path) -> dict[str, Trajectory]:
     """Return each body's poses in metres, on the measurement's own clock; missing where lost."""
-    keys: dict[str, list[str]] = {}
-    titles: list[str] = []
-    rows: list[Array] = []
-    with path.open(encoding='utf-8-sig', errors='replace', newline='') as file:
-        reader = csv.reader(file, delimiter='\t')
-        try:
-            for cells in ([cell.strip() for cell in line] for line in reader):
-                if rows or (
-                    cells and not cells[0][:1].isalpha() and any(cells) and 'BODY_NAMES' in keys
-                ):
-                    if cells:
-                        rows.append(np.array([cell or 'nan' for cell in cells], float))
-                elif 'Rot[0]' in cells:
-                    titles = cells
-                elif any(cells):
-                    keys[cells[0]] = [cell for cell in cells[1:] if cell]
-        except (ValueError, csv.Error) as error:
-            raise DataError(f'{path}, line {reader.line_num}: {error}. {_EXPORT}') from None
-    if keys.get('DATA_INCLUDED', ['6D'])[:1] != ['6D']:
+    export = _parse(path)
+    keys, rows = export.keys, export.rows
+    if keys.get('DATA_INCLUDED', [])[:1] not in ([], ['6D']):
         raise DataError(f'{path} is a {keys["DATA_INCLUDED"][0]} export, with no bodies. {_EXPORT}')
     try:
-        names, hertz = keys['BODY_NAMES'], float(keys['FREQUENCY'][0])
+        names, frequency = keys['BODY_NAMES'], keys['FREQUENCY'][0]
+        hertz = None if frequency.upper().startswith('EXT') else _number(frequency)
         declared = int(keys['NO_OF_FRAMES'][0])
     except LookupError, ValueError:
-        raise DataError(
-            f'{path} lacks the tab-separated UTF-8 header of a QTM 6DOF export. {_EXPORT}'
-        ) from None
-    if len(rows) < declared or any(len(row) > 1 for row in rows[declared:] if any(row == row)):
+        raise DataError(f'{path} lacks the header of a QTM 6DOF export. {_EXPORT}') from None
+    extra = any(len(row) > 1 and np.isfinite(row).any() for row in rows[declared:])
+    if not 0 < declared <= len(rows) or extra:
         raise DataError(f'{path} declares {declared} frames but holds {len(rows)}. {_EXPORT}')
     table = np.full((declared, max(2 + (_COLUMNS + 1) * len(names), *map(len, rows))), np.nan)
     for line, row in zip(table, rows, strict=False):
         line[: len(row)] = row
-    timed = titles[:2] == ['Frame', 'Time'] or np.array_equal(
-        np.diff(table[:, 0]), np.ones(declared - 1)
-    )
-    seconds = (table[:, 0] - 1 if timed else np.arange(declared)) / hertz
-    if not (hertz > 0 and np.isfinite(seconds).all() and (np.diff(seconds) > 0).all()):
-        raise DataError(f'The frames of {path} are not numbered in order. {_EXPORT}')
-    stamp_ns = (seconds * 1e9).round().astype(np.int64)
+    timed = export.titles[:2] == ['Frame', 'Time'] or bool((np.diff(table[:, 0]) == 1).all())
+    stamp_ns = _stamps(table, timed, hertz, path)
     starts = 2 * timed + (_COLUMNS + 1) * np.arange(len(names))
     return {
         name: Trajectory(stamp_ns, _poses(table[:, start : start + _COLUMNS], path))
         for name, start in zip(names, starts, strict=True)
     }
+
+
+def _stamps(table: Array, timed: bool, hertz: float | None, path: Path) -> Array:
+    """`timed` tables start with Frame and Time. Under an external trigger, `hertz` is None."""
+    if hertz is not None:  # More exact than the Time column, which is rounded.
+        frames = table[:, 0] - 1 if timed else np.arange(len(table))
+        seconds = frames / (hertz or np.nan)
+    elif timed:
+        seconds = table[:, 1]
+    else:
+        raise DataError(
+            f'{path} was triggered externally, and has no Time column to tell when. In QTM, '
+            'export it again with time data for every frame.'
+        )
+    if not (np.isfinite(seconds).all() and (np.diff(seconds) > 0).all()):
+        raise DataError(f'The times of the frames in {path} do not rise. {_EXPORT}')
+    return (seconds * 1e9).round().astype(np.int64)
 
 
 def _poses(columns: Array, path: Path) -> Pose:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from ros2_posenet.core.threads import read_ahead
-from ros2_posenet.core.trajectory import tum_line
+from ros2_posenet.core.tum import tum_line
 from ros2_posenet.core.video_writer import write_video
 from ros2_posenet.estimation.display import draw
 from ros2_posenet.estimation.estimator import Estimator

@@ -12,7 +12,8 @@ import numpy as np
 from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.errors import DataError
 from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.trajectory import Trajectory, read_tum, write_tum
+from ros2_posenet.core.trajectory import Trajectory
+from ros2_posenet.core.tum import read_tum, write_tum
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.evaluation.metrics import summarise
 from ros2_posenet.evaluation.replay import Answers

@@ -9,10 +9,11 @@ from ros2_posenet.core.arrays import Array, norm
 from ros2_posenet.core.errors import BagError, ConfigError
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.core.rig import PoseSource, Rig
-from ros2_posenet.core.trajectory import Trajectory, read_tum
+from ros2_posenet.core.trajectory import Trajectory
+from ros2_posenet.core.tum import read_tum
 from ros2_posenet.data.labelled_set import Reason
 from ros2_posenet.data.mocap import choose_body
-from ros2_posenet.data.qtm import read_qtm
+from ros2_posenet.data.qtm import is_qtm, read_qtm
 from ros2_posenet.data.recording import Recording
 from ros2_posenet.labelling.cleaning import VehicleTrack, clean, without_placeholders
 from ros2_posenet.labelling.clocks import repair
@@ -45,10 +46,6 @@ class MotionCapture:
         ]
         vehicle = self.vehicle.shifted(by_ns)
         return replace(self, vehicle=vehicle, stands=stands if template_too else self.stands)
-
-
-def is_qtm(path: Path) -> bool:
-    return path.suffix.lower() == '.tsv'
 
 
 def read_pose_file(path: Path, body: str | None) -> Trajectory:

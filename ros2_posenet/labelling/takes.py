@@ -14,6 +14,7 @@ from ros2_posenet.core.pose import Pose
 from ros2_posenet.core.rig import Rig
 from ros2_posenet.core.stamps import seconds_to_ns
 from ros2_posenet.data.labelled_set import Reason, SetWriter, Take
+from ros2_posenet.data.qtm import is_qtm
 from ros2_posenet.data.recording import Recording
 from ros2_posenet.labelling.camera_calibration import CameraCalibrator, Piece
 from ros2_posenet.labelling.camera_model import CameraModel, guess_camera
@@ -24,7 +25,7 @@ from ros2_posenet.labelling.footage import Footage, copy_frames
 from ros2_posenet.labelling.imu_calibration import calibrate_imu
 from ros2_posenet.labelling.pairs import Pairs, track_pairs
 from ros2_posenet.labelling.settings import LabelSettings
-from ros2_posenet.labelling.sources import is_qtm, read_motion_capture
+from ros2_posenet.labelling.sources import read_motion_capture
 
 _EPOCH_NS = 10**17  # Stamps past 1973 are dates; smaller ones count from some start.
 

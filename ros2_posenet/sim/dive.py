@@ -15,7 +15,8 @@ from ros2_posenet.core.pose import Pose
 from ros2_posenet.core.progress import progress
 from ros2_posenet.core.rig import Rig, Transform, save_rig
 from ros2_posenet.core.threads import process_map
-from ros2_posenet.core.trajectory import Trajectory, write_tum
+from ros2_posenet.core.trajectory import Trajectory
+from ros2_posenet.core.tum import write_tum
 from ros2_posenet.data.bag_writer import BagWriter
 from ros2_posenet.sim import sensors
 from ros2_posenet.sim.backdrops import Backdrops
