@@ -129,6 +129,49 @@ def test_a_jpeg_with_a_hole_is_corrupt_and_one_with_padding_is_not(jpegs):
     )
 
 
+def with_odd_scan(data):
+    at = data.index(b'\xff\xda') + 11
+    return data[:at] + bytes(3) + data[at + 3 :]
+
+
+ODDITIES = {
+    'an unknown JFIF version': lambda b: b[:11] + b'\2' + b[12:],
+    'bytes between segments': lambda b: b[:20] + b'\0\1\2' + b[20:],
+    'a bad colour profile': lambda b: b[:20] + b'\xff\xe2\0\x12ICC_PROFILE\0\5\1ab' + b[20:],
+    'an unknown transform': lambda b: b[:2] + b'\xff\xee\0\x0eAdobe\0d\0\0\0\0\7' + b[20:],
+    'odd scan parameters': with_odd_scan,
+    'no end marker': lambda b: b[:-2],
+    'zeros for an end marker': lambda b: b[:-2] + bytes(5000),
+    'much padding': lambda b: b[:-2] + b'\x55' * 500 + b[-2:],
+}
+
+
+@pytest.mark.parametrize('oddity', ODDITIES.values(), ids=ODDITIES)
+def test_an_oddity_changes_no_pixel_and_hides_no_damage(jpegs, oddity):
+    def decode(data):
+        return Frame(np.frombuffer(oddity(data), np.uint8), Layout('jpeg')).decode()
+
+    whole = jpegs[0].tobytes()
+    assert_array_equal(decode(whole), cv2.imdecode(jpegs[0], cv2.IMREAD_COLOR))
+    for damaged in (whole[:9000] + whole[10_400:], whole[:-300] + whole[-2:]):
+        with pytest.raises(ImageError, match='not a whole JPEG'):
+            decode(damaged)
+
+
+@pytest.mark.parametrize('suffix', ['.jpg', '.png'])
+@pytest.mark.parametrize('encoding', ['yuv422', 'rgb8', 'mjpeg'])
+def test_a_file_inside_a_raw_image_is_decoded_as_what_it_is(suffix, encoding):
+    def decode(data):
+        shape = {'width': 64, 'height': 48, 'step': 192, 'is_bigendian': 0}
+        msg = SimpleNamespace(encoding=encoding, data=data.ljust(48 * 192, b'\0'), **shape)
+        return Frame.from_message(msg).decode()
+
+    file = cv2.imencode(suffix, np.full((48, 64, 3), (10, 120, 240), np.uint8))[1]
+    assert_array_equal(decode(file.tobytes()), cv2.imdecode(file, cv2.IMREAD_COLOR))
+    if encoding == 'rgb8':  # Pixels that only begin like a file are still pixels.
+        assert decode(file[:4].tobytes())[0, 0].tolist() == file[2::-1].tolist()
+
+
 @pytest.mark.parametrize('reduce', [2, 4, 8])
 def test_a_reduced_jpeg_lines_up_with_the_reduced_camera(jpegs, reduce):
     image = Frame(jpegs[0], Layout('jpeg')).decode()[:355, :637]
@@ -137,11 +180,14 @@ def test_a_reduced_jpeg_lines_up_with_the_reduced_camera(jpegs, reduce):
     assert np.abs(small.astype(int) - reference).mean() < 2
 
 
-def h264_packets(images):
-    encoder = av.CodecContext.create('libx264', 'w')
+def h264_packets(images, parameters='keyint=5', codec='x264'):
+    encoder = av.CodecContext.create(f'lib{codec}', 'w')
     encoder.height, encoder.width = images[0].shape[:2]
     encoder.pix_fmt, encoder.framerate = 'yuv420p', 15
-    encoder.options = {'tune': 'zerolatency', 'x264-params': 'keyint=5:scenecut=0:repeat-headers=1'}
+    encoder.options = {
+        'tune': 'zerolatency',
+        f'{codec}-params': f'{parameters}:scenecut=0:repeat-headers=1',
+    }
     frames = [av.VideoFrame.from_ndarray(image, 'bgr24') for image in images]
     return [bytes(packet) for frame in frames for packet in encoder.encode(frame)]
 
@@ -173,3 +219,31 @@ def test_a_lost_packet_spoils_video_until_the_next_keyframe(dive_set):
         10,
         11,
     ]
+
+
+@pytest.mark.parametrize(
+    ('codec', 'parameters'),
+    [
+        ('x264', 'keyint=8:intra-refresh=1'),
+        ('x264', 'keyint=8'),
+        ('x265', 'keyint=8:log-level=none'),
+    ],
+)
+def test_video_that_is_joined_late_and_damaged_gives_only_true_pictures(jpegs, codec, parameters):
+    def decode(packets):
+        unpacker, frames = Unpacker(), []
+        for n, packet in packets.items():
+            frames += unpacker.add(SimpleNamespace(format=f'h{codec[1:]}', data=packet), n)
+        frames += unpacker.flush()
+        assert [n for n, _ in frames] == list(packets)
+        return {n: frame.decode() for n, frame in frames if frame.data.size}
+
+    images = [Frame(jpeg, Layout('jpeg')).decode(4) for jpeg in jpegs[:64]]
+    packets = dict(enumerate(h264_packets(images, parameters, codec)))
+    true = decode(packets)
+    assert len(true) == 64
+    for lost in range(4, 40):
+        shown = decode({n: packet for n, packet in packets.items() if n > 2 and n != lost})
+        assert set(range(lost + 24, 64)) <= set(shown)
+        for n, picture in shown.items():
+            assert_array_equal(picture, true[n], f'frame {n}, after {lost} was lost')

@@ -31,8 +31,6 @@ def assert_right(trajectory, stamps=STAMPS):
 
 
 EUROC = '#timestamp [ns], p_RS_R_x [m], p_RS_R_y [m], p_RS_R_z [m], q_RS_w [], q_RS_x [], '
-    '#timestamp [ns], p_RS_R_x [m], p_RS_R_y [m], p_RS_R_z [m], q_RS_w [], q_RS_x [], q_RS_y [], '
-)
 ROSTOPIC = '%time,field.header.seq,field.header.stamp,field.header.frame_id,' + ','.join(
     [*(f'field.pose.position.{a}' for a in 'xyz'), *(f'field.pose.orientation.{a}' for a in 'xyzw')]
 )
@@ -51,7 +49,10 @@ ROSTOPIC = '%time,field.header.seq,field.header.stamp,field.header.frame_id,' + 
         ('', PLAIN.replace('{s}', '{ns}')),
         ('', PLAIN.replace('{s}', '{ms}').replace(' ', ',')),
         ('t x_mm y_mm z_mm qx qy qz qw', PLAIN.replace('{x} {y} {z}', '1500 -2250 3000')),
-        (EUROC + 'q_RS_y [], q_RS_z [], v_RS_R_x [m s^-1]', '{ns},{x},{y},{z},{qw},{qx},{qy},{qz},7'),
+        (
+            EUROC + 'q_RS_y [], q_RS_z [], v_RS_R_x [m s^-1]',
+            '{ns},{x},{y},{z},{qw},{qx},{qy},{qz},7',
+        ),
         (ROSTOPIC, '5,{n},{ns},map,{x},{y},{z},{qx},{qy},{qz},{qw}'),
     ],
 )

@@ -9,8 +9,8 @@ from typing import Any
 
 import cv2
 import numpy as np
-import simplejpeg
 
+from ros2_posenet.core import jpeg
 from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.camera import MAX_SIDE_PX
 from ros2_posenet.core.errors import ImageError
@@ -44,6 +44,7 @@ RAW_ENCODINGS: dict[str, tuple[int, int, int | None]] = {
 # Rows of `step` bytes for each row of pixels, where a chroma plane follows the luma.
 _PLANAR_ROWS = {'nv12': 1.5, 'nv21': 1.5, 'nv24': 3}
 _PNG = b'\x89PNG'
+_PNG_START = _PNG + b'\r\n\x1a\n\0\0\0\rIHDR'
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,8 @@ class Frame:
         data = np.frombuffer(msg.data, np.uint8)
         if hasattr(msg, 'format'):
             return Frame(data, Layout(msg.format))
+        if packed := _packed_format(data):
+            return Frame(data, Layout(packed))
         shape = msg.width, msg.height, msg.step, bool(msg.is_bigendian)
         return Frame(data, Layout(msg.encoding, False, *shape))
 
@@ -93,8 +96,8 @@ class Frame:
             width, height = struct.unpack('>II', start[16:])
         else:
             try:
-                height, width, _, _ = simplejpeg.decode_jpeg_header(self.data, strict=False)
-            except (ValueError, KeyError) as error:
+                width, height = jpeg.read_size(self.data)
+            except ValueError as error:
                 raise self._corrupt(error) from None
         if max(width, height) > MAX_SIDE_PX:
             raise ImageError(f'{width}x{height} is over {MAX_SIDE_PX} pixels a side. Send less.')
@@ -153,15 +156,8 @@ class Frame:
         return shrink(image, reduce)
 
     def _jpeg(self, size: tuple[int, int], reduce: int, space: str = 'BGR') -> Array:
-        """OpenCV would not tell of damage, which can shift half of the picture sideways."""
-        least = {'min_width': -(-size[0] // reduce), 'min_height': -(-size[1] // reduce)}
         try:
-            try:
-                image = simplejpeg.decode_jpeg(self.data, space, **least)
-            except ValueError as error:
-                if not re.search(r': \d extraneous bytes', str(error)):  # USB cameras pad a little.
-                    raise
-                image = simplejpeg.decode_jpeg(self.data, space, strict=False, **least)
+            image = jpeg.decode(self.data, space, -(-size[0] // reduce), -(-size[1] // reduce))
         except ValueError as error:
             raise self._corrupt(error) from None
         return image[: size[1] // reduce, : size[0] // reduce]
@@ -200,6 +196,20 @@ class Frame:
         if channels >= 3:  # Shuffling channels commutes with shrinking, so do it on fewer pixels.
             image, reduce = shrink(image, reduce), 1
         return shrink(image if conversion is None else cv2.cvtColor(image, conversion), reduce)
+
+
+def _packed_format(data: Array) -> str | None:
+    """Tell a JPEG or PNG file that a driver has passed on as a raw Image, under any encoding."""
+    start = data[:16].tobytes()
+    if start == _PNG_START:
+        return 'png'
+    if not start.startswith(jpeg.START):
+        return None
+    try:
+        jpeg.read_size(data)
+    except ValueError:  # Pixels can begin like a JPEG, but do not spell its name.
+        return 'jpeg' if start[6:10] in (b'JFIF', b'Exif', b'AVI1') else None
+    return 'jpeg'
 
 
 def _nv24_to_bgr(rows: Array, width: int, height: int) -> Array:

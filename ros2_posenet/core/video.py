@@ -24,7 +24,8 @@ def _video_codec(msg: Any) -> str | None:
 class _VideoDecoder[T]:
     """Gives each packet's tag back once: with its frame, which is empty if it cannot be trusted.
 
-    A frame is built on those before it, so after damage none is trusted until the next keyframe.
+    A frame is built on those before it, so damage restarts the decoder. FFmpeg then shows nothing
+    until a keyframe, or until an intra refresh has swept the whole picture.
     """
 
     def __init__(self, codec: str) -> None:
@@ -35,7 +36,8 @@ class _VideoDecoder[T]:
         self._context.thread_count = 1  # Threads hold frames back, and hide damage.
         self._waiting: dict[int, T] = {}
         self._count = 0
-        self._sound = False
+        self._started = False  # Whether a packet has been decoded since the last restart.
+        self._showing = False  # Whether a picture has come out since then.
 
     def add(self, data: Any, tag: T) -> list[tuple[T, Frame]]:
         if not len(data):  # An empty packet would end the stream.
@@ -51,15 +53,16 @@ class _VideoDecoder[T]:
 
     def _decode(self, packet: Any, overdue: int) -> list[tuple[T, Frame]]:
         pictures, damaged = self._watch(packet)
-        self._sound &= not damaged
+        if damaged:
+            self._context.flush_buffers()
+            self._started = self._showing = False
+            return self._give_up(self._count)
         done: list[tuple[T, Frame]] = []
         for picture in (p for p in pictures if p.pts in self._waiting):
-            if picture.key_frame:
+            if picture.key_frame or not self._showing:
                 done += self._give_up(picture.pts)
-            self._sound = (self._sound or picture.key_frame) and not picture.is_corrupt
-            frame = (
-                Frame.from_bgr(picture.to_ndarray(format='bgr24')) if self._sound else _UNDECODED
-            )
+            self._showing = True
+            frame = Frame.from_bgr(picture.to_ndarray(format='bgr24'))
             done.append((self._waiting.pop(picture.pts), frame))
         return done + self._give_up(overdue)
 
@@ -76,7 +79,11 @@ class _VideoDecoder[T]:
             return [], True
         finally:
             log.set_level(level)
-        return pictures, any(n <= log.ERROR or 'Frame num gap' in text for n, _, text in lines)
+        # A decoder that joins a stream finds a gap too, before its first packet.
+        gap = self._started and any('Frame num gap' in text for _, _, text in lines)
+        self._started = True
+        errors = any(severity <= log.ERROR for severity, _, _ in lines)
+        return pictures, gap or errors or any(picture.is_corrupt for picture in pictures)
 
     def _give_up(self, before: int) -> list[tuple[T, Frame]]:
         return [(self._waiting.pop(n), _UNDECODED) for n in list(self._waiting) if n < before]

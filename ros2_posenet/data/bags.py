@@ -14,6 +14,7 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from ros2_posenet.core.errors import BagError, PoseNetError
 from ros2_posenet.core.yaml_files import read_yaml
+from ros2_posenet.data.mcap_file import McapFile
 from ros2_posenet.data.message_types import default_store
 
 _STORAGE_SUFFIXES = ('.db3', '.mcap')
@@ -78,6 +79,10 @@ def files_of(bags: Iterable[Path]) -> Iterator[Path]:
             yield bag
 
 
+def _storage_reader(file: Path) -> McapFile | rosbag2.Reader:
+    return McapFile(file) if file.suffix == '.mcap' else rosbag2.Reader(file)
+
+
 class Bag:
     """One ROS 1 file, or one ROS 2 bag with all its splits. Use in `with`."""
 
@@ -108,7 +113,7 @@ class Bag:
         if self._ros1:
             return [rosbag1.Reader(self.path)]
         if self.path.is_file():
-            return [rosbag2.Reader(self.path)]
+            return [_storage_reader(self.path)]
         if (metadata := self.path / 'metadata.yaml').exists() and metadata.stat().st_size:
             about = read_yaml(metadata)['rosbag2_bagfile_information']
             if about.get('compression_format'):
@@ -121,7 +126,7 @@ class Bag:
         # metadata.yaml and another in the storage.
         if not (files := _storage_files(self.path)):
             raise BagError(f'{self.path} holds no .db3 or .mcap file. Copy the whole bag again.')
-        return [rosbag2.Reader(file) for file in files]
+        return [_storage_reader(file) for file in files]
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
@@ -130,7 +135,8 @@ class Bag:
         except PoseNetError:
             raise
         except Exception as error:  # Damage surfaces as any error of five storage libraries.
-            raise BagError(f'Cannot read {self.path}: {error!s:.150}. {self._remedy()}') from None
+            cause = str(error) or type(error).__name__
+            raise BagError(f'Cannot read {self.path}: {cause:.150}. {self._remedy()}') from None
 
     def _remedy(self) -> str:
         if self._ros1:
@@ -152,7 +158,8 @@ class Bag:
                 f'{self.path} does not define {kind}, the type of {connection.topic}. '
                 'Rewrite it with `ros2 bag convert` to mcap, where that type is installed.'
             )
-        deserialise = store.deserialize_ros1 if self._ros1 else store.deserialize_cdr
+        ros1 = self._ros1 or getattr(connection.ext, 'serialization_format', '') == 'ros1'
+        deserialise = store.deserialize_ros1 if ros1 else store.deserialize_cdr
         return lambda raw: deserialise(raw, kind)
 
     def raw_messages(self, topics: Collection[str]) -> Iterator[tuple[Connection, int, bytes]]:
