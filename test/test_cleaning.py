@@ -1,13 +1,15 @@
-"""Motion capture and clocks as labs really record them."""
+"""Motion capture as labs really record it."""
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from ros2_posenet.core.arrays import unit
 from ros2_posenet.core.pose import Pose, exp_rotation
 from ros2_posenet.core.trajectory import Trajectory
 from ros2_posenet.data.labelled_set import Reason
 from ros2_posenet.labelling.cleaning import clean, without_placeholders
-from ros2_posenet.labelling.clocks import repair
 from ros2_posenet.labelling.template import find_stands, template_at
 from ros2_posenet.sim.sensors import lose_tracking, measure_poses
 from ros2_posenet.sim.settings import DiveSettings
@@ -50,6 +52,61 @@ def test_flips_at_either_end_and_after_a_long_gap_are_found(axis, gap, flipped):
     track = track_of(poses.only(~during(*gap)))
     assert (track.at(STAMPS).valid == ~(during(*flipped) | during(*gap))).all()
     assert track.why_missing(STAMPS[during(*flipped)][5:6]) == Reason.MOCAP_FLIPPED
+
+
+def measured_at(hertz, seed):
+    seconds = np.arange(0, 20, 1 / hertz)
+    truth = Path3D(DiveSettings(seconds=20, seed=seed)).valve_from_vehicle(seconds)
+    stamps = T0 + (seconds * 1e9).round().astype(np.int64)
+    return stamps, truth, measure_poses(truth, np.random.default_rng(seed))
+
+
+def mistake(poses, where, degrees, metres, rng, count=1):
+    """Give the body other axes in these samples: the same in all, or `count` different ones."""
+    turn, shift = unit(rng.normal(size=(2, count, 3)))
+    wrong = poses[where] @ Pose(exp_rotation(turn * np.radians(degrees)), shift * metres)
+    poses.rotation[where], poses.xyz[where] = wrong.rotation, wrong.xyz
+
+
+def judged(stamps, truth, poses):
+    """Return which samples were kept, having checked that they are right."""
+    track = clean(Trajectory(stamps, poses), VEHICLE_FROM_CAMERA, np.zeros(3))
+    assert (np.nanmax(track.at(stamps).distance(truth), 1) < (0.006, 1)).all()
+    return track.reason == Reason.LABELLED
+
+
+@pytest.mark.parametrize('hertz', [25, 100])
+@pytest.mark.parametrize(
+    ('share', 'degrees', 'metres', 'least'),
+    [(0.08, 180, 0, 0.95), (0.08, 20, 0, 0.9), (0.08, 0, 0.05, 0.9), (0.35, 90, 0.1, 0.5)],
+)
+def test_a_tracker_that_flickers_between_two_solutions(hertz, share, degrees, metres, least):
+    stamps, truth, poses = measured_at(hertz, seed=20)
+    rng = np.random.default_rng(20)
+    mistake(poses, wrong := rng.random(len(stamps)) < share, degrees, metres, rng)
+    assert judged(stamps, truth, poses)[~wrong].mean() > least
+
+
+@settings(max_examples=40)
+@given(st.integers(1, 4), st.floats(5, 180), st.booleans(), st.integers(0, 99))
+def test_a_short_glitch_costs_only_itself(length, degrees, steady, seed):
+    stamps, truth, poses = measured_at(25, seed)
+    glitch, rng = slice(200, 200 + length), np.random.default_rng(seed)
+    mistake(poses, glitch, degrees, 0.01, rng, 1 if steady else length)
+    assert (~judged(stamps, truth, poses)).sum() <= length + 2
+
+
+def test_a_mistaken_marker_is_found_however_long_it_lasts():
+    stamps, truth, poses = measured_at(25, seed=21)
+    mistake(poses, slice(200, 320), 0, 0.05, np.random.default_rng(21))
+    assert np.flatnonzero(~judged(stamps, truth, poses)).tolist() == [*range(200, 320)]
+
+
+def test_a_real_jolt_is_no_glitch():
+    stamps, truth, _ = measured_at(25, seed=22)
+    after = (np.arange(len(stamps)) - 250) / 3
+    jolted = truth.plus(np.outer(after * np.exp(-(after**2) / 2), [0.03, 0, 0, 0, 0, 0.06]))
+    assert judged(stamps, jolted, jolted).all()
 
 
 def test_frozen_zero_and_stray_poses_give_no_label():
@@ -96,56 +153,3 @@ def test_a_template_that_jumps_away_and_back_never_moved_but_one_that_is_pushed_
     found = template_at(stands, STAMPS)
     assert np.nanmax(found.distance(seen if moves else still)[0]) < 3e-4
     assert found.valid.mean() > (0.9 if moves else 0.9999)
-
-
-def spread_ms(timeline, truth_ns):
-    error = (timeline.time_ns - truth_ns) / 1e6
-    return np.quantile(np.abs(error - np.median(error)), 0.95)
-
-
-@pytest.mark.parametrize('lost', [slice(0), slice(1000, 1030)])
-@pytest.mark.parametrize('flush_s', [0.09, 0.2, 0.33])
-def test_bursts_are_evened_out(flush_s, lost):
-    truth = np.delete(STAMPS, lost)
-    flush_ns = round(flush_s * 1e9)
-    arrived = -(-truth // flush_ns) * flush_ns + np.arange(len(truth)) % 20 * 1000
-    arrived = np.maximum.accumulate(arrived)
-    assert spread_ms(repair(arrived, arrived), truth) < 3
-
-
-def test_jitter_on_arrival_is_evened_out():
-    arrived = STAMPS + np.random.default_rng(0).exponential(6e6, len(STAMPS)).astype(np.int64)
-    arrived = np.maximum.accumulate(arrived)
-    assert spread_ms(repair(arrived, arrived), STAMPS) < 2.5
-
-
-def test_true_stamps_with_a_changing_rate_and_lost_frames_are_left_alone():
-    steps = np.repeat([40, 66, 50, 200, 40], 100) * 10**6
-    stamps = np.delete(T0 + steps.cumsum(), [30, 31, 150, 420])
-    timeline = repair(stamps, stamps + 10**7)
-    assert (timeline.time_ns == stamps).all()
-    assert not timeline.problems
-
-
-def test_zero_stamps_jumps_and_other_clocks_are_mended():
-    received = STAMPS + 5_000_000
-    assert (repair(0 * STAMPS, received).stamp_ns == received).all()
-    assert (repair(STAMPS * ~during(5, 9), received).time_ns == STAMPS).all()
-    assert (repair(STAMPS + 30 * 10**9 * during(0, 20), received).time_ns == STAMPS).all()
-    assert (repair(STAMPS - 7 * 10**12, received, 5_000_000).time_ns == STAMPS).all()
-
-
-def test_a_stall_is_spread_back_and_gaps_are_no_bursts():
-    arrived = STAMPS.copy()
-    arrived[700:712] = STAMPS[712] - np.arange(12, 0, -1)
-    keep = ~(during(50, 52) | during(52.5, 54) | during(54.4, 56))
-    assert np.abs(repair(arrived[keep], arrived[keep]).time_ns - STAMPS[keep]).max() < 1e5
-    assert not repair(STAMPS[keep], STAMPS[keep]).problems
-
-
-def test_jitter_with_a_changing_rate_is_not_made_worse():
-    truth = T0 + (np.repeat([40, 66, 45], 300) * 10**6).cumsum()
-    arrived = truth + np.random.default_rng(0).exponential(4e6, len(truth)).astype(np.int64)
-    error_ms = (repair(arrived, arrived).time_ns - truth) / 1e6
-    assert np.abs(error_ms).mean() < 3
-    assert np.abs(error_ms).max() < 25

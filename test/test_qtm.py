@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 from ros2_posenet.core.errors import DataError
 from ros2_posenet.data.qtm import read_qtm
-from ros2_posenet.labelling.sources import read_pose_file
+from ros2_posenet.labelling.bodies import read_pose_file
 
 TITLES = 'X\tY\tZ\tRoll\tPitch\tYaw\tResidual\t' + '\t'.join(f'Rot[{n}]' for n in range(9))
 

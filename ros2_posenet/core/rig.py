@@ -106,6 +106,12 @@ def _not_left_blank(given: object) -> object:
 class Mocap(Settings):
     vehicle: PoseSource
     template: Annotated[PoseSource | None, BeforeValidator(_not_left_blank)] = None
+    world: Annotated[str, AfterValidator(lambda name: name.lstrip('/'))] | None = None
+    """The motion capture's own frame, where a topic such as /tf gives a body in several."""
+
+    @property
+    def sources(self) -> dict[str, PoseSource]:
+        return {'vehicle': self.vehicle} | ({'template': self.template} if self.template else {})
 
 
 class Rig(Settings):
@@ -147,7 +153,7 @@ class Rig(Settings):
     @property
     def files(self) -> list[Path]:
         """The files that the rig names."""
-        poses = [source.file for _, source in self.mocap or () if source]
+        poses = [source.file for source in self.mocap.sources.values()] if self.mocap else []
         return [path for path in (self.camera.calibration, self.rendered_from, *poses) if path]
 
     @property
@@ -163,7 +169,7 @@ def load_rig(path: Path) -> Rig:
     if rig.camera.intrinsics:
         require_whole_decimals(rig.camera.intrinsics, path)
     content = rig.model_dump(exclude_none=True)
-    sources = [(source, 'file') for source in content.get('mocap', {}).values()]
+    sources = [(content['mocap'][role], 'file') for role in rig.mocap.sources] if rig.mocap else []
     for section, key in [(content, 'rendered_from'), (content['camera'], 'calibration'), *sources]:
         if key in section:
             section[key] = (path.parent / section[key].expanduser()).resolve()

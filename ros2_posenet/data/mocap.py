@@ -1,7 +1,7 @@
 """Poses of named bodies, from the messages of the common motion-capture drivers."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, NamedTuple
 
 from ros2_posenet.core.errors import ConfigError
 
@@ -9,13 +9,27 @@ from ros2_posenet.core.errors import ConfigError
 Sighting = tuple[Any, str, Any, Any]
 
 
+TF_KINDS = ('TFMessage', 'tfMessage')
+
+
+class Link(NamedTuple):
+    """The pose of the child in the parent. The child is '' where a topic carries one body."""
+
+    parent: str
+    child: str
+
+
+def plain_name(name: str) -> str:
+    """ROS 1 may put a slash before a frame's name."""
+    return name.strip().lstrip('/')
+
+
 def _of(header: Any, name: str, pose: Any) -> Sighting:
     return header, name, pose.position, pose.orientation
 
 
 def _transform(msg: Any) -> Sighting:
-    name = msg.child_frame_id.lstrip('/')
-    return msg.header, name, msg.transform.translation, msg.transform.rotation
+    return msg.header, msg.child_frame_id, msg.transform.translation, msg.transform.rotation
 
 
 def _named_poses(msg: Any) -> Iterable[Sighting]:
@@ -27,8 +41,7 @@ POSE_READERS: dict[str, Callable[[Any], Iterable[Sighting]]] = {
     'PoseWithCovarianceStamped': lambda msg: [_of(msg.header, '', msg.pose.pose)],
     'Odometry': lambda msg: [_of(msg.header, '', msg.pose.pose)],
     'TransformStamped': lambda msg: [_transform(msg)],
-    'TFMessage': lambda msg: map(_transform, msg.transforms),
-    'tfMessage': lambda msg: map(_transform, msg.transforms),
+    **dict.fromkeys(TF_KINDS, lambda msg: map(_transform, msg.transforms)),
     'RigidBodies': lambda msg: [
         _of(msg.header, body.rigid_body_name, body.pose) for body in msg.rigidbodies
     ],
@@ -43,12 +56,12 @@ def short_kind(kind: str) -> str:
     return kind.rpartition('/')[2]
 
 
-def choose_body[T](bodies: Mapping[str, T], name: str | None, source: object) -> T:
+def choose_body(bodies: Collection[str], name: str | None, source: object) -> str:
     """Return the named body, or the only one."""
     if len(bodies) == 1 and (name is None or '' in bodies):
-        return next(iter(bodies.values()))
-    if name is not None and name.lstrip('/') in bodies:
-        return bodies[name.lstrip('/')]
+        return next(iter(bodies))
+    if name is not None and plain_name(name) in bodies:
+        return plain_name(name)
     if not bodies:
         raise ConfigError(f'{source} never shows a body. Check that motion capture was tracking.')
     problem = 'holds several bodies' if name is None else f'has no body {name!r}'

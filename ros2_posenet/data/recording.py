@@ -19,16 +19,16 @@ from ros2_posenet.core.rig import Rig
 from ros2_posenet.core.stamps import to_ns
 from ros2_posenet.core.video import Unpacker
 from ros2_posenet.data.bags import Bag, Message
-from ros2_posenet.data.mocap import POSE_READERS, short_kind
+from ros2_posenet.data.mocap import POSE_READERS, TF_KINDS, Link, plain_name, short_kind
 
 IMAGE_KINDS = ('CompressedImage', 'Image', 'FFMPEGPacket', 'CompressedVideo')
+_STATIC = '_static'
 
 
 @dataclass
 class Stream:
     """Rows of numbers with both their clocks, packed tightly."""
 
-    frame_id: str = ''
     _times: array[int] = field(default_factory=lambda: array('q'))
     _values: array[float] = field(default_factory=lambda: array('d'))
 
@@ -65,13 +65,11 @@ def message_stamp(msg: Any) -> int:
     return to_ns(msg.header.stamp if hasattr(msg, 'header') else msg.timestamp)
 
 
-def add_poses(bodies: dict[str, Stream], message: Message) -> None:
-    """Append a message's poses to the streams of their bodies."""
-    for header, name, p, q in POSE_READERS[short_kind(message.content.__msgtype__)](
-        message.content
-    ):
-        stream = bodies[name]
-        stream.frame_id = header.frame_id.lstrip('/')
+def add_poses(links: dict[Link, Stream], message: Message) -> None:
+    """Append a message's poses to the streams of their links."""
+    read = POSE_READERS[short_kind(message.content.__msgtype__)]
+    for header, name, p, q in read(message.content):
+        stream = links[Link(plain_name(header.frame_id), plain_name(name))]
         stream.append(to_ns(header.stamp), message.received_ns, (p.x, p.y, p.z, q.x, q.y, q.z, q.w))
 
 
@@ -90,13 +88,30 @@ class Recording:
             self._require('camera.info_topic', self._info_topic, ['CameraInfo'])
         if rig.imu:
             self._require('imu.topic', rig.imu.topic, ['Imu'])
-        self.bodies: dict[str, dict[str, Stream]] = {}
-        for role, source in rig.mocap or ():
-            if source and source.topic:
+        self.poses: dict[str, dict[Link, Stream]] = {}  # By topic.
+        for role, source in rig.mocap.sources.items() if rig.mocap else ():
+            if source.topic:
                 self._require(f'mocap.{role}.topic', source.topic, POSE_READERS)
-                self.bodies[source.topic] = defaultdict(Stream)
+                self.poses |= {topic: defaultdict(Stream) for topic in self._tree(source.topic)}
         self.images, self.imu = Stream(), Stream()
         self.camera: Camera | None = None
+
+    def _tree(self, topic: str) -> list[str]:
+        """Return a topic of poses; for /tf or /tf_static, both of them."""
+        topics = (item for bag in self._bags for item in bag.topics.items())
+        of_tf = {name for name, info in topics if short_kind(info.kind) in TF_KINDS}
+        moving = topic.removesuffix(_STATIC)
+        return sorted({moving, moving + _STATIC} & of_tf) if topic in of_tf else [topic]
+
+    def links(self, topic: str) -> dict[Link, Stream]:
+        """Return the poses on a topic, with the rest of their TF tree. A moving link wins."""
+        names = reversed(self._tree(topic))
+        return {link: stream for name in names for link, stream in self.poses[name].items()}
+
+    def is_static(self, link: Link, stream: Stream) -> bool:
+        """Tell whether a stream came from /tf_static, and so should hold for all time."""
+        static = (links for topic, links in self.poses.items() if topic.endswith(_STATIC))
+        return any(links.get(link) is stream for links in static)
 
     def _require(self, key: str, topic: str, kinds: Collection[str]) -> int:
         fitting: dict[str, int] = defaultdict(int)
@@ -148,7 +163,7 @@ class Recording:
 
     def _image_messages(self) -> Iterator[Message]:
         imu_topic = self._rig.imu.topic if self._rig.imu else None
-        named = (self._rig.camera.topic, self._info_topic, imu_topic, *self.bodies)
+        named = (self._rig.camera.topic, self._info_topic, imu_topic, *self.poses)
         streams = [bag.messages({topic for topic in named if topic}) for bag in self._bags]
         for message in heapq.merge(*streams, key=lambda message: message.received_ns):
             if message.topic == self._rig.camera.topic:
@@ -156,7 +171,7 @@ class Recording:
             elif message.topic == self._info_topic:
                 self._add_info(message.content)
             elif message.topic != imu_topic:
-                add_poses(self.bodies[message.topic], message)
+                add_poses(self.poses[message.topic], message)
             elif (sample := read_imu(message.content)) is not None:
                 self.imu.append(message_stamp(message.content), message.received_ns, sample)
 

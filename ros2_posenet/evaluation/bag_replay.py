@@ -12,21 +12,23 @@ from ros2_posenet.core.progress import progress
 from ros2_posenet.core.rig import CameraSource, ImuSource, Rig
 from ros2_posenet.core.settings import Settings
 from ros2_posenet.data.bags import Bag
+from ros2_posenet.data.camera_topics import infos_beside
 from ros2_posenet.data.mocap import short_kind
 from ros2_posenet.data.recording import IMAGE_KINDS, Recording
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.results import Estimate
 
 log = logging.getLogger('ros2_posenet')
+_AUTO = 'auto'
 
 
 class Topics(Settings):
-    image_topic: str | None = None
-    """By default the rig's, or else the only one in the bag."""
-    info_topic: str | None = None
-    """By default the one beside the images. With '' or none, the stored calibration is used."""
-    imu_topic: str | None = None
-    """By default the rig's, or the only one. With '' or none, poses come from vision alone."""
+    image_topic: str = _AUTO
+    """auto is the rig's, or else the only one in the bag."""
+    info_topic: str = _AUTO
+    """auto is the one beside the images. With none, the stored calibration is used."""
+    imu_topic: str = _AUTO
+    """auto is the rig's, or else the only one. With none, poses come from vision alone."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,15 +44,16 @@ def _present(bags: list[Bag], kinds: Collection[str]) -> set[str]:
     return {name for name, info in topics if info.count and short_kind(info.kind) in kinds}
 
 
-def _choose(option: str, given: str | None, present: set[str], *guesses: set[str]) -> str | None:
+def _choose(option: str, given: str, present: set[str], *guesses: set[str]) -> str | None:
     """Return the given topic, or the first guess that leaves one; None if there is none to take."""
-    if given == '' or not (given or present):
+    auto = given == _AUTO
+    if given.lower() in ('', 'none') or (auto and not present):
         return None
-    for guess in [{'/' + given.strip('/')}] if given else guesses:
+    for guess in guesses if auto else [{'/' + given.strip('/')}]:
         if len(found := guess & present) == 1:
             return found.pop()
-    problem = f'The recording has no {given} for {option}' if given else f'{option} is in doubt'
-    choices = ', '.join(sorted(present) + ["'' for none"] * (option != '--image-topic'))
+    problem = f'{option} is in doubt' if auto else f'The recording has no {given} for {option}'
+    choices = ', '.join(sorted(present) + ['none'] * (option != '--image-topic'))
     raise BagError(
         f'{problem}. Give one of: {choices}.' if present else f'{problem}. Leave it out.'
     )
@@ -62,11 +65,15 @@ def _sources(bags: list[Bag], rig: Rig, topics: Topics) -> Rig:
         _present(bags, kinds) for kinds in (IMAGE_KINDS, ['CameraInfo'], ['Imu'])
     )
     image = _choose('--image-topic', topics.image_topic, images, {rig.camera.topic}, images)
+    if image is None and images:
+        raise BagError(
+            f'Images are needed. Give --image-topic one of: {", ".join(sorted(images))}.'
+        )
     if image is None:
         raise BagError(f'{bags[0].path} holds no images. Add the bag of the same dive that does.')
     # Another camera's calibration would give wrong poses, so being the only one is not enough.
     usual = {rig.camera.info_topic or ''} if image == rig.camera.topic else set()
-    beside = {name for name in infos if image.startswith(name.rpartition('/')[0] + '/')}
+    beside = infos_beside(image, infos)
     info = _choose('--info-topic', topics.info_topic, infos, usual, beside)
     imu = _choose('--imu-topic', topics.imu_topic, imus, {rig.imu.topic}, imus) if rig.imu else None
     log.info(f'Reading {", ".join(filter(None, (image, info, imu)))}.')

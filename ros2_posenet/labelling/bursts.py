@@ -1,95 +1,182 @@
 """Recovers a sensor's even beat from stamps that were given on arrival.
 
-Arrival is never early, so the true times follow the earliest arrivals.
+Arrival is never early, so the true times follow the earliest arrivals. A stream is *behind* by its
+arrival time less the sum of its periods. That rises in a stall and falls back as the backlog comes
+through; where messages were lost it rises for good. *Anchors* are the messages that waited for
+nothing, such as the last of each burst. The others are spaced evenly between them.
 """
 
 import itertools
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import (
-    grey_opening,
-    maximum_filter1d,
-    median_filter,
-    minimum_filter1d,
-    uniform_filter1d,
-)
+from scipy.ndimage import grey_opening, median_filter, minimum_filter1d, uniform_filter1d
 
 from ros2_posenet.core.arrays import Array, runs
 
-_WINDOW = 25  # Messages.
+_LEAST_MESSAGES = 30
+_TICK_S = 0.25  # How often the period is sampled.
+_SPAN_TICKS = 6  # What one sample of the period spans.
+_MEDIAN_TICKS = 61  # Stalls and their backlogs must fill under half of this.
+_LONGEST_PAUSE_S = 2.0  # A longer one counts as this long.
+_HURRIED = 0.3  # Of a period. A lost message or a new frame rate never makes a step this short.
+_UNHURRIED = 0.8  # Of a period. The step after a message that was on time is at least this long.
+_NEW_RATE = 0.15  # A change of the period by this share is no error of its estimate.
+_SETTLE_S = 0.75  # How well the time of such a change is known.
+_BURSTY_SHARE = 0.2  # Of the steps, hurried.
+_SLOWEST_CATCH_UP = 0.1  # The share by which a backlog outruns the beat, at least.
+_LATE = 2.0  # Periods. A message that waited longer is no anchor.
+_LOSS = 0.6  # Periods. A lasting rise of this much is a lost message.
+_HARMLESS_S = 0.015  # A time that may be off by more is doubtful.
+_NEARLY = 0.15  # Of its length. Fast steps that so nearly make up for a pause are its backlog.
+_REACH = 8  # Anchors. One in so many is on time.
 
 
-def even_out(time_ns: Array) -> Array | None:
-    """Return the evened times; None if the stamps show neither bursts nor jitter."""
+@dataclass(frozen=True, eq=False)
+class Beat:
+    time_ns: Array
+    doubtful: Array  # Messages next to a loss, which may be from before it or from after it.
+
+
+def even_out(time_ns: Array) -> Beat | None:
+    """Return None if the stamps show no bursts, jitter or stalls."""
     seconds = (time_ns - time_ns[0]) / 1e9
     step = np.diff(seconds)
-    if len(step) < 30 or step.min() < 0 or not (pace := _pace(seconds)).min() > 0:
+    if len(step) < _LEAST_MESSAGES or step.min() < 0 or (pace := _pace(seconds)) is None:
         return None
-    # A lost message or a new frame rate never makes a step this short.
-    hurried = step < 0.3 * np.minimum(pace, np.median(pace))
-    if (bursty := hurried.mean() > 0.2) or _jittery(step, pace):
-        even, size = seconds.copy(), 17 if bursty else 5  # One message in so many is on time.
-        for start, stop in runs(~_lost(step, pace, size)):
-            even[start : stop + 1] = _lower_envelope(seconds[start : stop + 1], pace[start], size)
-    elif hurried.any():
-        even = _spread_stalls(seconds, pace, hurried)
+    hurried = step < _HURRIED * np.minimum(pace, np.median(pace))
+    if (bursty := bool(hurried.mean() > _BURSTY_SHARE)) or _jittery(seconds, pace):
+        before, after = (
+            np.interp(seconds[:-1] + shift, seconds[:-1], pace) for shift in (-_SETTLE_S, _SETTLE_S)
+        )
+        # Where the rate changes there is no beat to follow, only a bound.
+        even = seconds - _waited(seconds, np.minimum(before, after))
+        doubtful = bursty | (seconds - even > _HARMLESS_S + np.median(pace))
+        for start, stop in runs(np.abs(np.log(after / before)) < _NEW_RATE):
+            part = slice(start, stop + 1)
+            even[part], doubtful[part] = _follow_anchors(seconds[part], pace[start:stop])
     else:
+        even, doubtful = _spread_stalls(seconds, pace, hurried)
+        if np.array_equal(even, seconds) and not doubtful.any():
+            return None
+    return Beat(time_ns[0] + (even * 1e9).round().astype(np.int64), doubtful)
+
+
+def _pace(seconds: Array) -> Array | None:
+    """Return the usual period around each step; None if the stamps hardly advance.
+
+    It is sampled by time and not by message, so a backlog counts only for as long as it lasts.
+    """
+    clock = np.r_[0, np.cumsum(np.diff(seconds).clip(max=_LONGEST_PAUSE_S))]
+    ticks = np.arange(0, clock[-1], _TICK_S)
+    latest = np.searchsorted(clock, ticks, 'right') - 1
+    span = max(min(_SPAN_TICKS, len(ticks) // 2), 1)
+    first, last = latest[:-span], latest[span:]
+    if not (some := last > first).any():
         return None
-    return time_ns[0] + (even * 1e9).round().astype(np.int64)
+    usual = median_filter(
+        (seconds[last] - seconds[first])[some] / (last - first)[some], _MEDIAN_TICKS, mode='reflect'
+    )
+    return np.interp(clock[:-1], ticks[:-span][some] + span * _TICK_S / 2, usual)
 
 
-def _pace(seconds: Array) -> Array:
-    """Return the usual period around each step."""
-    span = min(_WINDOW, len(seconds) // 3)
-    pace = median_filter((seconds[span:] - seconds[:-span]) / span, 8 * span + 1, mode='reflect')
-    return np.pad(pace, (span // 2, span - 1 - span // 2), 'edge')
-
-
-def _jittery(step: Array, pace: Array) -> bool:
+def _jittery(seconds: Array, pace: Array) -> bool:
     """Tell whether late messages are made up for by the next, which true stamps never are."""
+    step = np.diff(seconds)
+    calm = (_waited(seconds, pace)[1:] < _LATE * pace) & (step > _HURRIED * pace)  # No stalls.
     if np.median(np.abs(np.diff(step))) < max(1e-3, 0.03 * np.median(pace)):
         return False
     beats = step / max(np.quantile(step, 0.1), 1e-9)
     if np.quantile(np.abs(beats - beats.round()), 0.9) < 0.03:
         return False  # Exact stamps, of which some were dropped.
-    excess = (step / pace - 1).clip(-1, 1)
+    excess = (step / pace - 1).clip(-1, 1) * calm
     return bool(np.mean(excess[1:] * excess[:-1]) < -0.2 * np.mean(excess**2))
 
 
-def _spread_stalls(seconds: Array, pace: Array, hurried: Array) -> Array:
-    """Spread each burst back over the pause before it, where the pause has room."""
-    even = seconds.copy()
-    for start, stop in runs(hurried):
-        room = seconds[stop] - seconds[start - 1] if start else np.inf
-        period = min(pace[start], room / (stop - start + 1))
-        if period > 0.7 * pace[start]:
-            even[start : stop + 1] = seconds[stop] - period * np.arange(stop - start, -1, -1)
-    return even
+def _waited(seconds: Array, expected_steps: Array) -> Array:
+    """Return how long each message waited, at least: the later ones came too soon after it."""
+    behind = seconds - np.r_[0, np.cumsum(expected_steps * (1 - _SLOWEST_CATCH_UP))]
+    return behind - np.minimum.accumulate(behind[::-1])[::-1]
 
 
-def _lost(step: Array, pace: Array, size: int) -> Array:
-    """Mark the steps at which the stream falls behind and does not catch up within `size`."""
-    for _ in range(2):
-        behind = np.r_[0, np.cumsum(step - pace)]
-        before = minimum_filter1d(behind, size, mode='nearest', origin=size // 2)[:-1]
-        after = minimum_filter1d(behind, size, mode='nearest', origin=-(size // 2))[1:]
-        suspect = step * ((after - before > 0.7 * pace) & (step > 1.4 * pace))
-        # A loss makes the pauses around it look guilty too.
-        lost = suspect > np.maximum(0.99 * maximum_filter1d(suspect, 2 * size - 1), 0)
-        lost |= suspect > size * pace
-        pace = uniform_filter1d(step - lost * (after - before), 6 * _WINDOW)
-    return lost
+def _spread_stalls(seconds: Array, pace: Array, hurried: Array) -> tuple[Array, Array]:
+    """In a stream that is otherwise on time, spread each backlog over the pause before it."""
+    even, doubtful = seconds.copy(), np.zeros(len(seconds), bool)
+    for start, stop in runs(_waited(seconds, pace) > 0):
+        period, count, rushed = pace[start], stop - start, hurried[start:stop].any()
+        paused = not start or seconds[start] - seconds[start - 1] > 1.5 * period
+        if not (paused and (rushed or count >= 3)):
+            continue
+        # The message at `stop` may have come with the backlog, and so be up to a period late.
+        spare = (seconds[stop] - seconds[start - 1]) / period - (count + 1) if start else np.inf
+        whole = -_LOSS < spare < 1
+        if whole or (rushed and spare > 0):
+            following = seconds[stop + 1] if stop + 1 < len(seconds) else np.inf
+            end = np.clip(following - period, seconds[stop] - period, seconds[stop])
+            period = (end - seconds[start - 1]) / (count + 1) if whole else period
+            even[start : stop + 1] = end - period * np.arange(count, -1, -1)
+            doubtful[start : stop + 1] = bool(start) and period * round(spare) > _HARMLESS_S
+        else:
+            doubtful[start : stop + 1] = rushed or abs(spare) < _NEARLY * count
+    return even, doubtful
 
 
-def _lower_envelope(seconds: Array, period: float, size: int) -> Array:
-    """Return for each message the lowest chord between two of its neighbours."""
+def _follow_anchors(seconds: Array, pace: Array) -> tuple[Array, Array]:
+    """Even out a stream in which most messages waited."""
+    doubtful = np.zeros(len(seconds), bool)
+    queue_empty = np.diff(seconds) > _UNHURRIED * pace
+    prompt = queue_empty & (_waited(seconds, pace)[:-1] < _LATE * pace)
+    if prompt.sum() < 2:
+        return seconds, ~doubtful
+    number, period = np.flatnonzero(np.r_[prompt, True]), pace[prompt]
+    period, slipped_s = _find_losses(seconds[number], number, period)
+
+    even = np.empty(len(seconds))
+    edges = [0, *(np.flatnonzero(slipped_s) + 1).tolist(), len(number)]
+    for start, stop in itertools.pairwise(edges):
+        anchors, beat = number[start:stop], period[max(start - 1, 0) : stop]
+        envelope = _lower_envelope(seconds[anchors], anchors, beat[0], beat[-1])
+        first = number[start - 1] + 1 if start else 0
+        messages = np.arange(first, anchors[-1] + 1)
+        leading = beat[0] * (anchors[0] - messages).clip(0)
+        even[messages] = np.interp(messages, anchors, envelope) - leading
+        doubtful[first : anchors[0] + 1] = start and abs(slipped_s[start - 1]) > _HARMLESS_S
+    return np.minimum.accumulate(even[::-1])[::-1], doubtful
+
+
+def _find_losses(seconds: Array, number: Array, period: Array) -> tuple[Array, Array]:
+    """Return for each step between anchors a finer period, and the time that slipped there."""
+    step, count = np.diff(seconds), np.diff(number)
+    for least in (4 * _LOSS, _LOSS, _LOSS):  # Large losses first, as they would spoil the period.
+        behind = np.r_[0, np.cumsum(step - period * count)]
+        before = minimum_filter1d(behind, _REACH, mode='nearest', origin=(_REACH - 1) // 2)
+        after = minimum_filter1d(behind, _REACH, mode='nearest', origin=-(_REACH // 2))
+        rise = after[1:] - before[:-1]
+        lost = (rise > least * period) & (np.diff(after) > 0.25 * least * period)
+        # Over a long backlog, a fall means that the period changed or is not known well enough.
+        lost |= (rise < -_LATE * period) & (count > _REACH * np.median(count))
+        whole = ~(lost | np.r_[False, lost[:-1]])  # The anchor after a loss may itself be late.
+        kept = uniform_filter1d(count * whole * 1.0, 4 * _REACH + 1)
+        summed = uniform_filter1d(step * whole, 4 * _REACH + 1)
+        period = np.divide(summed, kept, out=period.copy(), where=kept > 0.1)
+    return period, rise * lost
+
+
+def _lower_envelope(
+    seconds: Array, number: Array, first_period: float, last_period: float
+) -> Array:
+    """Return for each anchor the lowest chord between two of its neighbours."""
     even, count = seconds.copy(), len(seconds)
-    for back, ahead in itertools.product(range(1, 2 * size + 1), repeat=2):
+    for back, ahead in itertools.product(range(1, min(2 * _REACH, count)), repeat=2):
         if (span := back + ahead) < count:
-            chord = (ahead * seconds[:-span] + back * seconds[span:]) / span
+            share = (number[back:-ahead] - number[:-span]) / (number[span:] - number[:-span])
+            chord = seconds[:-span] + share * (seconds[span:] - seconds[:-span])
             np.minimum(even[back:-ahead], chord, out=even[back:-ahead])
-    # Where no message comes near the envelope, it is the rate that rose.
-    even += (grey_opening(seconds - even, size) - period * (size / 18) ** 2).clip(0)
-    for n in reversed(range(min(size, count - 1))):  # The first have no chord to lean on.
-        even[n] = min(even[n], even[n + 1] - 0.9 * period)
+    # Where no anchor comes near the envelope, it is the rate that rose.
+    even += (grey_opening(seconds - even, _REACH) - 0.25 * first_period).clip(0)
+    # The outer ones have no chord to lean on.
+    for n in reversed(range(min(_REACH, count - 1))):
+        even[n] = min(even[n], even[n + 1] - first_period * (number[n + 1] - number[n]))
+    for n in range(max(count - _REACH, 1), count):
+        even[n] = min(even[n], even[n - 1] + last_period * (number[n] - number[n - 1]))
     return even

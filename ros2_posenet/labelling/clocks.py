@@ -1,12 +1,13 @@
 """Turns the stamps of a stream into the times at which things happened."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
 from ros2_posenet.core.arrays import Array
 from ros2_posenet.labelling.bursts import even_out
+from ros2_posenet.labelling.drift import find_drift
 
 _OTHER_CLOCK_S = 1.0  # No link is this slow, so a larger lag is another clock.
 _JUMP_S = 0.4
@@ -15,13 +16,25 @@ _JUMP_S = 0.4
 @dataclass(frozen=True, eq=False)
 class Timeline:
     stamp_ns: Array  # The messages' own stamps, with the time of receipt for those that had none.
+    received_ns: Array
     time_ns: Array  # Repaired.
+    doubtful: Array  # Messages whose time could not be recovered.
     lag_ns: int | None  # Receipt less time_ns, where that is steady.
     problems: list[str]
 
+    def moved_to(self, lag_ns: int | None) -> Timeline:
+        """Move onto the clock that has this lag, if ours is plainly another."""
+        if lag_ns is None or self.lag_ns is None:
+            return self
+        if abs(shift := self.lag_ns - lag_ns) <= _OTHER_CLOCK_S * 1e9:
+            return self
+        note = f'its clock is {shift / 1e9:.3f} s behind that of the poses; it is moved'
+        problems = [*self.problems, note]
+        return replace(self, time_ns=self.time_ns + shift, lag_ns=lag_ns, problems=problems)
 
-def repair(stamp_ns: Array, received_ns: Array, reference_lag_ns: int | None = None) -> Timeline:
-    """Mend zero stamps, clock jumps and bursts; then move to the clock with the given lag."""
+
+def repair(stamp_ns: Array, received_ns: Array, camera: Timeline | None = None) -> Timeline:
+    """Mend zero stamps, clock jumps and bursts, and any drift against the camera's clock."""
     problems = []
     missing = stamp_ns <= 0
     if missing[0] and len(missing) > 1 and not missing[1:].any():  # A clock that starts at zero.
@@ -35,16 +48,23 @@ def repair(stamp_ns: Array, received_ns: Array, reference_lag_ns: int | None = N
     time_ns, jumps = _close_jumps(stamp_ns, received_ns)
     if jumps:
         problems.append(f'the clock jumps {jumps} time(s); the jumps are taken out')
-    if (even := even_out(time_ns)) is not None:
-        time_ns = even
+    if camera:
+        drift_ns = find_drift(time_ns, received_ns, camera.time_ns, camera.received_ns)
+        if drift_ns is not None:
+            time_ns = time_ns + drift_ns
+            drift_ms = np.ptp(drift_ns) / 1e6
+            problems.append(
+                f"its clock drifts by {drift_ms:.0f} ms from the camera's; it is followed"
+            )
+    doubtful = np.zeros(len(time_ns), bool)
+    if beat := even_out(time_ns):
+        time_ns, doubtful = beat.time_ns, beat.doubtful
         problems.append('stamps are bursty or jittery; they are evened out')
+    if doubtful.any():
+        problems.append(f'{doubtful.sum()} messages cannot be timed, and are not used')
     low, lag, high = np.quantile(received_ns - time_ns, [0.1, 0.5, 0.9], method='nearest').tolist()
-    if high - low > _JUMP_S * 1e9:
-        return Timeline(stamp_ns, time_ns, None, problems)
-    if reference_lag_ns is not None and abs(shift := lag - reference_lag_ns) > _OTHER_CLOCK_S * 1e9:
-        problems.append(f'its clock is {shift / 1e9:.3f} s behind that of the poses; it is moved')
-        time_ns, lag = time_ns + shift, reference_lag_ns
-    return Timeline(stamp_ns, time_ns, lag, problems)
+    steady = high - low <= _JUMP_S * 1e9
+    return Timeline(stamp_ns, received_ns, time_ns, doubtful, lag if steady else None, problems)
 
 
 def _close_jumps(stamp_ns: Array, received_ns: Array) -> tuple[Array, int]:

@@ -19,7 +19,7 @@ from ros2_posenet.data.recording import Recording
 from ros2_posenet.labelling.camera_calibration import CameraCalibrator, Piece
 from ros2_posenet.labelling.camera_model import CameraModel, guess_camera
 from ros2_posenet.labelling.clock_search import find_lag
-from ros2_posenet.labelling.clocks import repair
+from ros2_posenet.labelling.clocks import Timeline, repair
 from ros2_posenet.labelling.findings import Finding
 from ros2_posenet.labelling.footage import Footage, copy_frames
 from ros2_posenet.labelling.imu_calibration import calibrate_imu
@@ -42,7 +42,9 @@ class LabelledTake:
     notes: list[str]
 
 
-def _read_imu(recording: Recording, rig: Rig, lag_ns: int | None, notes: list[str]) -> ImuSamples:
+def _read_imu(
+    recording: Recording, rig: Rig, camera: Timeline, lag_ns: int | None, notes: list[str]
+) -> ImuSamples:
     stream = recording.imu
     if not rig.imu:
         return ImuSamples.empty()
@@ -51,14 +53,15 @@ def _read_imu(recording: Recording, rig: Rig, lag_ns: int | None, notes: list[st
             f'Every sample on {rig.imu.topic} in {recording.name} is NaN or flagged as missing. '
             'Name another topic, or leave imu out of the rig file.'
         )
-    timeline = repair(stream.stamp_ns, stream.received_ns, lag_ns)
+    timeline = repair(stream.stamp_ns, stream.received_ns, camera).moved_to(lag_ns)
     notes += [f'{rig.imu.topic}: {problem}' for problem in timeline.problems]
-    return ImuSamples(timeline.time_ns, *np.hsplit(stream.values, 2))
+    return ImuSamples(timeline.time_ns, *np.hsplit(stream.values, 2))[~timeline.doubtful]
 
 
-def _mark_unusable(reason: Array, time_ns: Array, footage: Footage, frames: slice) -> Array:
+def _mark_unusable(reason: Array, images: Timeline, footage: Footage, frames: slice) -> Array:
     # Two pictures under one stamp cannot both be of that moment.
-    reason[np.r_[False, np.diff(time_ns) == 0]] = Reason.BAD_STAMP
+    reason[np.r_[False, np.diff(images.time_ns[frames]) == 0]] = Reason.BAD_STAMP
+    reason[images.doubtful[frames]] = Reason.BAD_STAMP
     reason[footage.repeated[frames]] = Reason.REPEATED_IMAGE
     reason[footage.corrupt[frames]] = Reason.CORRUPT_IMAGE
     return reason.astype(np.uint8)
@@ -75,7 +78,7 @@ def copy_unlabelled(recording: Recording, rig: Rig, writer: SetWriter) -> Labell
     images = repair(recording.images.stamp_ns, recording.images.received_ns)
     notes = ['the rig file has no mocap, so no frame gets a pose']
     notes += [f'{rig.camera.topic}: {problem}' for problem in images.problems]
-    imu, count = _read_imu(recording, rig, images.lag_ns, notes), len(images.time_ns)
+    imu, count = _read_imu(recording, rig, images, images.lag_ns, notes), len(images.time_ns)
     return LabelledTake(
         Take(
             name=recording.name,
@@ -87,7 +90,7 @@ def copy_unlabelled(recording: Recording, rig: Rig, writer: SetWriter) -> Labell
         images.stamp_ns,
         images.time_ns - seconds_to_ns(rig.camera.delay_s),
         Pose.from_row(np.full((count, 7), np.nan)),
-        _mark_unusable(np.full(count, Reason.NO_MOCAP), images.time_ns, footage, slice(None)),
+        _mark_unusable(np.full(count, Reason.NO_MOCAP), images, footage, slice(None)),
         replace(imu, stamp_ns=imu.stamp_ns - seconds_to_ns(rig.imu.delay_s if rig.imu else 0)),
         [],
         notes,
@@ -101,17 +104,18 @@ class RecordingLabeller:
         self._recording, self._rig, self._writer, self._settings = recording, rig, writer, settings
         self._footage = footage = copy_frames(recording, rig, writer)
         self._camera = footage.camera or guess_camera(*footage.size)
-        self._mocap = read_motion_capture(recording, rig)
+        images = repair(recording.images.stamp_ns, recording.images.received_ns)
+        self._mocap = read_motion_capture(recording, rig, images)
         # Calibration follows corners from frame to frame, which these do not allow.
         self._unconnected = self._mocap.vehicle.stills or bool(rig.rendered_from)
         if self._unconnected:
             self._settings = settings.model_copy(update={'calibrate': False})
-        images = recording.images
-        self._images = repair(images.stamp_ns, images.received_ns, self._mocap.lag_ns)
+        self._images = images.moved_to(self._mocap.lag_ns)
+        self._camera_clock = images
         self._notes = self._mocap.problems + [
             f'{rig.camera.topic}: {p}' for p in self._images.problems
         ]
-        readable = np.flatnonzero(~(footage.corrupt | footage.repeated))
+        readable = np.flatnonzero(~(footage.corrupt | footage.repeated | images.doubtful))
         self._frames = readable[np.unique(self._images.time_ns[readable], return_index=True)[1]]
         self._own_clock = False
         if self._mocap.vehicle.stills:
@@ -122,7 +126,8 @@ class RecordingLabeller:
         if self._rig.mocap.vehicle.file and not self._unconnected:
             self._align_file(self._rig.mocap.vehicle.file)
         lag_ns = self._images.lag_ns if self._mocap.lag_ns is None else self._mocap.lag_ns
-        imu, findings = _read_imu(self._recording, self._rig, lag_ns, self._notes), []
+        imu = _read_imu(self._recording, self._rig, self._camera_clock, lag_ns, self._notes)
+        findings = []
         if self._rig.imu and len(imu) > 1 and self._settings.calibrate:
             findings = self._calibrate_imu(imu)
         pieces = self._pieces()
@@ -230,7 +235,7 @@ class RecordingLabeller:
         reason = np.where(poses.valid, Reason.LABELLED, self._mocap.why_missing(capture_ns))
         if moved:  # Without a map of its own, a part's mount is unknown.
             reason[(time_ns > piece.end_ns) | (not piece.mapped)] = Reason.CAMERA_MOVED
-        reason = _mark_unusable(reason, time_ns, self._footage, frames)
+        reason = _mark_unusable(reason, self._images, self._footage, frames)
         during = (imu.stamp_ns > capture_ns.min() - 2e9) & (imu.stamp_ns < capture_ns.max() + 2e9)
         name, numbers = (
             self._recording.name,
