@@ -1,5 +1,5 @@
 # Parameters of pose_estimator. Copy this file, and start with config:=your_copy.yaml.
-# Launch arguments (model, rig, image_transport, device) override it.
+# Each is also a launch argument, which overrides this file.
 /**:
   ros__parameters:
     # The folder that train_posenet wrote. With none here or on the command line, the launch

@@ -1,12 +1,28 @@
-"""Starts pose_estimator. With no model, it runs the simulated demo in the namespace /demo."""
+"""Starts pose_estimator. By itself and with no model, it runs the simulated demo in /demo.
 
+Included from another launch file, it takes only the arguments that are passed to it and
+use_sim_time, changes none of its parent's, and never ends the parent.
+"""
+
+import inspect
+import json
+import tempfile
 from importlib.resources import files
+from itertools import pairwise
 from pathlib import Path
 
 import yaml
 from launch import LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+from launch.actions import (
+    DeclareLaunchArgument,
+    GroupAction,
+    IncludeLaunchDescription,
+    OpaqueFunction,
+    Shutdown,
+)
 from launch.events.process import ProcessExited
+from launch.logging import get_logger
+from launch.utilities import normalize_to_list_of_substitutions, perform_substitutions
 from launch_ros.actions import Node
 
 PACKAGE = 'ros2_posenet'
@@ -16,6 +32,11 @@ PARAMETERS = {
     'rig': 'A rig file whose delays and mounts replace those in the model.',
     'image_transport': 'raw or compressed.',
     'device': 'auto, cpu, cuda or tensorrt.',
+    'threads': 'CPU threads for the network.',
+    'reliability': 'Of images: auto, best_effort or reliable.',
+    'publish_tf': 'false to send nothing on /tf.',
+    'valve_frame': "The valve's name in TF.",
+    'autostart': 'false to wait for a lifecycle manager.',
     'use_sim_time': 'true to follow /clock.',
 }
 TOPICS = {
@@ -23,40 +44,89 @@ TOPICS = {
     'camera_info': 'The CameraInfo topic.',
     'imu': 'The IMU topic.',
 }
+OTHERS = {
+    'namespace': "The node's namespace.",
+    'config': f'A file of parameters, in place of {CONFIG}.',
+}
 
 
-def start(context: LaunchContext) -> list[Node]:
-    given = {name: value for name, value in context.launch_configurations.items() if value}
-    config = Path(given['config']).read_text()
+def find_include() -> IncludeLaunchDescription | None:
+    """Return the action that is loading this file. `ros2 launch` uses one too.
+
+    launch puts a parent's arguments and ours in one table, and only this action knows which are
+    ours. launch does not pass it on, so it is taken from the call stack.
+    """
+    callers = (call.frame.f_locals.get('self') for call in inspect.stack(0))
+    return next((each for each in callers if isinstance(each, IncludeLaunchDescription)), None)
+
+
+def own_arguments(
+    context: LaunchContext, include: IncludeLaunchDescription | None
+) -> dict[str, str]:
+    names = {*PARAMETERS, *TOPICS, *OTHERS}
+    if include:
+        passed = (normalize_to_list_of_substitutions(name) for name, _ in include.launch_arguments)
+        names &= {'use_sim_time', *(perform_substitutions(context, name) for name in passed)}
+    return {name: value for name in names if (value := context.launch_configurations[name])}
+
+
+def has_model(config: Path) -> bool:
+    """Tell whether a file of parameters names a model, under however many namespaces."""
+    with config.open('rb') as file:
+        words = [getattr(event, 'value', 'not empty') for event in yaml.parse(file)]
+    return any(key == 'model' and value for key, value in pairwise(words))
+
+
+def as_overrides(parameters: dict[str, object]) -> str:
+    """Return a file of parameters that wins over every section of the config.
+
+    Sections count in the order in which their names first appear. launch_ros would file ours under
+    /**, which a config may have above the node's own section.
+    """
+    with tempfile.NamedTemporaryFile('w', prefix='launch_params_', delete=False) as file:
+        json.dump({'/**/pose_estimator': {'ros__parameters': parameters}}, file, ensure_ascii=False)
+    return file.name
+
+
+def start(context: LaunchContext, include: IncludeLaunchDescription | None) -> list[Node]:
+    alone = not include or context.locals.event.launch_description.entities == [include]
+    try:
+        return nodes(own_arguments(context, include), alone)
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        if alone:
+            raise
+        get_logger(PACKAGE).error(f'pose_estimator is not started. {error}')
+        return []
+
+
+def nodes(given: dict[str, str], alone: bool) -> list[Node]:
+    config = Path(given.get('config', CONFIG)).expanduser()
     parameters: dict[str, object] = {name: given[name] for name in PARAMETERS if name in given}
     if 'use_sim_time' in parameters:
-        parameters['use_sim_time'] = given['use_sim_time'].lower() == 'true'
+        parameters['use_sim_time'] = given['use_sim_time'].lower() in ('true', '1')
     remappings = [(name, given[name]) for name in TOPICS if name in given]
-    nodes, namespace = [], given.get('namespace')
-    if 'model' not in parameters and not has_model(config):
+    players, namespace = [], given.get('namespace')
+    if not has_model(config) and 'model' not in parameters:
+        if not alone:
+            raise ValueError('No model was passed to it. Add model to its launch arguments.')
         if remappings or 'rig' in parameters:
-            raise RuntimeError('Topics or a rig were given, but no model. Add model:=FOLDER.')
+            raise ValueError('Topics or a rig were given, but no model. Add model:=FOLDER.')
         # The demo model must never meet a real camera, nor its valve the vehicle's TF tree.
         namespace, remappings = '/demo', [('/tf', 'tf')]
         parameters |= {'model': str(files(PACKAGE) / 'demo_model'), 'image_transport': 'compressed'}
-        nodes.append(
+        players.append(
             Node(package=PACKAGE, executable='play_dive', namespace=namespace, output='screen')
         )
     estimator = Node(
         package=PACKAGE,
         executable='pose_estimator',
         namespace=namespace,
-        parameters=[given['config'], parameters],
+        parameters=[str(config), as_overrides(parameters)],
         remappings=remappings,
         output='screen',
-        on_exit=stop,
+        on_exit=stop if alone else None,
     )
-    return [*nodes, estimator]
-
-
-def has_model(config: str) -> bool:
-    sections = (yaml.safe_load(config) or {}).values()
-    return any(section.get('ros__parameters', {}).get('model') for section in sections)
+    return [*players, estimator]
 
 
 def stop(event: ProcessExited, context: LaunchContext) -> Shutdown:
@@ -67,14 +137,9 @@ def stop(event: ProcessExited, context: LaunchContext) -> Shutdown:
 
 
 def generate_launch_description() -> LaunchDescription:
-    optional = PARAMETERS | TOPICS | {'namespace': "The node's namespace."}
-    return LaunchDescription(
-        [
-            DeclareLaunchArgument('config', default_value=str(CONFIG), description='Parameters.'),
-            *(
-                DeclareLaunchArgument(name, default_value='', description=text)
-                for name, text in optional.items()
-            ),
-            OpaqueFunction(function=start),
-        ]
-    )
+    arguments = [
+        DeclareLaunchArgument(name, default_value='', description=text)
+        for name, text in (PARAMETERS | TOPICS | OTHERS).items()
+    ]
+    starter = OpaqueFunction(function=start, args=[find_include()])
+    return LaunchDescription([GroupAction([*arguments, starter])])  # Which keeps our defaults in.

@@ -9,6 +9,7 @@ from ros2_posenet.estimation.model import DEMO_MODEL, VISION, VISION_INT8, Model
 from ros2_posenet.estimation.runtime import Network
 from ros2_posenet.estimation.vision import Vision
 from ros2_posenet.evaluation.replay import Answers
+from test.test_released_formats import VERSION_1
 
 
 def test_half_precision_on_bound_buffers_gives_the_same_poses(dive_set):
@@ -37,6 +38,19 @@ def test_the_graph_suits_a_cuda_graph_and_rounds_no_pixel_position():
     exact = gpu.after_convolutions(half)
     for node in half.graph.node[1:-1]:
         assert (kinds[node.output[0]] == onnx.TensorProto.FLOAT16) == (node.name not in exact)
+
+
+def test_bytes_go_straight_into_a_cast_as_tensorrt_needs(dive_set):
+    onnx = pytest.importorskip('onnx')
+    released = Model.load(VERSION_1 / 'model').files[VISION]
+    shipped = Model.load(DEMO_MODEL).files[VISION]
+    for graph in (gpu.cast_first(released), gpu.to_half(gpu.cast_first(released)), shipped):
+        onnx.checker.check_model(model := onnx.load_from_string(graph), full_check=True)
+        assert [node.op_type for node in model.graph.node if 'bgr' in node.input] == ['Cast']
+    assert gpu.cast_first(shipped) == shipped
+    before, after = Network(released), Network(gpu.cast_first(released))
+    view = np.resize(dive_set.frame(0).decode(), before.zeros()[0].shape)
+    assert (before.run(view)[0] == after.run(view)[0]).all()
 
 
 def test_int8_gives_the_same_poses(dive_set):

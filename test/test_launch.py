@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from ros2_posenet.core.settings import validate
-from ros2_posenet.core.yaml_files import read_yaml
+from ros2_posenet.core.yaml_files import read_yaml, write_yaml
+from ros2_posenet.estimation.model import DEMO_MODEL
 from ros2_posenet.ros.settings import NodeSettings
 
 ROOT = Path(__file__).parents[1]
@@ -20,12 +21,70 @@ def test_the_config_file_lists_every_parameter_at_its_default():
     assert settings == NodeSettings(model='m', publish_tf=True)
 
 
-@pytest.mark.skipif(not shutil.which('ros2'), reason='ros2cli and launch have no wheels')
-def test_with_no_model_the_launch_file_runs_the_demo():
-    line = ['timeout', '120', 'ros2', 'launch', 'ros2_posenet', 'pose_estimator.launch.py']
+needs_launch = pytest.mark.skipif(not shutil.which('ros2'), reason='launch has no wheels')
+OURS = 'ros2_posenet', 'pose_estimator.launch.py'
+PARENT = """
+from launch import LaunchDescription
+from launch.actions import DeclareLaunchArgument, IncludeLaunchDescription, LogInfo, TimerAction
+from launch.substitutions import LaunchConfiguration
+
+def generate_launch_description():
+    return LaunchDescription([
+        DeclareLaunchArgument('model', default_value='rov.urdf'),
+        DeclareLaunchArgument('device', default_value='/dev/video0'),
+        IncludeLaunchDescription({ours!r}, launch_arguments={passed!r}.items()),
+        DeclareLaunchArgument('image', default_value='its own'),
+        TimerAction(period=6., actions=[LogInfo(msg=['parent has ', LaunchConfiguration('image')])])
+    ])
+"""
+
+
+def launch(*arguments, until):
+    """Return what `ros2 launch` printed, up to the line that holds `until`."""
+    line, printed = ['timeout', '120', 'ros2', 'launch', *arguments], ''
     options = {'stdout': subprocess.PIPE, 'text': True, 'start_new_session': True}
     with subprocess.Popen(line, env=os.environ | {'PYTHONUNBUFFERED': '1'}, **options) as process:
-        tracking = any('[demo.pose_estimator]: tracking' in text for text in process.stdout)
+        while until not in printed and (text := process.stdout.readline()):
+            printed += text
         os.killpg(process.pid, signal.SIGINT)
         process.communicate()
-    assert tracking
+    assert until in printed
+    return printed
+
+
+def nested_config(folder):
+    node = {'pose_estimator': {'ros__parameters': {'model': str(DEMO_MODEL), 'threads': 1}}}
+    every = {'ros__parameters': {'device': 'cpu'}}
+    write_yaml(folder / 'nested.yaml', {'/**': every, 'rov': {'arm': node}})
+    return {'config': str(folder / 'nested.yaml'), 'namespace': 'rov/arm'}
+
+
+@needs_launch
+def test_with_no_model_the_launch_file_runs_the_demo():
+    launch(*OURS, until='[demo.pose_estimator]: tracking')
+
+
+@needs_launch
+def test_a_model_under_nested_namespaces_is_no_demo_and_arguments_override_it(tmp_path):
+    given = [f'{name}:={value}' for name, value in nested_config(tmp_path).items()]
+    assert 'play_dive' not in launch(*OURS, *given, until='[rov.arm.pose_estimator]: Running')
+    launch(*OURS, *given, 'threads:=999', until='threads is')
+
+
+@needs_launch
+@pytest.mark.parametrize(
+    ('passed', 'words'),
+    [
+        (nested_config, '[rov.arm.pose_estimator]: Running'),
+        (lambda _: {'model': 'absent'}, 'absent is not a model'),
+        (lambda _: {}, 'No model was passed'),
+    ],
+)
+def test_when_included_it_neither_takes_from_its_parent_nor_ends_it(tmp_path, passed, words):
+    ours = str(ROOT / 'launch' / OURS[1])
+    (parent := tmp_path / 'rov.launch.py').write_text(
+        PARENT.format(ours=ours, passed=passed(tmp_path))
+    )
+    printed = launch(str(parent), until='parent has its own')
+    assert words in printed
+    assert 'play_dive' not in printed

@@ -215,9 +215,9 @@ def test_a_qos_mismatch_is_named():
 
 
 def test_a_lifecycle_manager_starts_and_stops_it(dive_set, truth):
-    def change(name):
-        request = ChangeState.Request(transition=Transition(label=name))
-        assert vehicle.call(ChangeState, 'change_state', request).success
+    def change(name='', number=0, succeeds=True):
+        request = ChangeState.Request(transition=Transition(id=number, label=name))
+        assert vehicle.call(ChangeState, 'change_state', request).success == succeeds
 
     with running(*COMPRESSED, '-p', 'autostart:=false') as (vehicle, _):
         assert (
@@ -235,6 +235,8 @@ def test_a_lifecycle_manager_starts_and_stops_it(dive_set, truth):
         for n in (0, 1):
             vehicle.got['/diagnostics'].clear()
             change('activate')
+            again = {'name': 'activate'} if n else {'number': Transition.TRANSITION_ACTIVATE}
+            change(**again, succeeds=False)
             images = vehicle.camera(CompressedImage, 'image/compressed')
             vehicle.show(images, image_message(truth.stamp_ns[n], dive_set.frame(n)))
             assert_right(vehicle, truth, [n])

@@ -19,7 +19,8 @@ class Normalise(nn.Module):
     """(N, H, W, 3) bytes to (N, 3, H, W), scaled by ImageNet's overall mean and deviation."""
 
     def forward(self, bgr: Tensor) -> Tensor:
-        return bgr.permute(0, 3, 1, 2).float().sub_(114.5).mul_(1 / 57.6)
+        # TensorRT takes bytes only into a cast, so that comes first.
+        return bgr.float().permute(0, 3, 1, 2).sub_(114.5).mul_(1 / 57.6)
 
 
 def take_bgr(first: nn.Conv2d) -> None:

@@ -24,6 +24,27 @@ def after_convolutions(model: Any) -> list[str]:
     return exact
 
 
+def cast_first(graph: bytes) -> bytes:
+    """Swap a first Transpose with the Cast after it. TensorRT takes bytes only into a Cast.
+
+    Models of format version 1 may have them in either order.
+    """
+    from onnx import load_from_string  # Part of the gpu extra.
+
+    model = load_from_string(graph)
+    body = model.graph
+    if [node.op_type for node in body.node[:2]] != ['Transpose', 'Cast']:
+        return graph
+    transpose, cast = map(copy.copy, body.node[:2])
+    image, between, floats = transpose.input[0], transpose.output[0], cast.output[0]
+    cast.input[0], cast.output[0] = image, between
+    transpose.input[0], transpose.output[0] = between, floats
+    body.node[0].CopyFrom(cast)
+    body.node[1].CopyFrom(transpose)
+    del body.value_info[:]  # It gives the old type and shape of what lies between them.
+    return model.SerializeToString()
+
+
 def to_half(graph: bytes) -> bytes:
     """Put the convolutions, and what feeds them, in fp16.
 

@@ -82,5 +82,5 @@ class MotionNet(nn.Module):
 
 def normalise(snippets: Tensor) -> Tensor:
     """(N, 5, H, W, 3) bytes to (N, 5, 3, H, W), with each frame's mean colour taken out."""
-    images = snippets.permute(0, 1, 4, 2, 3).float() / 64
+    images = snippets.float().permute(0, 1, 4, 2, 3) / 64
     return images - images.mean((3, 4), keepdim=True)
