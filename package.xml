@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>ros2_posenet</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>The 6-DoF pose of a subsea valve from a camera and an IMU, with no marker.</description>
   <maintainer email="maintainers@example.org">The ros2_posenet maintainers</maintainer>
   <license>Apache-2.0</license>
@@ -24,7 +24,7 @@
   <exec_depend>tf2_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
   <!-- pip adds the other Python libraries, and newer ones where needed, in a virtual environment:
-       rosdep's pip keys are refused on Ubuntu 24.04. See docs/install.md. -->
+       rosdep's pip keys are refused by the system's pip. See docs/install.md. -->
   <exec_depend>python3-h5py</exec_depend>
   <exec_depend>python3-jinja2</exec_depend>
   <exec_depend>python3-numpy</exec_depend>

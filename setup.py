@@ -20,7 +20,7 @@ COMMANDS = [
 
 setup(
     name=NAME,
-    version='0.1.0',
+    version='0.2.0',
     description='The 6-DoF pose of a subsea valve from a camera and an IMU, with no marker',
     license='Apache-2.0',
     python_requires='>=3.14',

@@ -11,6 +11,7 @@ mocap:
     topic: /qualisys/rov/pose  # Add body: NAME for /tf and messages with several bodies.
   template:  # Leave out if the valve is fixed in the motion capture's world.
     topic: /qualisys/template/pose  # Or file: take_6D.tsv, with body: NAME.
+  # world: mocap  # Where /tf gives the vehicle in several frames, that of the motion capture.
 
 # The optical frame (x right, y down, z forward), here on an x-forward, z-down vehicle.
 vehicle_from_camera: {xyz: [0.35, 0.12, 0.1], rpy_deg: [90, 0, 90]}

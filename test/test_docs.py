@@ -16,7 +16,7 @@ from ros2_posenet.sim.settings import DiveSettings
 from test.helpers import succeed
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / 'README.md', *sorted((ROOT / 'docs').glob('*.md'))]
+PAGES = [ROOT / 'README.md', ROOT / 'CHANGELOG.md', *sorted((ROOT / 'docs').glob('*.md'))]
 COMMANDS = re.findall(r"^    '(\w+)',$", (ROOT / 'setup.py').read_text(), re.M)
 QUICK = ('label_bags', 'evaluate_pose', 'estimate_bag', 'compare_trajectories')
 

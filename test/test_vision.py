@@ -174,7 +174,7 @@ def test_evaluate_pose_refuses_bad_input_with_one_line(dive, tmp_path):
 def test_cuda_runs_or_says_what_to_install():
     model = Model.load(DEMO_MODEL)
     if Estimator(model).provider == 'CPUExecutionProvider':
-        with pytest.raises(ConfigError, match='pip install onnxruntime-gpu'):
+        with pytest.raises(ConfigError, match='gpu extra'):
             Estimator(model, device='cuda')
     else:
         assert 'CUDAExecutionProvider' in onnxruntime.get_available_providers()
