@@ -14,6 +14,7 @@ from ros2_posenet.data.bag_writer import BagWriter
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.labelling.label import label_recordings
 from ros2_posenet.labelling.settings import LabelSettings
+from test.forking import run_forked
 
 S = math.sqrt(0.5)
 T0 = 1_650_000_000 * 10**9
@@ -86,6 +87,8 @@ def command_line(name, *arguments, prelude=''):
 
 
 def run(name, *arguments, prelude='', **options):
+    if not prelude and set(options) <= {'cwd'}:
+        return run_forked(name, arguments, timeout=600, **options)
     line = command_line(name, *arguments, prelude=prelude)
     return subprocess.run(line, capture_output=True, text=True, timeout=600, **options)
 
