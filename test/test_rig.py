@@ -40,6 +40,10 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding, indent):
     assert rig.mocap.vehicle.body == 'Kjøl'
 
 
+def test_one_tab_among_spaces_is_one_level(tmp_path):
+    assert load(tmp_path, EXAMPLE.replace('  vehicle:', '\tvehicle:')) == load(tmp_path, EXAMPLE)
+
+
 ALIASES = 'a0: &a0 {x: 1}\n' + ''.join(
     f'a{n + 1}: &a{n + 1} [{", ".join([f"*a{n}"] * 9)}]\n' for n in range(12)
 )
@@ -101,7 +105,11 @@ def test_a_saved_rig_reads_back_from_another_folder(tmp_path):
         ('vehicle_from_imu', '# ', 'without vehicle_from_imu'),
         ('camera:\n', 'camera:\n  delay_s: 160\n', 'milliseconds'),
         ('mocap:', 'imu: {topic: /b}\nmocap:', 'line 9.*duplicate key'),
-        ('  vehicle:', '\tvehicle:', 'not valid YAML.*spaces or with tabs, not both'),
+        (
+            '    topic: /qualisys/rov',
+            '\t\t\tbody: a\n    topic: /qualisys/rov',
+            'not valid YAML.*spaces or with tabs, not both',
+        ),
         ('topic: /qualisys/template/pose', '', 'in mocap.template, nothing is given'),
         (EXAMPLE, '', 'key: value'),
     ],

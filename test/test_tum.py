@@ -97,3 +97,8 @@ def test_rounded_stamps_are_refused_and_a_rare_clash_gives_no_pose(tmp_path):
 def test_columns_in_doubt_are_not_guessed(tmp_path, header, form):
     with pytest.raises(DataError, match='in doubt which is which'):
         read(tmp_path, header, form)
+
+
+def test_a_bad_first_row_is_no_title(tmp_path):
+    with pytest.raises(DataError, match='line 1, is not a pose'):
+        read(tmp_path, 'n/a 1 2 3 0 0 0 1', PLAIN)

@@ -15,7 +15,8 @@ from ros2_posenet.core.trajectory import Trajectory
 from ros2_posenet.core.tum_header import Columns, read_header
 
 _FORM = 'Each line needs "seconds x y z qx qy qz qw", or a header that names those columns.'
-_ROW = re.compile(r'[\s"]*[-+]?[.,]?\d[-+.\deE]*[\s",;]+[-+.\dnN]')
+_NUMBER = re.compile(r'\s*[-+]?(\d+\.?\d*|\.\d+|nan)(e[-+]?\d+)?\s*', re.IGNORECASE)
+_NUMBERS_IN_A_ROW = 4  # At least. A row with a bad cell must not pass for a title.
 _MOST_HEADER_LINES = 50  # Of those before the first row, only the last are read.
 _MOST_TITLE_CHARACTERS = 4000
 _DATES_S = (1e9, 4e9)  # 2001 to 2096.
@@ -47,10 +48,14 @@ def _cells(line: str) -> list[str]:
     return line.split(',')
 
 
+def _is_row(line: str) -> bool:
+    return sum(bool(_NUMBER.fullmatch(cell)) for cell in _cells(line)) >= _NUMBERS_IN_A_ROW
+
+
 def read_tum(path: Path) -> Trajectory:
     """Read a pose file, keeping the stamps exact to the nanosecond."""
-    lines = read_text(path).splitlines()
-    first = next((n for n, line in enumerate(lines) if _ROW.match(line)), None)
+    lines = read_text(path).replace('\N{MINUS SIGN}', '-').splitlines()
+    first = next((n for n, line in enumerate(lines) if _is_row(line)), None)
     if first is None:
         raise DataError(f'{path} holds no poses. {_FORM}')
     header = [line[:_MOST_TITLE_CHARACTERS] for line in lines[:first][-_MOST_HEADER_LINES:]]
@@ -88,7 +93,7 @@ def _read_rows(
             whole = False
         if not whole:
             raise DataError(
-                f'{path}, line {number}, is not a pose like those before: {line[:60]!r}. '
+                f'{path}, line {number}, is not a pose: {line[:60]!r}. '
                 f'{_FORM} Start other lines with #.'
             )
         stamps.append(stamp)

@@ -50,7 +50,9 @@ def parse_documents(text: str, path: Path) -> Iterator[Any]:
     yaml = YAML(typ='safe', pure=True)
     yaml.Constructor, yaml.max_depth = _Constructor, MAX_DEPTH
     # Editors indent with tabs, and text from a web page has no-break spaces. YAML takes neither.
-    plain = text.replace('\xa0', ' ').expandtabs(_TAB_WIDTH)
+    plain = text.replace('\xa0', ' ')
+    indents = re.findall(r'^( +)\w+:', plain, re.MULTILINE)
+    plain = plain.expandtabs(min(map(len, indents), default=_TAB_WIDTH))  # A tab is one level.
     plain = re.sub(r'\A%YAML:1\.0', '', plain)  # As OpenCV 4 and earlier begin a file.
     try:
         for root in yaml.compose_all(plain):

@@ -15,6 +15,7 @@ from ros2_posenet.core.trajectory import Trajectory
 
 _EXPORT = 'In QTM, export TSV again with 6D data and the header ticked, and do not edit it.'
 _COLUMNS = 16  # X Y Z, three angles, the residual and Rot[0..8]. An empty cell may follow.
+_MATRIX = [f'Rot[{n}]' for n in range(9)]
 _FIRST_KEY = re.compile(r'NO_OF_FRAMES"?([\t;,])')  # A spreadsheet may change the separator.
 
 
@@ -39,7 +40,9 @@ def _parse(path: Path) -> _Export:
     separator = found[1] if (found := _FIRST_KEY.search(text)) else '\t'
     reader = csv.reader(text.splitlines(), delimiter=separator)
     try:
-        for cells in ([cell.strip() for cell in line] for line in reader if line):
+        for cells in ([cell.strip() for cell in line] for line in reader):
+            if len(cells) < 2 and not any(cells):  # A lost frame is empty too, but has its tabs.
+                continue
             numbers = any(cells) and not cells[0][:1].isalpha() and 'BODY_NAMES' in export.keys
             if export.rows or (numbers and 'Rot[0]' not in cells):
                 export.rows.append(np.array([*map(_number, cells)]))
@@ -73,6 +76,8 @@ def read_qtm(path: Path) -> dict[str, Trajectory]:
     timed = export.titles[:2] == ['Frame', 'Time'] or bool((np.diff(table[:, 0]) == 1).all())
     stamp_ns = _stamps(table, timed, hertz, path)
     starts = 2 * timed + (_COLUMNS + 1) * np.arange(len(names))
+    if export.titles and any(export.titles[n + 7 : n + _COLUMNS] != _MATRIX for n in starts):
+        raise DataError(f'The columns of {path} are not in the order that QTM gives. {_EXPORT}')
     return {
         name: Trajectory(stamp_ns, _poses(table[:, start : start + _COLUMNS], path))
         for name, start in zip(names, starts, strict=True)
