@@ -75,8 +75,10 @@ def read_qtm(path: Path) -> dict[str, Trajectory]:
         line[: len(row)] = row
     timed = export.titles[:2] == ['Frame', 'Time'] or bool((np.diff(table[:, 0]) == 1).all())
     stamp_ns = _stamps(table, timed, hertz, path)
-    starts = 2 * timed + (_COLUMNS + 1) * np.arange(len(names))
-    if export.titles and any(export.titles[n + 7 : n + _COLUMNS] != _MATRIX for n in starts):
+    first = 2 * timed
+    starts = first + (_COLUMNS + 1) * np.arange(len(names))
+    # Older exports title only the first body.
+    if export.titles and export.titles[first + 7 : first + _COLUMNS] != _MATRIX:
         raise DataError(f'The columns of {path} are not in the order that QTM gives. {_EXPORT}')
     return {
         name: Trajectory(stamp_ns, _poses(table[:, start : start + _COLUMNS], path))
