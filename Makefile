@@ -21,7 +21,7 @@ else
 ROS_WHEELS := -r requirements/ros-wheels.txt
 endif
 
-.PHONY: setup demo test lint lock demo-model
+.PHONY: setup demo test lint style types lock demo-model
 
 setup: .venv/installed
 
@@ -48,21 +48,26 @@ setup: .venv/installed
 demo: $(or $(wildcard .venv/installed),.venv/demo-installed)
 	$(BIN)/posenet_demo --live -o out/demo
 
-lint: setup
+lint: style types
+
+style: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
+
+types: setup
 	@# mypy finds a package by its folder's name, and training/ is installed under another.
 	@mkdir -p build/mypy && ln -sfn ../../training build/mypy/ros2_posenet_training
 	MYPYPATH=build/mypy $(BIN)/mypy -p ros2_posenet -p ros2_posenet_training -p benchmarks
 	$(BIN)/mypy launch/pose_estimator.launch.py --no-namespace-packages --cache-dir build/mypy/launch-cache
-	$(BIN)/lint-imports --no-cache
 
-test: lint
+test: style
 	rm -rf build/colcon build/install
 	$(COLCON) build $(WORKSPACE)
 	OMP_NUM_THREADS=1 $(TEST) -m 'not live' -n 2 --dist loadfile
 	$(SOME_PASSED)
-	$(TEST) -m live
+	@# The live tests mostly wait, so mypy gets the time that they leave.
+	nice -n 19 $(MAKE) --no-print-directory types & $(TEST) -m live; tested=$$?; wait $$! && exit $$tested
 	$(SOME_PASSED)
 
 # Moves every library to its latest release.

@@ -1,6 +1,7 @@
 import fcntl
 import hashlib
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,8 @@ from ros2_posenet.sim.dive import Dive
 from ros2_posenet.sim.settings import DiveSettings
 
 isolate()
-# colcon forbids bytecode, so each command that a test starts would compile its libraries anew.
+# colcon forbids bytecode, so every process of the tests would compile its libraries anew.
+sys.dont_write_bytecode = False
 os.environ.pop('PYTHONDONTWRITEBYTECODE', None)
 settings.register_profile('seeded', derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile('seeded')

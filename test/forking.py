@@ -27,17 +27,18 @@ _CONTEXT.set_forkserver_preload(
 )
 
 
-def _command(name, arguments, cwd, printed):
+def _command(name, arguments, prelude, cwd, printed):
     for number in (1, 2):
         os.dup2(os.open(printed / str(number), os.O_WRONLY | os.O_CREAT), number)
     os.chdir(cwd)
+    exec(prelude)
     sys.argv = [name, *arguments]
     importlib.import_module(f'ros2_posenet.cli.{name}').main()
 
 
-def run_forked(name, arguments, timeout, cwd=None):
+def run_forked(name, arguments, timeout, prelude, cwd=None):
     with tempfile.TemporaryDirectory() as folder:
-        job = name, [*map(str, arguments)], cwd or Path.cwd(), Path(folder)
+        job = name, [*map(str, arguments)], prelude, cwd or Path.cwd(), Path(folder)
         (process := _CONTEXT.Process(target=_command, args=job)).start()
         process.join(timeout)
         process.kill()

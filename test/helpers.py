@@ -34,6 +34,8 @@ class Absent:
             raise ModuleNotFoundError(name=name)
 sys.meta_path.insert(0, Absent)
 """
+# From 20 seeds and 60 keyframes, where a real map has 64 and 200.
+SMALL_MAP = 'from ros2_posenet.mapping.build import build_map; build_map.__defaults__ = 20, 60\n'
 TEMPLATE = [1, 5, 0, 0, 0, S, S]
 
 
@@ -87,8 +89,8 @@ def command_line(name, *arguments, prelude=''):
 
 
 def run(name, *arguments, prelude='', **options):
-    if not prelude and set(options) <= {'cwd'}:
-        return run_forked(name, arguments, timeout=600, **options)
+    if prelude != WITHOUT_ROS_OR_TORCH and set(options) <= {'cwd'}:
+        return run_forked(name, arguments, 600, prelude, **options)
     line = command_line(name, *arguments, prelude=prelude)
     return subprocess.run(line, capture_output=True, text=True, timeout=600, **options)
 

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from ros2_posenet.labelling.clocks import repair
 from test.helpers import T0
@@ -79,6 +81,25 @@ def test_stalls_among_bursts_are_spread_back_or_their_messages_not_used(hertz, f
     error_ms = (timeline.time_ns - to_ns(truth[kept]))[~timeline.doubtful] / 1e6
     assert np.abs(error_ms).max() < max(15, 500 / hertz)  # Half a period, beside a loss.
     assert timeline.doubtful.mean() < (0.01 if kept.all() else 0.06)
+
+
+@given(st.sampled_from([10, 25, 100]), st.floats(0, 0.8), st.floats(0, 2.5), st.integers(0, 999))
+def test_exact_stamps_are_left_alone_however_many_are_lost(hertz, share, spell_s, seed):
+    """Messages are lost one by one, or in spells."""
+    seconds = np.arange(0, 60, 1 / hertz)
+    spell = (seconds // max(spell_s, 1 / hertz)).astype(int)
+    stamps = to_ns(seconds[np.random.default_rng(seed).random(len(seconds))[spell] >= share])
+    timeline = repair(stamps, stamps + 10**7)
+    assert (timeline.time_ns == stamps).all()
+    assert not timeline.doubtful.any()
+
+
+@pytest.mark.parametrize('seed', range(30, 36))
+def test_a_frame_rate_that_wavers_with_the_light_is_left_alone(seed):
+    rng = np.random.default_rng(seed)
+    periods_s = 0.05 * np.exp(rng.normal(0, 0.03, 1500).cumsum()).clip(0.6, 1.5)
+    stamps = to_ns(periods_s.cumsum())[rng.random(1500) > 0.03]
+    assert not repair(stamps, stamps + 10**7).problems
 
 
 def test_a_backlog_that_drains_slowly_is_spread_back():

@@ -16,7 +16,7 @@ from ros2_posenet.sim.render import Renderer
 from ros2_posenet.sim.scene import build_rig
 from ros2_posenet.sim.settings import DiveSettings, SceneSettings
 from ros2_posenet.sim.user_mesh import place_mesh
-from test.helpers import fail, succeed
+from test.helpers import SMALL_MAP, fail, succeed
 
 NUDGE = np.array([0.002, -0.002, 0.003, 0.01, -0.01, 0.005])
 
@@ -33,9 +33,8 @@ def train(folder, *options):
     succeed('label_bags', folder / 'bag', '--rig', folder / 'rig.yaml', '-o', folder / 'set.h5')
     labels, truth = LabelledSet(folder / 'set.h5').camera_from_valve, read_tum(folder / 'truth.tum')
     assert np.max(labels.distance(truth.poses)) < 1e-4
-    succeed(
-        'train_posenet', folder / 'set.h5', '-o', folder / 'model', '--steps', 1, '--from-scratch'
-    )
+    job = folder / 'set.h5', '-o', folder / 'model', '--steps', 1, '--from-scratch'
+    succeed('train_posenet', *job, prelude=SMALL_MAP)
     return Estimator(Model.load(folder / 'model')).vision
 
 

@@ -15,7 +15,7 @@ import pytest
 from ros2_posenet.core.errors import ConfigError, ModelError
 from ros2_posenet.estimation.model import DEMO_MODEL, MAP, WEIGHTS, Model
 from ros2_posenet.estimation.patch_refiner import PatchRefiner
-from test.helpers import command_line, fail, succeed
+from test.helpers import SMALL_MAP, command_line, fail, succeed
 
 torch = pytest.importorskip('torch')
 
@@ -32,14 +32,14 @@ JOB = '--steps', 12, '--from-scratch', '--device', 'cpu'
 @pytest.fixture(scope='module')
 def tiny(dive, tmp_path_factory):
     model = tmp_path_factory.mktemp('tiny') / 'model'
-    succeed('train_posenet', dive / 'set.h5', '-o', model, *JOB)
+    succeed('train_posenet', dive / 'set.h5', '-o', model, *JOB, prelude=SMALL_MAP)
     return model
 
 
 def test_a_killed_run_keeps_the_old_model_and_resumes_to_the_same_network(dive, tiny, tmp_path):
     model, work = shutil.copytree(DEMO_MODEL, tmp_path / 'model'), tmp_path / 'model.training'
     job = dive / 'set.h5', '-o', model, '--overwrite', *JOB
-    eager = 'from ros2_posenet_training import loop; loop.CHECKPOINT_S = 0'
+    eager = SMALL_MAP + 'from ros2_posenet_training import loop; loop.CHECKPOINT_S = 0'
     with subprocess.Popen(command_line('train_posenet', *job, prelude=eager)) as process:
         while not (work / 'landmarks.pt').exists():
             assert process.poll() is None
@@ -66,7 +66,9 @@ def test_a_killed_run_keeps_the_old_model_and_resumes_to_the_same_network(dive, 
 
 
 def test_two_processes_fine_tune_a_model_on_other_frames(dive, dive_set, truth, tiny, tmp_path):
-    (script := tmp_path / 'train.py').write_text(command_line('train_posenet')[2])
+    (script := tmp_path / 'train.py').write_text(
+        command_line('train_posenet', prelude=SMALL_MAP)[2]
+    )
     options = '--fine-tune', tiny, '--steps', '2', '--devices', '2', '--device', 'cpu'
     near = '--max-range-m', str(np.median(np.linalg.norm(truth.poses.xyz, axis=1)))
     line = [sys.executable, script, dive / 'set.h5', '-o', tmp_path / 'model', *options, *near]

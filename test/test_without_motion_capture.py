@@ -46,7 +46,7 @@ def test_other_topics_no_imu_no_calibration_and_a_corrupt_frame(dive_set, truth,
     assert '/front, /rear' in fail('estimate_bag', *job)
     assert not (tmp_path / 'poses').exists()
     assert '--info-topic is in doubt' in fail('estimate_bag', *job, '--image-topic', 'front')
-    printed = succeed('estimate_bag', *job, '--image-topic', 'front', '--info-topic', '')
+    printed = succeed('estimate_bag', *job, '--image-topic', 'front', '--info-topic', 'none')
     assert 'stored calibration' in printed
     assert 'Vision alone' in printed
     rows = list(csv.DictReader((tmp_path / 'poses' / 'poses.csv').read_text().splitlines()))

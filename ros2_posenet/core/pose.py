@@ -56,7 +56,9 @@ def quaternion(rotation: Array) -> Array:
     outer[..., 3, 3] = 1 + trace
     best = np.einsum('...ii->...i', outer).argmax(-1)
     row = np.take_along_axis(outer, best[..., None, None], -2)[..., 0, :]
-    return row / (norm(row) * np.where(row[..., 3] < 0, -1, 1))[..., None]
+    sign = np.where(row[..., 3] < 0, -1, 1)
+    signed_length = norm(row) * sign
+    return row / signed_length[..., None]
 
 
 def log_rotation(rotation: Array) -> Array:

@@ -41,7 +41,9 @@ class Trajectory:
         """Return the pose at each stamp; missing outside the samples and in longer gaps."""
         before, after = self._around(stamp_ns)
         start, end = self.stamp_ns[before], self.stamp_ns[after]
-        fraction = (stamp_ns - start) / np.maximum(end - start, 1)
+        elapsed = stamp_ns - start
+        interval = np.maximum(end - start, 1)
+        fraction = elapsed / interval
         inside = (start <= stamp_ns) & (stamp_ns <= end) & (end - start <= max_gap_s * 1e9)
         step = self.poses[after].minus(self.poses[before]) * fraction[:, None]
         inside &= np.isfinite(step).all(1)

@@ -19,6 +19,9 @@ _TICK_S = 0.25  # How often the period is sampled.
 _SPAN_TICKS = 6  # What one sample of the period spans.
 _MEDIAN_TICKS = 61  # Stalls and their backlogs must fill under half of this.
 _LONGEST_PAUSE_S = 2.0  # A longer one counts as this long.
+_SPAN_MESSAGES = 25
+_SHORTEST_PERIOD_S = 0.0015  # A shorter step may be the spacing within a burst.
+_MOSTLY_SILENT = 0.4  # The share of the time in which a stream runs.
 _HURRIED = 0.3  # Of a period. A lost message or a new frame rate never makes a step this short.
 _UNHURRIED = 0.8  # Of a period. The step after a message that was on time is at least this long.
 _NEW_RATE = 0.15  # A change of the period by this share is no error of its estimate.
@@ -28,6 +31,7 @@ _SLOWEST_CATCH_UP = 0.1  # The share by which a backlog outruns the beat, at lea
 _LATE = 2.0  # Periods. A message that waited longer is no anchor.
 _LOSS = 0.6  # Periods. A lasting rise of this much is a lost message.
 _HARMLESS_S = 0.015  # A time that may be off by more is doubtful.
+_LEAST_STALL = 4.0  # Periods.
 _NEARLY = 0.15  # Of its length. Fast steps that so nearly make up for a pause are its backlog.
 _REACH = 8  # Anchors. One in so many is on time.
 
@@ -45,7 +49,10 @@ def even_out(time_ns: Array) -> Beat | None:
     if len(step) < _LEAST_MESSAGES or step.min() < 0 or (pace := _pace(seconds)) is None:
         return None
     hurried = step < _HURRIED * np.minimum(pace, np.median(pace))
-    if (bursty := bool(hurried.mean() > _BURSTY_SHARE)) or _jittery(seconds, pace):
+    bursty = bool(hurried.mean() > _BURSTY_SHARE)
+    if bursty and _on_exact_beat(step, tolerance=0.15):  # Most messages were lost, that is all.
+        return None
+    if bursty or _jittery(seconds, pace):
         before, after = (
             np.interp(seconds[:-1] + shift, seconds[:-1], pace) for shift in (-_SETTLE_S, _SETTLE_S)
         )
@@ -63,10 +70,19 @@ def even_out(time_ns: Array) -> Beat | None:
 
 
 def _pace(seconds: Array) -> Array | None:
-    """Return the usual period around each step; None if the stamps hardly advance.
+    """Return the usual period around each step; None if the stamps hardly advance."""
+    if (by_time := _pace_by_time(seconds)) is None:
+        return None
+    # A tracker that is mostly silent, but exact while it sees the body, only looks bursty.
+    span = min(_SPAN_MESSAGES, len(seconds) // 3)
+    by_count = median_filter((seconds[span:] - seconds[:-span]) / span, 8 * span + 1)
+    by_count = np.pad(by_count, (span // 2, span - 1 - span // 2), 'edge')
+    silent = (by_count > _SHORTEST_PERIOD_S) & (by_count < _MOSTLY_SILENT * by_time)
+    return np.where(silent, by_count, by_time)
 
-    It is sampled by time and not by message, so a backlog counts only for as long as it lasts.
-    """
+
+def _pace_by_time(seconds: Array) -> Array | None:
+    """Sample the period by time, so that a burst or a backlog counts for as long as it lasts."""
     clock = np.r_[0, np.cumsum(np.diff(seconds).clip(max=_LONGEST_PAUSE_S))]
     ticks = np.arange(0, clock[-1], _TICK_S)
     latest = np.searchsorted(clock, ticks, 'right') - 1
@@ -74,10 +90,20 @@ def _pace(seconds: Array) -> Array | None:
     first, last = latest[:-span], latest[span:]
     if not (some := last > first).any():
         return None
-    usual = median_filter(
-        (seconds[last] - seconds[first])[some] / (last - first)[some], _MEDIAN_TICKS, mode='reflect'
-    )
+    first, last = first[some], last[some]
+    elapsed: Array = seconds[last] - seconds[first]
+    count: Array = last - first
+    usual = median_filter(elapsed / count, _MEDIAN_TICKS, mode='reflect')
     return np.interp(clock[:-1], ticks[:-span][some] + span * _TICK_S / 2, usual)
+
+
+def _on_exact_beat(step: Array, tolerance: float) -> bool:
+    """Tell whether nearly every step is a whole number of periods."""
+    shortest = float(np.quantile(step, 0.1))
+    if shortest < _SHORTEST_PERIOD_S:
+        return False
+    beats = step / np.median(step[step < 1.5 * shortest])
+    return bool(np.quantile(np.abs(beats - beats.round()), 0.9) < tolerance)
 
 
 def _jittery(seconds: Array, pace: Array) -> bool:
@@ -86,9 +112,8 @@ def _jittery(seconds: Array, pace: Array) -> bool:
     calm = (_waited(seconds, pace)[1:] < _LATE * pace) & (step > _HURRIED * pace)  # No stalls.
     if np.median(np.abs(np.diff(step))) < max(1e-3, 0.03 * np.median(pace)):
         return False
-    beats = step / max(np.quantile(step, 0.1), 1e-9)
-    if np.quantile(np.abs(beats - beats.round()), 0.9) < 0.03:
-        return False  # Exact stamps, of which some were dropped.
+    if _on_exact_beat(step, tolerance=0.03):
+        return False
     excess = (step / pace - 1).clip(-1, 1) * calm
     return bool(np.mean(excess[1:] * excess[:-1]) < -0.2 * np.mean(excess**2))
 
@@ -99,13 +124,24 @@ def _waited(seconds: Array, expected_steps: Array) -> Array:
     return behind - np.minimum.accumulate(behind[::-1])[::-1]
 
 
+def _drains(step: Array, start: int, stop: int, period: float) -> bool:
+    """Tell a backlog that drains slowly from a lost message or a frame rate that wavers."""
+    if not start or stop == len(step) or step[start - 1] < _LEAST_STALL * period:
+        return False
+    around = np.r_[step[: start - 1][-_REACH:], step[stop:][:_REACH]] / period
+    # Where many messages are lost the pace is too slow, and exact stamps seem to catch up.
+    on_beat = abs(np.median(around) - 1) < _NEW_RATE and np.abs(around - 1).max() < 1
+    return bool(on_beat and step[start:stop].mean() < _UNHURRIED * period)
+
+
 def _spread_stalls(seconds: Array, pace: Array, hurried: Array) -> tuple[Array, Array]:
     """In a stream that is otherwise on time, spread each backlog over the pause before it."""
     even, doubtful = seconds.copy(), np.zeros(len(seconds), bool)
+    step = np.diff(seconds)
     for start, stop in runs(_waited(seconds, pace) > 0):
         period, count, rushed = pace[start], stop - start, hurried[start:stop].any()
-        paused = not start or seconds[start] - seconds[start - 1] > 1.5 * period
-        if not (paused and (rushed or count >= 3)):
+        paused = not start or step[start - 1] > 1.5 * period
+        if not (paused and (rushed or _drains(step, start, stop, period))):
             continue
         # The message at `stop` may have come with the backlog, and so be up to a period late.
         spare = (seconds[stop] - seconds[start - 1]) / period - (count + 1) if start else np.inf

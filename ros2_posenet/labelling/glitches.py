@@ -29,9 +29,11 @@ def find_glitches(live: Trajectory) -> Array:
     wrong = np.zeros(len(live), bool)
     if judged.sum() < _VELOCITY_WINDOW:
         return wrong
-    velocity = _running_median((steps / seconds)[judged], _VELOCITY_WINDOW)
+    moved, elapsed = steps[judged], seconds[judged]
+    velocity = _running_median(moved / elapsed, _VELOCITY_WINDOW)
+    expected = velocity * elapsed
     surprise = np.zeros_like(steps)
-    surprise[judged] = steps[judged] - velocity * seconds[judged]
+    surprise[judged] = moved - expected
     period_s = np.median(seconds)
     periods = np.maximum(seconds[:, 0] / period_s, 1)
     for axes, least in ((slice(0, 3), _LEAST_M), (slice(3, 6), _LEAST_RAD)):
