@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime
 import rclpy
 from geometry_msgs.msg import PoseStamped
-from rclpy.executors import ExternalShutdownException
+from rclpy.executors import ExternalShutdownException, SingleThreadedExecutor
 from sensor_msgs.msg import CompressedImage, Image
 
 from ros2_posenet.core.arrays import Array
@@ -46,7 +46,10 @@ def main(graph: str, transport: str) -> None:
     kind, topic = (Image, 'image') if transport == 'raw' else (CompressedImage, 'image/compressed')
     node.create_subscription(kind, topic, on_image, 1)
     with suppress(ExternalShutdownException, RuntimeError):  # Either, on SIGTERM.
-        rclpy.spin(node)
+        executor = SingleThreadedExecutor()
+        executor.add_node(node)
+        while rclpy.ok():  # Waiting without a limit, as rclpy.spin does, can miss the shutdown.
+            executor.spin_once(timeout_sec=1)
 
 
 if __name__ == '__main__':
