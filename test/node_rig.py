@@ -36,6 +36,7 @@ class Vehicle:
             (Odometry, 'vehicle/odometry'),
             (Image, 'valve/debug_image'),
             (MarkerArray, 'valve/markers'),
+            (DiagnosticArray, 'valve/status'),
             (DiagnosticArray, '/diagnostics'),
         ]:
             self.node.create_subscription(kind, topic, self.got[topic].append, 100)

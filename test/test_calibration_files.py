@@ -55,6 +55,19 @@ def test_ros_files_and_printed_messages(tmp_path, text):
     assert load(tmp_path, text) == LENS
 
 
+def test_a_rectified_topic_takes_the_projection_matrix(tmp_path):
+    projection = 'projection_matrix: {data: [350, 0, 325, 0, 0, 351, 238, 0, 0, 0, 1, 0]}'
+    assert load(tmp_path, ROS + projection, '/image_rect') == Camera(640, 480, 350, 351, 325, 238)
+    for text in (ROS, KALIBR):
+        with pytest.raises(ConfigError, match='calibrate raw images'):
+            load(tmp_path, text, '/image_rect')
+
+
+def test_a_calibration_of_the_rectified_images_holds_for_them(tmp_path):
+    of_rectified = KALIBR.replace('image_raw', 'image_rect')
+    assert load(tmp_path, of_rectified, '/left/image_rect') == load(tmp_path, KALIBR)
+
+
 def test_a_printed_message_keeps_its_binning(tmp_path):
     binned = ECHO.replace('_x: 0', '_x: 2').replace('_y: 0', '_y: 2')
     assert load(tmp_path, binned) == LENS.reduced(2)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.camera import Camera, is_rectified
 from ros2_posenet.core.errors import ConfigError
 
 RATIONAL = (0.3, -0.04, 1e-3, -1e-3, -0.002, 0.65, -0.01, -0.01)
@@ -52,11 +52,32 @@ def test_camera_info_honours_roi_and_binning():
     roi = SimpleNamespace(x_offset=100, y_offset=40, width=400, height=400)
     k = [400, 0, 320.5, 0, 400, 240.5, 0, 0, 1]
     info = SimpleNamespace(
-        width=640, height=480, k=k, d=[], distortion_model='', roi=roi, binning_x=2, binning_y=2
+        width=640,
+        height=480,
+        k=k,
+        d=[],
+        p=[],
+        distortion_model='',
+        roi=roi,
+        binning_x=2,
+        binning_y=2,
     )
     assert Camera.from_info(info) == Camera(200, 200, 200, 200, 110, 100)
     info.k = [0] * 9
     assert Camera.from_info(info) is None
+
+
+def test_rectified_images_take_p_and_no_distortion():
+    roi = SimpleNamespace(width=0, height=0)
+    info = SimpleNamespace(width=640, height=480, roi=roi, binning_x=0, binning_y=0)
+    info.K, info.D, info.distortion_model = LENSES[0].matrix.ravel(), [-0.25], 'plumb_bob'
+    info.P = [350, 0, 325, -20, 0, 351, 238, 0, 0, 0, 1, 0]
+    assert Camera.from_info(info, rectified=True) == Camera(640, 480, 350, 351, 325, 238)
+    assert Camera.from_info(info).fx == 410
+    info.P = [0] * 12
+    assert Camera.from_info(info, rectified=True) is None
+    topics = '/cam/image_rect', '/left/image_rect_color/compressed', '/direct/image', '/corrected'
+    assert [*map(is_rectified, topics)] == [True, True, False, False]
 
 
 def test_a_calibration_scales_only_to_the_same_shape():

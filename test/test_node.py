@@ -91,11 +91,18 @@ def test_raw_images_alone_with_bad_frames_between(dive_set, truth):
         vehicle.until(
             lambda: vehicle.got['valve/pose'] and 'vision only: no IMU' in vehicle.status()
         )
+        vehicle.until(lambda: vehicle.got['valve/status'][-1].status[0].message == 'tracking')
         process.terminate()
         assert process.wait(20) == 0
     (msg,) = vehicle.got['valve/pose']
     assert to_ns(msg.header.stamp) / 1e9 == pytest.approx(time.time(), abs=120)
     assert messages.read_pose(msg.pose).distance(truth.poses[5])[0] < 0.002
+    *_, black, seen = vehicle.got['valve/status']
+    assert (black.status[0].level, seen.status[0].level) == (b'\2', b'\0')
+    assert seen.header == msg.header
+    values = {pair.key: pair.value for pair in seen.status[0].values}
+    assert values['state'] == 'tracking'
+    assert 0 < float(values['expected_m']) < 0.002
 
 
 def test_silence_explains_itself():

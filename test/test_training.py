@@ -79,6 +79,8 @@ def test_posenet_trains_from_given_weights_and_exports(dive, dive_set, truth, tm
     degrees = first.camera_from_valve.distance(truth.poses[0])[1]
     # GoogLeNet's slow start leaves it at the mean pose; wrong axes would put it 120 degrees off.
     assert degrees <= (70 if arch == 'googlenet' else 180)
+    estimate = estimator.add_image(0, dive_set.frame(0))
+    assert (estimate.state, estimate.reason) == ('lost', 'the pose is too uncertain')
 
 
 def test_the_loss_is_that_of_the_thesis():

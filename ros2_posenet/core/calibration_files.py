@@ -6,12 +6,16 @@ from xml.etree import ElementTree
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, model_validator
 
-from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.camera import Camera, is_rectified
 from ros2_posenet.core.errors import ConfigError
 from ros2_posenet.core.settings import validate
 from ros2_posenet.core.yaml_files import parse_documents, read_small_text
 
 _POINTS = 'Write decimals with a point, as in 0.25, not with a comma'
+_RAW_ONLY = (
+    'This seems to calibrate raw images, and the topic is of rectified ones. Use the raw topic. '
+    'If it was made from the rectified images, give its numbers as camera.intrinsics.'
+)
 _LENGTHS = (0, 4, 5, 8, 12, 14)
 
 
@@ -49,6 +53,7 @@ class _CameraInfo(BaseModel):
     distortion: _Matrix = _named(
         'distortion_coefficients', 'dist_coeffs', 'distcoeffs', 'dist_coeff', 'dist', 'd'
     )
+    projection: _Matrix = _named('projection_matrix', 'p', default=_Matrix(data=[0] * 12))
     size: tuple[int, int] | None = _named(
         'image_size', 'imagesize', 'resolution', 'cameraresolution', default=None
     )
@@ -68,6 +73,10 @@ class _CameraInfo(BaseModel):
     def d(self) -> list[float]:
         return self.distortion.data
 
+    @property
+    def p(self) -> list[float]:
+        return self.projection.data if len(self.projection.data) == 12 else [0] * 12
+
     @model_validator(mode='after')
     def _complete(self) -> Self:
         self.width, self.height = self.size or (self.width, self.height)
@@ -85,9 +94,11 @@ class _CameraInfo(BaseModel):
             raise ValueError('distortion_model is missing. Add it: plumb_bob or equidistant')
         return self
 
-    def camera(self) -> Camera:
-        if (camera := Camera.from_info(self)) is None:
+    def camera(self, rectified: bool) -> Camera:
+        if not self.k[0]:
             raise ConfigError('The camera is uncalibrated: its focal length is 0. Calibrate it.')
+        if (camera := Camera.from_info(self, rectified)) is None:
+            raise ConfigError(_RAW_ONLY)
         return camera
 
 
@@ -97,8 +108,11 @@ class _KalibrCamera(BaseModel):
     resolution: tuple[int, int]
     distortion_model: Literal['radtan', 'equidistant', 'equi', 'none']
     distortion_coeffs: list[float] = Field([], max_length=4)
+    rostopic: str = ''
 
-    def camera(self) -> Camera:
+    def camera(self, rectified: bool) -> Camera:
+        if rectified and any(self.distortion_coeffs) and not is_rectified(self.rostopic):
+            raise ConfigError(_RAW_ONLY)
         model = 'equidistant' if self.distortion_model.startswith('equi') else 'plumb_bob'
         distortion = () if self.distortion_model == 'none' else tuple(self.distortion_coeffs)
         return Camera(*self.resolution, *self.intrinsics, model, distortion)
@@ -143,7 +157,7 @@ def require_whole_decimals(camera: Camera, path: Path) -> None:
 
 
 def load_calibration(path: Path, topic: str = '') -> Camera:
-    """`topic` is that of the images, and chooses among the cameras of a Kalibr camchain."""
+    """`topic` is that of the images, and chooses a Kalibr camera, or the rectified lens."""
     text = read_small_text(path).lstrip()
     # A printed topic goes on with the same message again, and may end in the middle of one.
     content = _parse_xml(text, path) if text[:1] == '<' else next(parse_documents(text, path), None)
@@ -155,7 +169,7 @@ def load_calibration(path: Path, topic: str = '') -> Camera:
             kind, content = _KalibrCamera, _kalibr_camera(chain, topic, path)
     file: _CameraInfo | _KalibrCamera = validate(kind, content, path)
     try:
-        camera = file.camera()
+        camera = file.camera(is_rectified(topic))
     except ConfigError as error:
         raise ConfigError(f'{path}: {error}') from None
     require_whole_decimals(camera, path)

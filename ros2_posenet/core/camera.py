@@ -1,6 +1,7 @@
 """Camera intrinsics. Optical axes: x right, y down, z forward; pixel centres are whole numbers."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,6 +24,11 @@ _RATIONAL = 8
 
 def same_shape(size: tuple[int, int], other: tuple[int, int]) -> bool:
     return abs(size[0] * other[1] / (size[1] * other[0]) - 1) <= 0.005
+
+
+def is_rectified(topic: str) -> bool:
+    """Tell the images of image_proc and its like, as in /camera/image_rect_color/compressed."""
+    return bool(re.search(r'(?<![a-z])rect(ified)?(?![a-z])', topic.lower()))
 
 
 def _tilt(x: Array, y: Array, about_x: float, about_y: float) -> tuple[Array, Array]:
@@ -97,12 +103,19 @@ class Camera:
         return Camera(width, height, k[0], k[4], k[2], k[5], model, tuple(d))
 
     @staticmethod
-    def from_info(info: Any) -> Camera | None:
-        """Read a ROS 1 or ROS 2 CameraInfo; None where it says that it is uncalibrated."""
-        k, d = (info.k, info.d) if hasattr(info, 'k') else (info.K, info.D)
+    def from_info(info: Any, rectified: bool = False) -> Camera | None:
+        """Read a ROS 1 or ROS 2 CameraInfo; None where it says that it is uncalibrated.
+
+        The raw and the rectified images share one CameraInfo. The lens of the latter is its P.
+        """
+        k, d, p = (info.k, info.d, info.p) if hasattr(info, 'k') else (info.K, info.D, info.P)
+        model = info.distortion_model
+        # A driver that sends only rectified images may fill in K alone.
+        if rectified and (p[0] or any(d) or model in ('equidistant', 'fisheye')):
+            k, d, model = np.reshape(p, (3, 4))[:, :3].ravel(), (), ''
         if k[0] == 0:
             return None
-        camera = Camera.from_matrix(info.width, info.height, k, info.distortion_model, d)
+        camera = Camera.from_matrix(info.width, info.height, k, model, d)
         if (roi := info.roi).width and roi.height:
             cx, cy = camera.cx - roi.x_offset, camera.cy - roi.y_offset
             camera = replace(camera, width=roi.width, height=roi.height, cx=cx, cy=cy)

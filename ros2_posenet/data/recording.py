@@ -5,13 +5,13 @@ from array import array
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.camera import Camera, is_rectified
 from ros2_posenet.core.errors import BagError, ConfigError, ImageError
 from ros2_posenet.core.images import Frame
 from ros2_posenet.core.imu import read_imu
@@ -140,10 +140,12 @@ class Recording:
                 )
 
     def read_camera(self) -> None:
-        """Fill `camera` now from the first CameraInfo, which may come after the first images."""
-        for bag in self._bags:
-            for message in islice(bag.messages([self._info_topic] if self._info_topic else []), 1):
+        """Fill `camera` now from the first valid CameraInfo, which may come after many images."""
+        for bag in self._bags if self._info_topic else ():
+            for message in bag.messages([self._info_topic or '']):
                 self._add_info(message.content)
+                if self.camera:
+                    return
 
     def frames(self) -> Iterator[Frame]:
         """Yield every frame. Video that cannot be decoded yields empty frames."""
@@ -177,7 +179,7 @@ class Recording:
 
     def _add_info(self, info: Any) -> None:
         try:
-            camera = Camera.from_info(info)
+            camera = Camera.from_info(info, is_rectified(self._rig.camera.topic))
         except ConfigError as error:
             raise BagError(f'{self._info_topic} in {self.name}: {error}') from None
         known = self.camera = self.camera or camera

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from contextlib import suppress
 
+import numpy as np
+
 from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.errors import ConfigError, ImageError
@@ -11,16 +13,19 @@ from ros2_posenet.core.imu import plausible
 from ros2_posenet.core.repeats import RepeatWatch
 from ros2_posenet.core.rig import Rig, fixed_intrinsics
 from ros2_posenet.core.stamps import seconds_to_ns
+from ros2_posenet.estimation.accel_unit import AccelUnit
 from ros2_posenet.estimation.advisor import Advisor
 from ros2_posenet.estimation.fusion import Fusion
 from ros2_posenet.estimation.lead import Lead, Odometry
+from ros2_posenet.estimation.lens_choice import LensChoice
 from ros2_posenet.estimation.model import FUSION, VISION, VISION_INT8, Model
-from ros2_posenet.estimation.results import Estimate, Fix, Rejected
+from ros2_posenet.estimation.results import TOO_UNCERTAIN, Estimate, Fix, Rejected, too_uncertain
 from ros2_posenet.estimation.runtime import Device, Network
 from ros2_posenet.estimation.tracker import Tracker
 from ros2_posenet.estimation.vision import Vision
 
 FROZEN = Rejected('the camera sends the same picture again and again')
+NO_GRAVITY = 'the accelerometer does not show gravity, in m/s^2, g or mg'
 
 
 class Estimator:
@@ -35,13 +40,18 @@ class Estimator:
         self.vision = Vision(model, network.look)
         # One small step is quicker on the CPU than the trip to a GPU.
         self._lstm = Network(model.files[FUSION]).run if FUSION in model.files else None
+        self._given_rig = rig
         self.camera = (rig and fixed_intrinsics(rig.camera)) or model.card.camera
         self.reset(rig or model.card.rig)
+
+    def lenses(self, image_topic: str) -> LensChoice:
+        return LensChoice(self.card, self._given_rig, image_topic)
 
     def reset(self, rig: Rig | None = None) -> None:
         """Forget all motion, and take the delays and the mounts from another rig if given."""
         self.rig: Rig = rig or self.rig
         self._tracker, self._repeats = Tracker(self.vision), RepeatWatch()
+        self._accel_unit = AccelUnit()
         self._fusion, mount = None, self.rig.camera_from_imu
         if mount is not None:
             advisor = Advisor(self._lstm) if self._lstm else None
@@ -51,17 +61,28 @@ class Estimator:
     @property
     def vision_only(self) -> str:
         """Why the IMU is not in use; empty while it is."""
+        if self._accel_unit.scale is None:
+            return NO_GRAVITY
         return self._fusion.vision_only if self._fusion else 'the rig has no IMU'
 
     def add_imu(self, stamp_ns: int, sample: Array) -> None:
-        """Take gyro (rad/s) then accelerometer (m/s^2), in the IMU's frame."""
-        if self._fusion and self.rig.imu and plausible(sample):
-            self._fusion.imu.add(stamp_ns - seconds_to_ns(self.rig.imu.delay_s), sample)
+        """Take gyro (rad/s) then accelerometer (m/s^2, g or mg), in the IMU's frame."""
+        if not (self._fusion and self.rig.imu and plausible(sample)):
+            return
+        before = self._accel_unit.scale
+        self._accel_unit.add(sample[3:])
+        if (scale := self._accel_unit.scale) != before:
+            self._fusion.forget()  # What it has learned of gravity and the biases is void.
+        if scale is None:
+            return
+        if scale != 1:
+            sample = np.concatenate([sample[:3], scale * sample[3:]])
+        self._fusion.imu.add(stamp_ns - seconds_to_ns(self.rig.imu.delay_s), sample)
 
     def add_image(self, stamp_ns: int, frame: Frame, camera: Camera | None = None) -> Estimate:
         """Take a frame with its own stamp. Without a camera, the stored calibration is used."""
         self.prepare()
-        camera, capture_ns = camera or self.camera, self._capture_ns(stamp_ns)
+        camera, capture_ns = camera or self.camera, self.capture_ns(stamp_ns)
         seen: Fix | Rejected | None = FROZEN if self._repeats.add(frame) else None
         if seen is None:
             expected = self._fusion.expect(capture_ns) if self._fusion else None
@@ -101,11 +122,17 @@ class Estimator:
                     return self.vision.decode(frame(), camera or self.camera, grey=True)
             return None
 
-        capture_ns = self._capture_ns(stamp_ns)
-        fused = self._fusion.add_frame(capture_ns, seen, picture) if self._fusion else seen
+        capture_ns = self.capture_ns(stamp_ns)
+        # A PoseNet answers for any picture, and has no map to check that against.
+        unchecked = self.card.architecture != 'landmarks'
+        fused = seen
+        if isinstance(seen, Fix) and unchecked and too_uncertain(seen.covariance):
+            fused = TOO_UNCERTAIN
+        if self._fusion:
+            fused = self._fusion.add_frame(capture_ns, fused, picture)
         return Estimate(capture_ns, seen, fused)
 
-    def _capture_ns(self, stamp_ns: int) -> int:
+    def capture_ns(self, stamp_ns: int) -> int:
         return stamp_ns - seconds_to_ns(self.rig.camera.delay_s)
 
     def odometry(self) -> Odometry | None:

@@ -202,7 +202,7 @@ class Fusion:
 
     def _report(self, state: kalman.State) -> Fix:
         pose, slope = kalman.observe(state, self._camera_from_imu)
-        return Fix(pose, slope @ state.covariance @ slope.T + self._lasting)
+        return Fix(pose, slope @ state.covariance @ slope.T + self._lasting, coasted=True)
 
     def trusted(self, state: kalman.State) -> Fix | None:
         """Return the pose of a state that no fix vouches for, if it may be published."""

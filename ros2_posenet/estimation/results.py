@@ -23,6 +23,7 @@ class Fix:
     match_share: float = 1.0  # Of the points that should have been found.
     pixels: Array = field(default_factory=lambda: np.empty((0, 2)))  # As shares of the width.
     lasting: Array | float = 0.0  # The part of the covariance that the labels left in the map.
+    coasted: bool = False  # Carried on from earlier frames; this one did not bear it out.
 
     @property
     def passing(self) -> Array:
@@ -45,15 +46,20 @@ class Estimate:
     def state(self) -> State:
         if isinstance(self.fused, Rejected):
             return 'lost'
-        return 'coasting' if isinstance(self.vision, Rejected) else 'tracking'
+        return 'coasting' if self.fused.coasted else 'tracking'
 
     @property
     def reason(self) -> str:
         """Why it is lost or coasting."""
-        return next((r.reason for r in (self.fused, self.vision) if isinstance(r, Rejected)), '')
+        if isinstance(self.fused, Rejected):
+            return self.fused.reason
+        if isinstance(self.vision, Rejected):
+            return self.vision.reason
+        return 'the fix is too far from what the IMU predicts' if self.fused.coasted else ''
 
 
 NO_MATCH = Rejected('the image does not match the map')
+TOO_UNCERTAIN = Rejected('the pose is too uncertain')
 UNKNOWN_VIEW = Rejected('the valve is seen from outside the viewpoints of training')
 
 

@@ -13,7 +13,7 @@ from ros2_posenet.core.pose import FORWARD_FROM_OPTICAL, Pose
 from ros2_posenet.estimation.edge_refiner import EdgeRefiner
 from ros2_posenet.estimation.model import Model
 from ros2_posenet.estimation.patch_refiner import PatchRefiner
-from ros2_posenet.estimation.results import Fix, Rejected, too_uncertain
+from ros2_posenet.estimation.results import TOO_UNCERTAIN, Fix, Rejected, too_uncertain
 from ros2_posenet.estimation.solver import solve_landmarks
 from ros2_posenet.estimation.view import Viewer
 from ros2_posenet.mapping.edges import EdgeMap
@@ -94,7 +94,7 @@ class Vision:
             return fix
         # The lasting error is the labels', and strikes all frames or none. Training reports it.
         if too_uncertain(self.card.uncertainty.passing(fix.covariance)):
-            return Rejected('the pose is too uncertain')
+            return TOO_UNCERTAIN
         return self._calibrated(fix)
 
     def _calibrated(self, fix: Fix) -> Fix:

@@ -16,6 +16,7 @@ from ros2_posenet.data.camera_topics import infos_beside
 from ros2_posenet.data.mocap import short_kind
 from ros2_posenet.data.recording import IMAGE_KINDS, Recording
 from ros2_posenet.estimation.estimator import Estimator
+from ros2_posenet.estimation.lens_choice import NO_LENS
 from ros2_posenet.estimation.results import Estimate
 
 log = logging.getLogger('ros2_posenet')
@@ -59,8 +60,9 @@ def _choose(option: str, given: str, present: set[str], *guesses: set[str]) -> s
     )
 
 
-def _sources(bags: list[Bag], rig: Rig, topics: Topics) -> Rig:
+def _sources(bags: list[Bag], estimator: Estimator, topics: Topics) -> Rig:
     """Return a rig that names just the topics to read."""
+    rig = estimator.rig
     images, infos, imus = (
         _present(bags, kinds) for kinds in (IMAGE_KINDS, ['CameraInfo'], ['Imu'])
     )
@@ -74,7 +76,9 @@ def _sources(bags: list[Bag], rig: Rig, topics: Topics) -> Rig:
     # Another camera's calibration would give wrong poses, so being the only one is not enough.
     usual = {rig.camera.info_topic or ''} if image == rig.camera.topic else set()
     beside = infos_beside(image, infos)
-    info = _choose('--info-topic', topics.info_topic, infos, usual, beside)
+    info = None
+    if not estimator.lenses(image).given:
+        info = _choose('--info-topic', topics.info_topic, infos, usual, beside)
     imu = _choose('--imu-topic', topics.imu_topic, imus, {rig.imu.topic}, imus) if rig.imu else None
     log.info(f'Reading {", ".join(filter(None, (image, info, imu)))}.')
     camera = CameraSource(topic=image, info_topic=info)
@@ -84,19 +88,22 @@ def _sources(bags: list[Bag], rig: Rig, topics: Topics) -> Rig:
 
 def play(bags: list[Bag], estimator: Estimator, topics: Topics) -> Iterator[Step]:
     """Yield a step for each image of one recording."""
-    recording = Recording(bags, _sources(bags, estimator.rig, topics))
+    sources = _sources(bags, estimator, topics)
+    recording = Recording(bags, sources)
     recording.read_camera()
+    if (lens := estimator.lenses(sources.camera.topic).choose(recording.camera)) is None:
+        raise BagError(f'In {recording.name}, {NO_LENS}.')
+    if lens.source == 'model':
+        log.warning(f'{recording.name} has no valid CameraInfo, so the stored calibration is used.')
     unfused = Counter[str]()
     estimator.reset()
     for frame in progress(recording.frames(), 'Estimating', recording.frame_count):
         for stamp_ns, sample in recording.imu.drain():
             estimator.add_imu(stamp_ns, sample)
         ((stamp_ns, _),) = recording.images.drain()
-        camera = recording.camera or estimator.camera
-        yield Step(stamp_ns, frame, camera, estimator.add_image(stamp_ns, frame, camera))
+        estimate = estimator.add_image(stamp_ns, frame, lens.camera)
+        yield Step(stamp_ns, frame, lens.camera, estimate)
         unfused[estimator.vision_only] += 1
-    if not recording.camera:
-        log.warning(f'{recording.name} has no valid CameraInfo, so the stored calibration is used.')
     for reason, count in unfused.items():
         if reason and count > recording.frame_count / 20:
             log.warning(f'Vision alone for {count} frames: {reason}.')

@@ -1,4 +1,4 @@
-"""Which calibration the node uses."""
+"""The node's calibration, as CameraInfo comes or stays away."""
 
 import time
 from contextlib import suppress
@@ -8,57 +8,72 @@ from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CameraInfo
 
-from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.camera import Camera, is_rectified
 from ros2_posenet.core.errors import ConfigError
+from ros2_posenet.estimation.estimator import Estimator
+from ros2_posenet.estimation.lens_choice import NO_LENS, Lens
+from ros2_posenet.estimation.results import Rejected
 from ros2_posenet.ros.inbox import Inbox
 
 _PATIENCE_S = 2.0
+_DISAGREEING_PX = 3.0
+_AWAITED = Rejected('waiting for the first camera_info')
 
 
 class Intrinsics:
-    """CameraInfo while it is valid; otherwise the calibration of the rig file or the model."""
-
-    def __init__(self, node: Node, fallback: Camera) -> None:
-        self._node, self._fallback = node, fallback
-        self._camera: Camera | None = None
+    def __init__(self, node: Node, estimator: Estimator, image_topic: str) -> None:
+        self._node = node
+        self._choice = estimator.lenses(image_topic)
+        self._rectified = is_rectified(image_topic)
+        self._from_info: Camera | None = None
+        self._awaiting_info = not self._choice.given  # It may be another camera than the model's.
         self._asked_at: float | None = None
-        self.source = 'stored'
         self._inbox = Inbox(
             node, CameraInfo, 'camera_info', qos_profile_sensor_data, self._on_infos
         )
 
-    def _on_infos(self, msgs: list[Any]) -> None:
-        if msgs:
-            self._on_info(msgs[-1])
+    @property
+    def source(self) -> str:
+        return lens.source if (lens := self._choice.choose(self._from_info)) else 'none'
 
-    def _on_info(self, msg: Any) -> None:
+    def _on_infos(self, msgs: list[Any]) -> None:
+        if not msgs:
+            return
         camera = None
         with suppress(ConfigError):
-            camera = Camera.from_info(msg)
+            camera = Camera.from_info(msgs[-1], self._rectified)
         if camera is None:
-            self._camera = self._camera or self._use_fallback('holds no valid calibration')
-        elif camera != self._camera:
-            self._camera, self.source = camera, 'camera_info'
-            with suppress(ConfigError):  # Another shape of image is plainly another camera.
-                if (apart := camera.disagreement_px(self._fallback)) > 3:
-                    self._node.get_logger().warning(
-                        f'camera_info is up to {apart:.0f} pixels from the stored calibration, and '
-                        'is used. If this is the same camera, one of the two is wrong.',
-                        throttle_duration_sec=60.0,
-                    )
+            self._stop_waiting('holds no valid calibration')
+        elif camera != self._from_info:
+            self._from_info, self._awaiting_info = camera, False
+            if stored := self._choice.given or self._choice.of_model:
+                self._compare(camera, stored)
 
-    def _use_fallback(self, why: str) -> Camera:
-        topic = self._inbox.topic
-        self._node.get_logger().warning(f'{topic} {why}, so the stored calibration is used.')
-        return self._fallback
+    def _compare(self, camera: Camera, stored: Lens) -> None:
+        with suppress(ConfigError):  # Another shape of image is plainly another camera.
+            if (apart := camera.disagreement_px(stored.camera)) > _DISAGREEING_PX:
+                self._node.get_logger().warning(
+                    f'camera_info is up to {apart:.0f} pixels from the calibration in the '
+                    f'{stored.source}. If this is the same camera, one of the two is wrong. '
+                    f'That of the {self.source} is used.',
+                    throttle_duration_sec=60.0,
+                )
 
-    def current(self) -> Camera | None:
-        """Return None while a publisher's first message is awaited: it may be another camera's."""
+    def _stop_waiting(self, why: str) -> None:
+        if self._awaiting_info and self._choice.of_model:
+            topic = self._inbox.topic
+            self._node.get_logger().warning(f'{topic} {why}, so the stored calibration is used.')
+        self._awaiting_info = False
+
+    def current(self) -> Camera | Rejected:
         self._on_infos(self._inbox.take())
-        if self._camera is None:
+        if self._awaiting_info:
             self._asked_at = self._asked_at or time.monotonic()
             if not self._node.count_publishers(self._inbox.topic):
-                self._camera = self._use_fallback('has no publisher')
+                self._stop_waiting('has no publisher')
             elif time.monotonic() - self._asked_at > _PATIENCE_S:
-                self._camera = self._use_fallback('is silent')
-        return self._camera
+                self._stop_waiting('is silent')
+            else:
+                return _AWAITED
+        lens = self._choice.choose(self._from_info)
+        return lens.camera if lens else Rejected(NO_LENS)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from builtin_interfaces.msg import Time
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from geometry_msgs.msg import (
     Point,
     PoseStamped,
@@ -24,8 +25,14 @@ from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.images import Frame
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.estimation.lead import Odometry
+from ros2_posenet.estimation.results import Estimate, Fix, expected_error
 
 _CDR = b'\0\1\0\0'  # Little-endian.
+_LEVELS = {
+    'tracking': DiagnosticStatus.OK,
+    'coasting': DiagnosticStatus.WARN,
+    'lost': DiagnosticStatus.ERROR,
+}
 
 
 def header(stamp_ns: int, frame: str) -> Header:
@@ -58,6 +65,22 @@ def with_covariance(stamped: PoseStamped, covariance: Array) -> PoseWithCovarian
     msg = PoseWithCovarianceStamped(header=stamped.header)
     msg.pose.pose, msg.pose.covariance = stamped.pose, covariance.ravel()
     return msg
+
+
+def status(head: Header, estimate: Estimate, name: str) -> DiagnosticArray:
+    """OK only if this very image bore the pose out."""
+    values = {'state': estimate.state, 'reason': estimate.reason}
+    values |= {'expected_m': '', 'expected_deg': ''}
+    if isinstance(fix := estimate.fused, Fix):
+        metres, degrees = expected_error(fix.covariance)
+        values |= {'expected_m': f'{metres:.7f}', 'expected_deg': f'{degrees:.7f}'}
+    about = DiagnosticStatus(
+        level=_LEVELS[estimate.state],
+        name=name,
+        message='; '.join(filter(None, (estimate.state, estimate.reason))),
+        values=[KeyValue(key=key, value=value) for key, value in values.items()],
+    )
+    return DiagnosticArray(header=head, status=[about])
 
 
 def transform(stamped: PoseStamped, child: str) -> TransformStamped:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped, TransformStamped
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
@@ -25,6 +26,7 @@ class Outputs:
         self._with_covariance = node.create_publisher(
             PoseWithCovarianceStamped, 'valve/pose_with_covariance', 10
         )
+        self._status = node.create_publisher(DiagnosticArray, 'valve/status', 10)
         self._odometry = node.create_publisher(Odometry, 'vehicle/odometry', 10)
         self._markers = node.create_publisher(MarkerArray, 'valve/markers', 1)
         self._debug = node.create_publisher(Image, 'valve/debug_image', 1)
@@ -41,6 +43,10 @@ class Outputs:
             self._send_tf(messages.transform(stamped, self._valve_frame))
         if self._markers.get_subscription_count():
             self._markers.publish(markers.valve(head, fix, estimate.state == 'coasting'))
+
+    def status(self, head: Header, estimate: Estimate) -> None:
+        if self._status.get_subscription_count():
+            self._status.publish(messages.status(head, estimate, self._valve_frame))
 
     def odometry(self, imu_frame: str) -> None:
         if self._odometry.get_subscription_count() and (state := self._estimator.odometry()):

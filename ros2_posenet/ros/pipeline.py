@@ -11,6 +11,7 @@ from ros2_posenet.core.images import Frame
 from ros2_posenet.core.imu import read_imu
 from ros2_posenet.core.stamps import to_ns
 from ros2_posenet.estimation.estimator import Estimator
+from ros2_posenet.estimation.results import Estimate, Rejected
 from ros2_posenet.ros import messages
 from ros2_posenet.ros.health import Health
 from ros2_posenet.ros.image_input import ImageInput
@@ -26,7 +27,7 @@ class Pipeline:
     def __init__(self, node: Node, settings: NodeSettings, estimator: Estimator) -> None:
         self._node, self._estimator = node, estimator
         self._outputs = Outputs(node, settings, estimator)
-        self._intrinsics = Intrinsics(node, estimator.camera)
+        self._intrinsics = Intrinsics(node, estimator, node.resolve_topic_name('image'))
         imu_qos = QoSProfile(depth=400, reliability=ReliabilityPolicy.BEST_EFFORT)
         self._imu = Inbox(node, Imu, 'imu', imu_qos, self._on_imu)
         self.images = ImageInput(node, settings, self._on_frame)
@@ -64,13 +65,17 @@ class Pipeline:
     def _on_frame(self, header: Any, frame: Frame, arrived_at: float) -> None:
         waiting = self._imu.take()
         self._add_imu(waiting)
-        if (camera := self._intrinsics.current()) is None:
-            return
-        estimate = self._estimator.add_image(self._stamp_ns(header), frame, camera)
+        stamp_ns, camera = self._stamp_ns(header), self._intrinsics.current()
+        if isinstance(camera, Rejected):
+            estimate = Estimate(self._estimator.capture_ns(stamp_ns), camera, camera)
+        else:
+            estimate = self._estimator.add_image(stamp_ns, frame, camera)
         head = messages.header(estimate.capture_ns, header.frame_id or 'camera_optical')
         self._outputs.pose(head, estimate)
+        self._outputs.status(head, estimate)
         self._health.add(estimate, arrived_at)
         if waiting:
             self._outputs.odometry(waiting[-1].header.frame_id)
-        self._outputs.picture(head, frame, camera, estimate)
+        if not isinstance(camera, Rejected):
+            self._outputs.picture(head, frame, camera, estimate)
         self._estimator.prepare()  # After publishing, so that no pose waits for the network.
