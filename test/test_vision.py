@@ -79,6 +79,7 @@ def test_the_demo_needs_neither_torch_nor_ros(tmp_path):
         'posenet_demo', '-o', tmp_path, '--seconds', 2, prelude=WITHOUT_ROS_OR_TORCH
     )
     assert (tmp_path / 'report.html').exists()
+    assert '>bag, frames 0 to 29' in (tmp_path / 'demo_dive' / 'set.report.html').read_text()
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The dive that the demos show. The shipped model was trained on another dive at the same valve."""
 
+from contextlib import chdir
 from pathlib import Path
 
 from ros2_posenet.core.rig import load_rig
@@ -16,5 +17,6 @@ def make_demo_dive(folder: Path, seconds: float) -> LabelledSet:
     print(f'Simulating a {seconds:g} s dive.', flush=True)
     simulate(validate(DiveSettings, {'seconds': seconds, 'seed': 7}, 'The dive'), folder)
     rig = load_rig(folder / 'rig.yaml')
-    label_recordings([folder / 'bag'], rig, folder / 'set.h5', LabelSettings(calibrate=False))
+    with chdir(folder):  # The set records the bag's path, and the folder may yet be moved.
+        label_recordings([Path('bag')], rig, Path('set.h5'), LabelSettings(calibrate=False))
     return LabelledSet(folder / 'set.h5')

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _MOST_DOTS = 6000
 _SIZES = {'position_mm': 'position error (mm)', 'rotation_deg': 'rotation error (deg)'}
 _DOTS = {'linestyle': '', 'marker': '.', 'markersize': 2.5, 'alpha': 0.6}
+_MINOR_LABELS = {'which': 'minor', 'labelrotation': 45, 'labelsize': 8}  # Upright, they overlap.
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,7 @@ def distributions(methods: list[Method], range_m: Array) -> Figure:
             axes[column].hist(values[np.isfinite(values)], bins, alpha=0.5)
             axes[column + 2].plot(range_m[some], values[some], **_DOTS)
         axes[column].set(xscale='log', xlabel=label, ylabel='frames')
+        axes[column].tick_params('x', **_MINOR_LABELS)
         axes[column + 2].set(yscale='log', xlabel='range (m)', ylabel=label)
     _legend(figure, _titles(methods), axes[2])
     return figure
@@ -98,6 +100,6 @@ def calibration(methods: list[Method]) -> Figure:
         plot.set(xscale='log', yscale='log', xlabel=f'expected {label}', ylabel=label)
         ends = plot.get_xlim()
         plot.plot(ends, ends, color='0.6', linewidth=0.8)
-        plot.tick_params('x', which='minor', labelrotation=45, labelsize=8)
+        plot.tick_params('x', **_MINOR_LABELS)
     _legend(figure, _titles(methods), coverage)
     return figure
