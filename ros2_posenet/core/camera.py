@@ -14,6 +14,7 @@ from ros2_posenet.core.arrays import Array, norm
 from ros2_posenet.core.errors import ConfigError
 
 MAX_SIDE_PX = 8192
+MAX_READOUT_S = 0.1
 _MAX_WORKING_WIDTH = 1000
 _CONVERGED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-6)
 # How many coefficients each model may have, in OpenCV's order: k1 k2 p1 p2 k3, then the rational
@@ -51,6 +52,8 @@ class Camera:
     cy: float
     model: str = 'plumb_bob'
     distortion: tuple[float, ...] = ()
+    readout_s: float = 0.0
+    """From the top row's exposure to the bottom row's; negative if the image is upside down."""
 
     def __post_init__(self) -> None:
         self._take_plain_numbers()
@@ -69,6 +72,11 @@ class Camera:
                 f'The calibration is for {self.width}x{self.height} images. '
                 f'Give the real size, up to {MAX_SIDE_PX} pixels a side.'
             )
+        if not abs(self.readout_s) <= MAX_READOUT_S:
+            raise ConfigError(
+                f'A readout_s of {self.readout_s:g} looks like milliseconds. '
+                f'Give seconds, up to {MAX_READOUT_S:g}.'
+            )
         finite = all(map(math.isfinite, (self.fx, self.fy, *self.distortion)))
         centred = 0 < self.cx < self.width and 0 < self.cy < self.height
         if not (finite and centred and self.fx > 0 and self.fy > 0):
@@ -85,6 +93,7 @@ class Camera:
                 'distortion': tuple(np.asarray(self.distortion, float).ravel().tolist()),
                 **{name: round(getattr(self, name)) for name in ('width', 'height')},
                 **{name: float(getattr(self, name)) for name in ('fx', 'fy', 'cx', 'cy')},
+                'readout_s': float(self.readout_s),
             }
         except TypeError, ValueError, OverflowError:
             raise ConfigError(

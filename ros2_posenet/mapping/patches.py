@@ -11,6 +11,7 @@ import numpy as np
 from ros2_posenet.core.arrays import Array, norm, unit
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.pose import Pose
+from ros2_posenet.core.shutter import as_exposed
 from ros2_posenet.mapping.resection import LEAST_POINTS, consensus
 
 HALF = 6  # Patches are matched at 13x13, and stored one pixel wider for their gradients.
@@ -158,9 +159,12 @@ class PatchMap:
                 break
         return index[best[cost[best].argsort()[:count]]]
 
-    def _warps(self, camera: Camera, camera_from_valve: Pose, index: Array) -> Array:
+    def _warps(
+        self, camera: Camera, camera_from_valve: Pose, index: Array, twist: Array | None = None
+    ) -> Array:
         """Return (2, N, 3) affine maps from patch to image: the rows for u, then those for v."""
-        pixels = camera.project(camera_from_valve.apply(self._anchors[index].reshape(-1, 3)))
+        anchors = as_exposed(self._anchors[index].reshape(-1, 3), camera, camera_from_valve, twist)
+        pixels = camera.project(camera_from_valve.apply(anchors))
         warps = np.fmax(pixels.T.reshape(2, -1, 3), -1e3).astype(
             np.float32, order='C'
         )  # Drops NaN.
@@ -168,13 +172,22 @@ class PatchMap:
         return warps
 
     def align(
-        self, grey: Array, camera: Camera, camera_from_valve: Pose, index: Array, steps: int = 4
+        self,
+        grey: Array,
+        camera: Camera,
+        camera_from_valve: Pose,
+        index: Array,
+        steps: int = 4,
+        twist: Array | None = None,
     ) -> Matches:
-        """Find patches within about two pixels of where the pose puts them. `grey` is float32."""
+        """Find patches within about two pixels of where the pose puts them.
+
+        `grey` is float32. A rolling shutter needs the twist, as core.shutter defines it.
+        """
         if not len(index):
             return Matches(index, np.empty((0, 2)), np.empty(0))
         filters, variance = self._filters[0][index], self._filters[1][index]
-        warps, moved = self._warps(camera, camera_from_valve, index), 0.0
+        warps, moved = self._warps(camera, camera_from_valve, index, twist), 0.0
         for step in range(steps):
             samples = _sample(grey, warps, _GRID)
             response = (filters @ samples[..., None])[..., 0]

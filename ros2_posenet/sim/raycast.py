@@ -37,6 +37,15 @@ class Paint:
     table: Array
 
 
+def _aim(valve_from_camera: Pose, rays: Array, rows: Array) -> tuple[Array, Array]:
+    """Return the origins and the directions, in the valve frame, of (N, 3) rays in these rows."""
+    turn = valve_from_camera.rotation.astype(np.float32)
+    origin = valve_from_camera.xyz.astype(np.float32)
+    if turn.ndim == 2:
+        return origin[None], (turn @ rays.T).T
+    return origin[rows], np.einsum('nij,nj->ni', turn[rows], rays)
+
+
 class RayCaster:
     """Casts one ray in four, and sixteen times as many only around the edges it finds."""
 
@@ -71,26 +80,31 @@ class RayCaster:
     def _directions(self, pixels: Array) -> Array:
         return unit(self._camera.unproject(pixels)).astype(np.float32)
 
-    def _cast(self, origin: Array, directions: Array) -> Array:
-        origins = np.broadcast_to(origin, directions.shape).copy()
-        return self._facet_of[self._scene.run(origins, directions)]
+    def _cast(self, origins: Array, directions: Array) -> Array:
+        origins = np.broadcast_to(origins, directions.shape).copy()
+        return self._facet_of[self._scene.run(origins, np.ascontiguousarray(directions))]
 
     def trace(self, valve_from_camera: Pose, paint: Paint | None = None) -> tuple[Hits, Array]:
-        """Return hits for every pixel, then four for each edge pixel, and which those are."""
-        turn = valve_from_camera.rotation.astype(np.float32)
-        origin = valve_from_camera.xyz.astype(np.float32)
-        coarse = self._cast(origin, self._coarse @ turn.T).reshape(self._camera.height // 2, -1)
+        """Return hits for every pixel, then four for each edge pixel, and which those are.
+
+        Give one pose, or one for each row of the image.
+        """
+        width, height = self._camera.width, self._camera.height
+        coarse_rows = np.arange(0, height, 2).repeat(width // 2)
+        coarse = self._cast(*_aim(valve_from_camera, self._coarse, coarse_rows))
+        coarse = coarse.reshape(height // 2, -1)
         rough = cv2.morphologyEx(coarse, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 0
         edges = np.flatnonzero(rough.repeat(2, 0).repeat(2, 1))
-        subrays = self._subrays[edges].reshape(-1, 3)
-        fine = self._cast(origin, subrays @ turn.T)
-        facet = np.concatenate([coarse.repeat(2, 0).repeat(2, 1).ravel(), fine])
+        subrays, subrows = self._subrays[edges].reshape(-1, 3), (edges // width).repeat(4)
+        fine = self._cast(*_aim(valve_from_camera, subrays, subrows))
+        facet = np.concatenate([coarse.repeat(2, 0).repeat(2, 1).ravel(), fine]).astype(np.intp)
         rays = np.concatenate([self._rays, subrays])
-        hits = self._hits(facet.astype(np.intp), origin, turn @ rays.T, rays[:, 2].copy(), paint)
-        return hits, edges
+        rows = np.concatenate([np.arange(height).repeat(width), subrows])
+        origins, directions = _aim(valve_from_camera, rays, rows)
+        return self._hits(facet, origins.T, directions.T, rays[:, 2].copy(), paint), edges
 
     def _hits(
-        self, facet: Array, origin: Array, rays: Array, off_axis: Array, paint: Paint | None
+        self, facet: Array, origins: Array, rays: Array, off_axis: Array, paint: Paint | None
     ) -> Hits:
         table = self._facets.take(facet, 1)
         normal, (offset, surface, per_metre, axis) = table[:3], table[3:]
@@ -100,8 +114,8 @@ class RayCaster:
             texture, per_metre, shift = coat[:3]
         cosine = np.einsum('in,in->n', normal, rays)
         facing = np.maximum(np.abs(cosine), 1e-4)
-        range_m = (np.abs(offset - origin @ normal) / facing).clip(1e-3, 20)
-        x, y, z = point = origin[:, None] + rays * range_m
+        range_m = (np.abs(offset - (origins * normal).sum(0)) / facing).clip(1e-3, 20)
+        x, y, z = point = origins + rays * range_m
         u = np.where(axis == 1, x, y) * per_metre + shift
         v = np.where(axis == 2, x, z) * per_metre + shift
         footprint = range_m * per_metre / (self._camera.focal * np.sqrt(facing))

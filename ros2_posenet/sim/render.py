@@ -46,11 +46,18 @@ class Renderer:
         """Return the frame of the dive whose exposure is centred on this time."""
         poses = self._path.valve_from_camera(time_s + _EXPOSURE_S * np.array([0, -0.5, 0.5]))
         start, end = self.camera.project(poses[1:].inverse().xyz)
-        image = self.picture(poses[0], time_s, np.nan_to_num(end - start))
+        rows = None
+        if readout_s := self._settings.readout_s:
+            height = self.camera.height
+            row_s = time_s + (np.arange(height) - (height - 1) / 2) * readout_s / height
+            rows = self._path.valve_from_camera(row_s)
+        image = self.picture(poses[0], time_s, np.nan_to_num(end - start), rows)
         return cv2.imencode('.jpg', image, (cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY))[1].ravel()
 
-    def picture(self, valve_from_camera: Pose, time_s: float, smear_px: Array) -> Array:
-        """Return 8-bit BGR as seen from any pose."""
+    def picture(
+        self, valve_from_camera: Pose, time_s: float, smear_px: Array, rows: Pose | None = None
+    ) -> Array:
+        """Return 8-bit BGR as seen from any pose. A rolling shutter has one for each row too."""
         shape = self.camera.height, self.camera.width
         count = shape[0] * shape[1]
         rng = np.random.default_rng([self._seed, 6, round(time_s * 1e3)])
@@ -58,7 +65,7 @@ class Renderer:
         if self._settings.mesh:
             paint = looks.random_paint(rng, self._caster.surface_count)
             conditions = looks.random_conditions(rng, conditions)
-        hits, edges = self._caster.trace(valve_from_camera, paint)
+        hits, edges = self._caster.trace(valve_from_camera if rows is None else rows, paint)
         light = self._water.radiance(hits, time_s, conditions)
         if self._settings.in_studio:
             backdrop, target = self._backdrops.draw(rng), light[:, ::37][:, hits.surface[::37] > 0]

@@ -84,6 +84,8 @@ class DiveSettings(Settings):
     """For about this long, again and again, the pilot turns until the valve is out of view."""
     imu_hz: Annotated[float, Field(ge=1, le=1000)] = 50.0
     """IMU rate."""
+    readout_s: Annotated[float, Field(ge=-0.066, le=0.066)] = 0.0
+    """A rolling shutter's time from the top row to the bottom one. CameraInfo does not tell it."""
     scene: SceneSettings = SceneSettings()
     water: WaterSettings = WaterSettings()
     faults: Faults = Faults()
@@ -96,6 +98,8 @@ class DiveSettings(Settings):
             raise ValueError('backgrounds go behind stills or a mesh; add stills or mesh')
         if self.in_studio and self.faults != Faults():
             raise ValueError('stills and meshes have exact poses; leave out the faults')
+        if self.stills and self.readout_s:
+            raise ValueError('stills do not move; leave out readout_s')
         if self.mesh and self.scene != SceneSettings(arm=self.scene.arm):
             raise ValueError('a mesh replaces the scene; leave out the scene options')
         return self
