@@ -177,7 +177,8 @@ class Camera:
             )
         return self.reduced(self.width / width, self.height / height)
 
-    def _distort(self, x: Array, y: Array) -> tuple[Array, Array]:
+    def distort(self, x: Array, y: Array) -> tuple[Array, Array]:
+        """Return where the rays (x, y, 1) land, in focal lengths from the centre."""
         r2 = x * x + y * y
         if self.model == 'equidistant':
             k1, k2, k3, k4 = self.coefficients.tolist()
@@ -201,14 +202,14 @@ class Camera:
     def max_radius(self) -> float:
         """How far off axis, as x/z, the lens model holds. Past it the polynomial folds back."""
         radius = np.tan(np.linspace(0, 1.45, 500))
-        outward = np.diff(self._distort(radius, 0 * radius)[0]) > 0
+        outward = np.diff(self.distort(radius, 0 * radius)[0]) > 0
         return float(radius[np.argmin(np.r_[outward, False])])
 
     def project(self, points: Array) -> Array:
         """Return (..., 2) pixels for (..., 3) points in the camera frame; NaN if unseeable."""
         depth = np.where(points[..., 2] > 1e-6, points[..., 2], np.nan)
         x, y = points[..., 0] / depth, points[..., 1] / depth
-        x, y = self._distort(np.where(x * x + y * y < self.max_radius**2, x, np.nan), y)
+        x, y = self.distort(np.where(x * x + y * y < self.max_radius**2, x, np.nan), y)
         pixels = np.empty((*x.shape, 2))
         pixels[..., 0], pixels[..., 1] = self.fx * x + self.cx, self.fy * y + self.cy
         return pixels

@@ -7,7 +7,8 @@ import numpy as np
 from ros2_posenet.core.arrays import Array, norm
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.pose import Pose
-from ros2_posenet.estimation.results import NO_MATCH, UNKNOWN_VIEW, Fix, Rejected
+from ros2_posenet.core.shutter import as_exposed
+from ros2_posenet.estimation.results import NO_MATCH, UNKNOWN_VIEW, Fix, Observations, Rejected
 from ros2_posenet.mapping.edges import EdgeMap
 from ros2_posenet.mapping.resection import resect
 
@@ -30,18 +31,23 @@ class EdgeRefiner:
         return np.array([view] * (distance < 0.5), int)
 
     def refine(
-        self, bgr: Array, camera: Camera, start: Pose, chosen: Array | None = None
+        self,
+        bgr: Array,
+        camera: Camera,
+        start: Pose,
+        chosen: Array | None = None,
+        twist: Array | None = None,
     ) -> Fix | Rejected:
         """Giving what `choose` returned promises that the start is within a pixel or two."""
         close = chosen is not None
         if not len(views := self.choose(camera, start) if chosen is None else chosen):
             return UNKNOWN_VIEW
-        fix = self._fit(bgr, camera, views[0], start, _RADII_PX[2 * close :])
+        fix = self._fit(bgr, camera, views[0], start, _RADII_PX[2 * close :], twist)
         if close or isinstance(fix, Rejected) or fix.match_share > _SURE_SHARE:
             return fix
         # A far, flat panel looks much the same when tilted, and the wrong edges may hold it there.
         tilted = [
-            self._fit(bgr, camera, views[0], fix.camera_from_valve.plus(tilt), _RADII_PX[1:])
+            self._fit(bgr, camera, views[0], fix.camera_from_valve.plus(tilt), _RADII_PX[1:], twist)
             for tilt in _TILTS
         ]
         fixes = [each for each in (fix, *tilted) if isinstance(each, Fix)]
@@ -51,17 +57,24 @@ class EdgeRefiner:
         return replace(best, covariance=best.covariance + apart.T @ apart / len(apart))
 
     def _fit(
-        self, bgr: Array, camera: Camera, view: int, pose: Pose, radii: tuple[int, ...]
+        self,
+        bgr: Array,
+        camera: Camera,
+        view: int,
+        pose: Pose,
+        radii: tuple[int, ...],
+        twist: Array | None,
     ) -> Fix | Rejected:
         for radius in radii:
-            seen = self._edges.search(bgr, camera, pose, view, radius, pull=2)
+            seen = self._edges.search(bgr, camera, pose, view, radius, pull=2, twist=twist)
             if (found := np.isfinite(seen.offset_px)).sum() < _MIN_MATCHES:
                 return NO_MATCH
             pixel, across = seen.pixel[found], seen.across[found]
             sigma = np.full(len(pixel), _SIGMA_PX / camera.focal)
-            fit = resect(pose, seen.points[found], camera.unproject(pixel), sigma, across=across)
+            points = as_exposed(seen.points[found], camera, pose, twist, pixel)
+            fit = resect(pose, points, camera.unproject(pixel), sigma, across=across)
             pose = fit.camera_from_valve
-        check = self._edges.search(bgr, camera, pose, view, _CHECK_PX, pull=0)
+        check = self._edges.search(bgr, camera, pose, view, _CHECK_PX, pull=0, twist=twist)
         agrees = np.abs(check.offset_px) < _AGREES_PX
         if agrees.sum() < max(_MIN_MATCHES, _MIN_SHARE * len(agrees)):
             return NO_MATCH
@@ -70,4 +83,8 @@ class EdgeRefiner:
         if agrees[nearest].mean() < _MIN_SHARE:
             return NO_MATCH
         pixels = check.pixel[agrees] / camera.width
-        return Fix(pose, fit.covariance, len(pixels), float(agrees.mean()), pixels)
+        observations = Observations(
+            camera, seen.points[found], pixel, _SIGMA_PX / fit.weights, across
+        )
+        share = float(agrees.mean())
+        return Fix(pose, fit.covariance, len(pixels), share, pixels, observations=observations)

@@ -18,8 +18,9 @@ from ros2_posenet.estimation.advisor import Advisor
 from ros2_posenet.estimation.fusion import Fusion
 from ros2_posenet.estimation.lead import Lead, Odometry
 from ros2_posenet.estimation.lens_choice import LensChoice
+from ros2_posenet.estimation.limits import Limits
 from ros2_posenet.estimation.model import FUSION, VISION, VISION_INT8, Model
-from ros2_posenet.estimation.results import TOO_UNCERTAIN, Estimate, Fix, Rejected, too_uncertain
+from ros2_posenet.estimation.results import TOO_UNCERTAIN, Estimate, Fix, Rejected
 from ros2_posenet.estimation.runtime import Device, Network
 from ros2_posenet.estimation.tracker import Tracker
 from ros2_posenet.estimation.vision import Vision
@@ -86,7 +87,7 @@ class Estimator:
         seen: Fix | Rejected | None = FROZEN if self._repeats.add(frame) else None
         if seen is None:
             expected = self._fusion.expect(capture_ns) if self._fusion else None
-            seen = self._tracker.follow(capture_ns, frame, camera, expected)
+            seen = self._tracker.follow(capture_ns, frame, camera, expected, None)
         if seen is None:
             seen = self.see(frame, camera)
             self._tracker.restart(capture_ns, seen)
@@ -100,10 +101,10 @@ class Estimator:
             if not confirmed:
                 self._fusion.forget()
 
-    def see(self, frame: Frame, camera: Camera | None = None) -> Fix | Rejected:
+    def see(self, frame: Frame, camera: Camera | None = None, twist: Array | None = None) -> Fix | Rejected:
         """Return the pose from this frame alone. On the CPU, threads may call this at once."""
         try:
-            return self.vision.locate(*self.vision.decode(frame, camera or self.camera))
+            return self.vision.locate(*self.vision.decode(frame, camera or self.camera), twist)
         except (ImageError, ConfigError) as error:
             return Rejected(str(error))
 
@@ -124,9 +125,9 @@ class Estimator:
 
         capture_ns = self.capture_ns(stamp_ns)
         # A PoseNet answers for any picture, and has no map to check that against.
-        unchecked = self.card.architecture != 'landmarks'
+        unchecked = not self.vision.has_map
         fused = seen
-        if isinstance(seen, Fix) and unchecked and too_uncertain(seen.covariance):
+        if isinstance(seen, Fix) and unchecked and not Limits().allow(seen.covariance):
             fused = TOO_UNCERTAIN
         if self._fusion:
             fused = self._fusion.add_frame(capture_ns, fused, picture)

@@ -11,7 +11,12 @@ from ros2_posenet.estimation import filter as kalman
 from ros2_posenet.estimation.bridge import Bridge, Picture
 from ros2_posenet.estimation.gyro_check import GyroCheck
 from ros2_posenet.estimation.imu_buffer import ImuBuffer
-from ros2_posenet.estimation.results import Fix, Rejected, too_uncertain
+from ros2_posenet.estimation.limits import Limits
+from ros2_posenet.estimation.results import Fix, Rejected
+
+
+def too_uncertain(c,s=1.0):
+    return not Limits().allow(c,s)
 
 _GATE_CHI2 = 45.0  # Far out, for six degrees of freedom: real errors have heavy tails.
 _DOUBT_CHI2 = 16.8  # Passes 99% of sound fixes.

@@ -6,7 +6,8 @@ from ros2_posenet.core.arrays import Array, norm
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.images import to_grey
 from ros2_posenet.core.pose import Pose
-from ros2_posenet.estimation.results import NO_MATCH, UNKNOWN_VIEW, Fix, Rejected
+from ros2_posenet.core.shutter import as_exposed
+from ros2_posenet.estimation.results import NO_MATCH, UNKNOWN_VIEW, Fix, Observations, Rejected
 from ros2_posenet.mapping.patches import PatchMap
 from ros2_posenet.mapping.resection import resect, weigh_mirror
 
@@ -28,7 +29,12 @@ class PatchRefiner:
         self._handicap = 1.5 * ~self._near
 
     def refine(
-        self, image: Array, camera: Camera, start: Pose, chosen: Array | None = None
+        self,
+        image: Array,
+        camera: Camera,
+        start: Pose,
+        chosen: Array | None = None,
+        twist: Array | None = None,
     ) -> Fix | Rejected:
         """Giving what `choose` returned promises that the start is within a pixel or two."""
         grey = to_grey(image).astype(np.float32)
@@ -36,40 +42,49 @@ class PatchRefiner:
         if self._near[index].sum() < _MIN_MATCHES:
             return UNKNOWN_VIEW
         if chosen is None:
-            if (found := self._approach(grey, camera, start, index)) is None:
+            if (found := self._approach(grey, camera, start, index, twist)) is None:
                 return NO_MATCH
             # Chosen anew, so that the result does not hang on the start, nor on who computed that.
             start, index = found, self.choose(camera, found)
-        fix = self._align(grey, camera, start, index, last=True)
+        fix = self._align(grey, camera, start, index, twist, last=True)
         return NO_MATCH if fix is None or fix.match_share < _MIN_SHARE else fix
 
     def choose(self, camera: Camera, pose: Pose) -> Array:
         """Return the patches to seek from about this pose."""
         return self._map.select(camera, pose, _PATCHES, _MAX_TURN_DEG, self._handicap)
 
-    def _approach(self, grey: Array, camera: Camera, pose: Pose, index: Array) -> Pose | None:
+    def _approach(
+        self, grey: Array, camera: Camera, pose: Pose, index: Array, twist: Array | None
+    ) -> Pose | None:
         """Return a pose within a pixel. Search wider only while few match."""
-        fix = self._align(grey, camera, pose, index[self._near[index]][:_FIRST_PATCHES])
+        fix = self._align(grey, camera, pose, index[self._near[index]][:_FIRST_PATCHES], twist)
         for count, radius in _SEARCHES:
             if fix and fix.match_share > 0.5:
                 break
             near = index[self._near[index]][:count]
             if (moved := self._map.relocate(grey, camera, pose, near, radius)) is not None:
                 others = self.choose(camera, moved)
-                again = self._align(grey, camera, moved, others)
+                again = self._align(grey, camera, moved, others, twist)
                 if again and (fix is None or again.match_share > fix.match_share):
                     fix, pose, index = again, again.camera_from_valve, others
         return fix.camera_from_valve if fix else None
 
     def _align(
-        self, grey: Array, camera: Camera, start: Pose, index: Array, last: bool = False
+        self,
+        grey: Array,
+        camera: Camera,
+        start: Pose,
+        index: Array,
+        twist: Array | None,
+        last: bool = False,
     ) -> Fix | None:
-        matches = self._map.align(grey, camera, start, index, 3 if last else 4)
+        matches = self._map.align(grey, camera, start, index, 3 if last else 4, twist)
         near, near_sought = self._near[matches.point], int(self._near[index].sum())
         if near.sum() < _MIN_MATCHES:
             return None
-        points, rays = self._map.points[matches.point], camera.unproject(matches.pixel)
-        sigma = matches.sigma_px / camera.focal
+        mapped = self._map.points[matches.point]
+        points = as_exposed(mapped, camera, start, twist, matches.pixel)
+        rays, sigma = camera.unproject(matches.pixel), matches.sigma_px / camera.focal
         # Far points pin the rotation down, so a few that match by chance would twist it unnoticed.
         enough = max(_MIN_FAR, _MIN_FAR_SHARE * (len(index) - near_sought))
         fit = resect(start, points, rays, sigma) if (~near).sum() >= enough else None
@@ -80,10 +95,14 @@ class PatchRefiner:
         best, clear = weigh_mirror(fit, points, rays, sigma)
         if last and not (clear and best is fit):
             return None
+        sigma_px = matches.sigma_px[used] / best.weights
+        observations = Observations(camera, mapped[used], matches.pixel[used], sigma_px)
         fit, used = best, used[best.inliers]
         if (vouching := int(near[used].sum())) < _MIN_MATCHES:
             return None
         share, pixels = vouching / near_sought, matches.pixel[used] / camera.width
         # Few patches tell little of their own scatter, and tend to lie together and err alike.
         covariance = fit.covariance * (1 + (_FEW / len(pixels)) ** 2)
-        return Fix(fit.camera_from_valve, covariance, len(pixels), share, pixels)
+        return Fix(
+            fit.camera_from_valve, covariance, len(pixels), share, pixels, observations=observations
+        )

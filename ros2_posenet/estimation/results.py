@@ -6,11 +6,23 @@ from typing import Literal
 import numpy as np
 
 from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.pose import Pose
 
 # A pose 50 mm or 5 degrees off counts as wrong. These keep that beyond three sigma.
 MAX_ERROR_M, MAX_ERROR_DEG = 0.015, 1.5
 State = Literal['tracking', 'coasting', 'lost']
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """What a pose was fitted to, which also tells of the lens."""
+
+    camera: Camera
+    points: Array  # (N, 3), in the valve frame.
+    pixels: Array
+    sigma_px: Array  # Widened for outliers, by the fit's robust weights.
+    across: Array | None = None  # For points on edges, the direction in which each is known.
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,8 +34,9 @@ class Fix:
     matches: int = 0
     match_share: float = 1.0  # Of the points that should have been found.
     pixels: Array = field(default_factory=lambda: np.empty((0, 2)))  # As shares of the width.
-    lasting: Array | float = 0.0  # The part of the covariance that the labels left in the map.
+    lasting: Array | float = 0.0  # The part of the covariance that neighbouring frames share.
     coasted: bool = False  # Carried on from earlier frames; this one did not bear it out.
+    observations: Observations | None = None
 
     @property
     def passing(self) -> Array:
@@ -67,8 +80,3 @@ def expected_error(covariance: Array) -> tuple[float, float]:
     """Return the RMS error that a covariance stands for, in metres and in degrees."""
     variances = covariance.diagonal()
     return float(np.sqrt(variances[:3].sum())), float(np.degrees(np.sqrt(variances[3:].sum())))
-
-
-def too_uncertain(covariance: Array, slack: float = 1.0) -> bool:
-    metres, degrees = expected_error(covariance)
-    return not (metres < slack * MAX_ERROR_M and degrees < slack * MAX_ERROR_DEG)

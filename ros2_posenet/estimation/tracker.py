@@ -21,7 +21,7 @@ class Tracker:
     def __init__(self, vision: Vision) -> None:
         self._vision = vision
         self._recent: list[tuple[int, Pose]] = []  # The last two fixes, while tracking may go on.
-        self._due: tuple[Frame, Camera, Fix] | None = None
+        self._due: tuple[Frame, Camera, Fix, Array | None] | None = None
         self._confirmed_ns, self._share = 0, 1.0
         self._choose_for: Camera | None = None
         self._chosen: Array | None = None
@@ -29,14 +29,19 @@ class Tracker:
     def restart(self, time_ns: int, seen: Fix | Rejected) -> None:
         """Take the network's own result for a frame."""
         self._choose_for = self._chosen = None
-        if isinstance(seen, Fix) and self._vision.card.architecture == 'landmarks':
+        if isinstance(seen, Fix) and self._vision.has_map:
             self._recent = [*self._recent[-1:], (time_ns, seen.camera_from_valve)]
             self._confirmed_ns, self._share = time_ns, seen.match_share
         else:
             self._recent = []
 
     def follow(
-        self, time_ns: int, frame: Frame, camera: Camera, expected: Pose | None
+        self,
+        time_ns: int,
+        frame: Frame,
+        camera: Camera,
+        expected: Pose | None,
+        twist: Array | None,
     ) -> Fix | None:
         """Return None where the network is needed."""
         if len(self._recent) < 2 or not 0 < time_ns - self._confirmed_ns <= _LONGEST_NS:
@@ -48,14 +53,14 @@ class Tracker:
         if expected is None:
             expected = self._ahead(min((time_ns - last_ns) / (last_ns - first_ns), 3))
         try:
-            fix, self._choose_for = self._vision.follow(frame, camera, expected, chosen)
+            fix, self._choose_for = self._vision.follow(frame, camera, expected, chosen, twist)
         except ImageError, ConfigError:
             return None
         if isinstance(fix, Rejected) or fix.match_share < _WEAKER * self._share:
             return None
         self._recent = [(last_ns, last), (time_ns, fix.camera_from_valve)]
         if time_ns - self._confirmed_ns >= _CONFIRM_NS:
-            self._due = frame, camera, fix
+            self._due = frame, camera, fix, twist
         return fix
 
     def _ahead(self, frames: float) -> Pose:
@@ -69,11 +74,12 @@ class Tracker:
             self._choose_for = None
         if self._due is None:
             return True
-        (frame, camera, fix), self._due = self._due, None
+        (frame, camera, fix, twist), self._due = self._due, None
         image, pose = self._vision.decode(frame, camera), fix.camera_from_valve
         found = self._vision.propose(*image)
         if isinstance(found, Fix) and not _same(found.camera_from_valve, pose):
-            found = self._vision.refine(*image, found.camera_from_valve)  # The network is coarse.
+            # The network is coarse.
+            found = self._vision.refine(*image, found.camera_from_valve, twist)
         if isinstance(found, Fix) and _same(found.camera_from_valve, pose):
             self._confirmed_ns, self._share = self._recent[-1][0], fix.match_share
             return True

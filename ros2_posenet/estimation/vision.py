@@ -11,15 +11,17 @@ from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.images import Frame
 from ros2_posenet.core.pose import FORWARD_FROM_OPTICAL, Pose
 from ros2_posenet.estimation.edge_refiner import EdgeRefiner
-from ros2_posenet.estimation.model import Model
+from ros2_posenet.estimation.limits import Limits
+from ros2_posenet.estimation.model import MAP, Model
 from ros2_posenet.estimation.patch_refiner import PatchRefiner
-from ros2_posenet.estimation.results import TOO_UNCERTAIN, Fix, Rejected, too_uncertain
+from ros2_posenet.estimation.results import TOO_UNCERTAIN, Fix, Rejected
 from ros2_posenet.estimation.solver import solve_landmarks
 from ros2_posenet.estimation.view import Viewer
 from ros2_posenet.mapping.edges import EdgeMap
 from ros2_posenet.mapping.patches import PatchMap
 
 _ZOOM = 1.2  # Patches match across this much difference in resolution, at any range.
+_WEAKEST = 2.0  # Times the error limits. Such a fix is not published, but is worth fusing.
 
 
 def make_refiner(valve_map: PatchMap | EdgeMap, landmarks: Array) -> PatchRefiner | EdgeRefiner:
@@ -32,15 +34,19 @@ class Vision:
     """No result depends on another frame, so threads may share it.
 
     `network` runs the model's vision graph on a (1, height, width, 3) BGR view.
+    A rolling shutter needs the frame's twist, as core.shutter defines it.
     """
 
-    def __init__(self, model: Model, network: Callable[[Array], list[Array]]) -> None:
-        self.card, self._network = model.card, network
+    def __init__(
+        self, model: Model, network: Callable[[Array], list[Array]], limits: Limits | None = None
+    ) -> None:
+        self.card, self._network, self._limits = model.card, network, limits or Limits()
         self._map_focal = self.card.camera.working().focal
         self._viewer = lru_cache(8)(lambda camera: Viewer(camera, self.card.view))
         self._reduced = lru_cache(8)(Camera.reduced)
         self._resized = lru_cache(8)(Camera.resized)
-        if self.card.architecture == 'landmarks':
+        self.has_map = MAP in model.files  # Only a PoseNet of model version 1 has none.
+        if self.has_map:
             self._landmarks, valve_map = model.read_map()
             self._refiner = make_refiner(valve_map, self._landmarks)
 
@@ -58,11 +64,11 @@ class Vision:
         )
         return bgr, self._reduced(small, small.width / width, small.height / height)
 
-    def locate(self, bgr: Array, camera: Camera) -> Fix | Rejected:
+    def locate(self, bgr: Array, camera: Camera, twist: Array | None = None) -> Fix | Rejected:
         found = self.propose(bgr, camera)
-        if isinstance(found, Rejected) or self.card.architecture != 'landmarks':
+        if isinstance(found, Rejected) or not self.has_map:
             return found
-        return self.refine(bgr, camera, found.camera_from_valve)
+        return self.refine(bgr, camera, found.camera_from_valve, twist)
 
     def propose(self, bgr: Array, camera: Camera) -> Fix | Rejected:
         """Return the network's own answer, unchecked."""
@@ -76,26 +82,31 @@ class Vision:
         return self._calibrated(Fix(poses[0], scatter.T @ scatter / len(scatter)))
 
     def follow(
-        self, frame: Frame, camera: Camera, expected: Pose, chosen: Array | None
+        self,
+        frame: Frame,
+        camera: Camera,
+        expected: Pose,
+        chosen: Array | None,
+        twist: Array | None,
     ) -> tuple[Fix | Rejected, Camera]:
         """Refine a predicted pose without the network. Also return the camera for `choose`."""
         image, small = self.decode(frame, camera, grey=not self._refiner.colour)
-        return self._checked(self._refiner.refine(image, small, expected, chosen)), small
+        return self._checked(self._refiner.refine(image, small, expected, chosen, twist)), small
 
     def choose(self, camera: Camera, pose: Pose) -> Array:
         """Do ahead of time what does not need the image. It serves a prediction that is close."""
         return self._refiner.choose(camera, pose)
 
-    def refine(self, bgr: Array, camera: Camera, start: Pose) -> Fix | Rejected:
-        return self._checked(self._refiner.refine(bgr, camera, start))
+    def refine(
+        self, bgr: Array, camera: Camera, start: Pose, twist: Array | None = None
+    ) -> Fix | Rejected:
+        return self._checked(self._refiner.refine(bgr, camera, start, twist=twist))
 
     def _checked(self, fix: Fix | Rejected) -> Fix | Rejected:
         if isinstance(fix, Rejected):
             return fix
-        # The lasting error is the labels', and strikes all frames or none. Training reports it.
-        if too_uncertain(self.card.uncertainty.passing(fix.covariance)):
-            return TOO_UNCERTAIN
-        return self._calibrated(fix)
+        fix = self._calibrated(fix)
+        return fix if self._limits.allow(fix.covariance, _WEAKEST) else TOO_UNCERTAIN
 
     def _calibrated(self, fix: Fix) -> Fix:
         lasting = self.card.uncertainty.lasting(fix.camera_from_valve)

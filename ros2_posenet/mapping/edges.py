@@ -8,6 +8,7 @@ import numpy as np
 from ros2_posenet.core.arrays import Array, norm, unit
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.pose import Pose
+from ros2_posenet.core.shutter import as_exposed
 
 _ALONG_PX = np.array([-3, -1, 1, 3], np.float32)  # Averaging along an edge dims mere stains.
 _LEAST_STEP = 2.5  # Grey levels a pixel.
@@ -38,12 +39,20 @@ class EdgeMap:
         return int(distance.argmin()), float(distance.min() / (norm(centre) + 1e-9))
 
     def search(
-        self, bgr: Array, camera: Camera, pose: Pose, view: int, radius: int, pull: float
+        self,
+        bgr: Array,
+        camera: Camera,
+        pose: Pose,
+        view: int,
+        radius: int,
+        pull: float,
+        twist: Array | None = None,
     ) -> Crossings:
         """Find the strongest edge within `radius` pixels. `pull` favours nearer ones."""
         points = self.edge_points[view].astype(float)
-        pixel = camera.project(pose.apply(points))
-        along = camera.project(pose.apply(points + 1e-3 * self.tangents[view])) - pixel
+        exposed = as_exposed(points, camera, pose, twist)
+        pixel = camera.project(pose.apply(exposed))
+        along = camera.project(pose.apply(exposed + 1e-3 * self.tangents[view])) - pixel
         shown = camera.contains(pixel, radius + 5) & (norm(along) > 1e-3)
         points, pixel, along = points[shown], pixel[shown], unit(along[shown])
         across = along[:, ::-1] * (1, -1)

@@ -23,6 +23,7 @@ class Resection:
     covariance: Array  # 6x6, from the scatter of the residuals, taken as independent.
     inliers: Array
     chi2: Array  # Of each point.
+    weights: Array  # The root of each point's robust weight.
 
 
 def resect(
@@ -60,7 +61,7 @@ def resect(
         if step @ normal[:6, 6] < 0.3 * variance:
             break
     inliers = chi2 < _INLIER_CHI2 * min(max(variance, 0.5), 4.0)
-    return Resection(pose, covariance * variance, inliers, chi2)
+    return Resection(pose, covariance * variance, inliers, chi2, root)
 
 
 def weigh_mirror(
