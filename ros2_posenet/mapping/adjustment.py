@@ -14,12 +14,14 @@ import scipy.linalg
 from ros2_posenet.core.arrays import Array, norm
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.pose import Pose, skew
+from ros2_posenet.core.shutter import as_exposed
 from ros2_posenet.mapping.tracks import Sightings, sum_by
 
 # Shared parameters, each with a prior of N(0, 1) -> the camera, and valve_from_camera labels.
 RigModel = Callable[[Array], tuple[Camera, Pose]]
 _LEAST_LABEL_SIGMA = np.repeat([3e-4, 3e-4], 3)
 _POINTS_AT_ONCE = 600
+FIRST_LABEL_SIGMA = np.repeat([3e-3, 4e-3], 3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +31,18 @@ class Bundle:
     shared: Array
     label_sigma: Array  # Metres, then radians.
     shared_covariance: Array | None = None
+    twists: Array | None = None  # One for each frame, held fixed. None is at rest.
+    label_slack: float = 1.0  # Widens label_sigma, for labels that err alike from frame to frame.
+
+    def in_camera(self, camera: Camera, seen: Sightings) -> Array:
+        """Return each sighting's point in the camera's frame, at the time of its row."""
+        poses = self.valve_from_camera.inverse()[seen.frame]
+        twists = None if self.twists is None else self.twists[seen.frame]
+        return poses.apply(as_exposed(self.points[seen.point], camera, poses, twists, seen.pixel))
 
     def errors_px(self, camera: Camera, seen: Sightings) -> Array:
-        in_camera = self.valve_from_camera.inverse()[seen.frame].apply(self.points[seen.point])
-        return np.nan_to_num(norm(camera.project(in_camera) - seen.pixel), nan=1e3)
+        pixels = camera.project(self.in_camera(camera, seen))
+        return np.nan_to_num(norm(pixels - seen.pixel), nan=1e3)
 
 
 def adjust(bundle: Bundle, seen: Sightings, rig: RigModel, steps: int) -> Bundle:
@@ -95,6 +105,8 @@ def _step(bundle: Bundle, seen: Sightings, rig: RigModel) -> Bundle:
         bundle.shared + shared_step,
         bundle.label_sigma,
         scipy.linalg.cho_solve(factor, np.eye(size, shared, -6 * frames))[6 * frames :],
+        bundle.twists,
+        bundle.label_slack,
     )
     sighted = np.bincount(seen.frame, minlength=frames) >= 10
     if not sighted.any():
@@ -110,7 +122,7 @@ def _add_labels(
     """Add the pull of the labels on the poses, and the prior of the shared parameters."""
     miss = labels.minus(bundle.valve_from_camera)
     chi2 = ((miss / bundle.label_sigma) ** 2).sum(1, keepdims=True)
-    weight = (1 / bundle.label_sigma**2 / (1 + chi2 / 30)).ravel()
+    weight = (1 / (bundle.label_slack * bundle.label_sigma) ** 2 / (1 + chi2 / 30)).ravel()
     slope = np.array([other.minus(labels) / 1e-3 for other in nudged]).reshape(-1, miss.size)
     end = miss.size
     normal[np.arange(end), np.arange(end)] = weight
@@ -128,14 +140,16 @@ def _linearise(
     poses = bundle.valve_from_camera[seen.frame]
     line = bundle.points[seen.point] - poses.xyz
     turn = poses.rotation.transpose(0, 2, 1)
-    in_camera = (turn @ line[..., None])[..., 0]
+    in_camera = bundle.in_camera(camera, seen)
     pixel = camera.project(in_camera)
     lens = np.stack([camera.project(in_camera + 1e-6 * axis) - pixel for axis in np.eye(3)], 2)
     d_point = lens / 1e-6 @ turn
     d_shared = np.zeros((len(seen), 2, len(nudged)))
     for column, other in enumerate(nudged):
         if other != camera:
-            d_shared[..., column] = (other.project(in_camera) - pixel) / 1e-3
+            same_rows = other.readout_s == camera.readout_s
+            exposed = in_camera if same_rows else bundle.in_camera(other, seen)
+            d_shared[..., column] = (other.project(exposed) - pixel) / 1e-3
     residual = seen.pixel - pixel
     usable = np.isfinite(d_point.sum((1, 2)) + d_shared.sum((1, 2))) & (in_camera[:, 2] > 0.02)
     error = np.where(usable, norm(residual), np.inf)

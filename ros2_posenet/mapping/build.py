@@ -16,7 +16,7 @@ from ros2_posenet.core.errors import DataError
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.core.progress import progress
 from ros2_posenet.core.threads import thread_map
-from ros2_posenet.mapping.adjustment import Bundle, adjust
+from ros2_posenet.mapping.adjustment import FIRST_LABEL_SIGMA, Bundle, adjust
 from ros2_posenet.mapping.patches import PatchMap
 from ros2_posenet.mapping.seeds import MIN_PARALLAX, place_seed, track_seed
 from ros2_posenet.mapping.tracks import Sightings, sum_by, triangulate
@@ -46,18 +46,23 @@ def build_map(views: Views, seeds: int = 64, keyframes: int = 200) -> Survey:
     patch_map, origin = _first_map(views, viewpoints, keys[:seeds])
     labels = views.camera_from_valve[keys].inverse()
     cameras = [views.cameras[key] for key in keys]
-    ideal = replace(cameras[0], model='plumb_bob', distortion=())
-    bundle = Bundle(labels, patch_map.points, np.empty(0), np.repeat([3e-3, 4e-3], 3))
+    ideal = replace(cameras[0], model='plumb_bob', distortion=(), readout_s=0.0)
+    bundle = Bundle(labels, patch_map.points, np.empty(0), FIRST_LABEL_SIGMA)
     for turn_deg in _TURNS_DEG:
         find = partial(_find, views, keys, patch_map, bundle, turn_deg)
         found = list(progress(thread_map(find, range(len(keys))), 'Mapping', len(keys)))
         tried = np.bincount(np.concatenate([f[0] for f in found]), minlength=len(patch_map))
         seen = Sightings.join([f[1] for f in found])
         seen = Sightings.join([origin, seen[seen.frame != origin.frame[seen.point]]])
-        rays = seen.rays(cameras)
-        undistorted = replace(seen, pixel=ideal.project(rays))
         old = bundle.valve_from_camera
         start = Pose.stack([f[2] for f in found]).inverse()
+        rays = _at_frame_time(
+            seen.rays(cameras),
+            patch_map.points[seen.point],
+            start.inverse()[seen.frame],
+            views.row_motion(keys[seen.frame], seen.pixel),
+        )
+        undistorted = replace(seen, pixel=ideal.project(rays))
         bundle = replace(bundle, valve_from_camera=start, points=patch_map.points)
         bundle = adjust(bundle, undistorted, lambda _: (ideal, labels), steps=3)
 
@@ -78,6 +83,13 @@ def build_map(views: Views, seeds: int = 64, keyframes: int = 200) -> Survey:
         patch_map = replace(patch_map, normals=_normals(patch_map))
         origin, seen = origin.of_points(keep), seen[error < 3].of_points(keep)
     return Survey(patch_map, keys, replace(bundle, points=patch_map.points), seen)
+
+
+def _at_frame_time(rays: Array, points: Array, camera_from_valve: Pose, row_motion: Array) -> Array:
+    """Return the rays that a global shutter would have seen. Rough points and poses will do."""
+    exposed = camera_from_valve.plus(row_motion).apply(points)
+    moved = rays * exposed[:, 2:] + (camera_from_valve.apply(points) - exposed)
+    return moved / moved[:, 2:]
 
 
 def _first_map(views: Views, viewpoints: Array, seeds: Array) -> tuple[PatchMap, Sightings]:
@@ -122,8 +134,9 @@ def _find(
     camera: Camera = views.cameras[keys[number]]
     grey = views.grey(keys[number]).astype(np.float32)
     pose = bundle.valve_from_camera[number].inverse()
+    twist = views.twist(keys[number])
     index = patch_map.visible(camera, pose, turn_deg)[:900]
-    matches = patch_map.align(grey, camera, pose, index, steps=6)
+    matches = patch_map.align(grey, camera, pose, index, steps=6, twist=twist)
     # The label may be further off than alignment reaches.
     for radius in (8, 24) if len(index) else ():
         if len(matches.point) > 0.6 * len(index):
@@ -134,7 +147,7 @@ def _find(
             )
         ) is None:
             continue
-        again = patch_map.align(grey, camera, better, index, steps=6)
+        again = patch_map.align(grey, camera, better, index, steps=6, twist=twist)
         if len(again.point) > len(matches.point) and better.distance(pose)[1] < 6:
             matches, pose = again, better
     return index, Sightings.in_frame(number, matches.point, matches.pixel), pose

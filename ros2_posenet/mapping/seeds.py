@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from ros2_posenet.core.arrays import Array, norm, unit
-from ros2_posenet.core.pose import Pose
+from ros2_posenet.mapping.motion import LEAP_RAD, MAX_PAUSE_S
 from ros2_posenet.mapping.patches import PatchMap, cut_patches
 from ros2_posenet.mapping.tracks import Sightings, find_corners, track, triangulate
 from ros2_posenet.mapping.views import Views
@@ -12,8 +12,8 @@ from ros2_posenet.mapping.views import Views
 MIN_PARALLAX = np.radians(1.5)
 _CORNERS, _KEPT = 320, 90
 _STEP, _ENOUGH = 0.012, 0.2  # Changes of view, in radians: between tracked frames, and in all.
-_MAX_PAUSE_S, _LEAP = 0.5, 0.2  # Frames further apart than either are not a video.
 _STILLS = 8
+_FIRST_NOISE_PX = 0.15  # Until a point's own sightings tell.
 
 
 def neighbours(views: Views, viewpoints: Array, seed: int, way: int) -> list[int]:
@@ -21,8 +21,8 @@ def neighbours(views: Views, viewpoints: Array, seed: int, way: int) -> list[int
     chosen: list[int] = []
     last = seed
     for frame in range(seed + way, len(views) if way > 0 else -1, way)[:300]:
-        unbroken = abs(views.time_s[frame] - views.time_s[frame - way]) < _MAX_PAUSE_S
-        unbroken &= norm(viewpoints[frame] - viewpoints[frame - way]) < _LEAP
+        unbroken = abs(views.time_s[frame] - views.time_s[frame - way]) < MAX_PAUSE_S
+        unbroken &= norm(viewpoints[frame] - viewpoints[frame - way]) < LEAP_RAD
         if not unbroken or views.cameras[frame] != views.cameras[seed] or len(chosen) == 14:
             break
         if norm(viewpoints[frame] - viewpoints[last]) > _STEP or abs(frame - last) >= 20:
@@ -73,7 +73,8 @@ def place_seed(views: Views, patches: Array, seen: Sightings) -> tuple[PatchMap,
     count, seed = len(patches), seen.frame[0]
     camera, poses = views.cameras[seed], views.camera_from_valve
     rays = seen.rays(views.cameras)
-    points, parallax, residual = triangulate(seen.point, rays, poses[seen.frame], count)
+    exposed_from = views.row_poses(seen.frame, seen.pixel)
+    points, parallax, residual = triangulate(seen.point, rays, exposed_from, count)
     depth = poses[seed].apply(points)[:, 2]
     good = (parallax > MIN_PARALLAX) & (depth > 0.05) & (np.bincount(seen.point) >= 3)
     if good.any():  # Caustics and snow move, so their rays do not meet.
@@ -88,18 +89,18 @@ def place_seed(views: Views, patches: Array, seen: Sightings) -> tuple[PatchMap,
 
 
 def _on_rays(views: Views, seed: int, patches: Array, pixels: Array, depth: Array) -> PatchMap:
-    valve_from_camera: Pose = views.camera_from_valve[seed].inverse()
-    rays = views.cameras[seed].unproject(pixels)
-    points = valve_from_camera.apply(rays * depth[:, None])
-    centres = np.broadcast_to(valve_from_camera.xyz, points.shape)
-    steps = valve_from_camera.rotate(ray_steps(views, seed, pixels))
-    return PatchMap(points, patches, centres, steps, unit(points - centres), 0 * depth + 0.15)
+    frames = np.full(len(pixels), seed)
 
+    def surface(at: Array) -> Array:
+        """Each row has a pose of its own, so a rolling shutter shears and stretches the patch."""
+        in_camera = views.cameras[seed].unproject(at) * depth[:, None]
+        return views.row_poses(frames, at).inverse().apply(in_camera)
 
-def ray_steps(views: Views, frame: int, pixels: Array) -> Array:
-    """Return (N, 2, 3): the change of the unit ray for a pixel right and down, in the camera."""
-    unproject = views.cameras[frame].unproject
-    return np.stack(
-        [unit(unproject(pixels + half)) - unit(unproject(pixels - half)) for half in np.eye(2) / 2],
-        1,
-    )
+    points = surface(pixels)
+    centres = views.row_poses(frames, pixels).inverse().xyz
+    steps = [
+        unit(surface(pixels + half) - centres) - unit(surface(pixels - half) - centres)
+        for half in np.eye(2) / 2
+    ]
+    noise_px = np.full(len(pixels), _FIRST_NOISE_PX)
+    return PatchMap(points, patches, centres, np.stack(steps, 1), unit(points - centres), noise_px)

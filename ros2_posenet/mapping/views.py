@@ -8,6 +8,7 @@ import numpy as np
 from ros2_posenet.core.arrays import Array, norm
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.pose import Pose
+from ros2_posenet.core.shutter import row_shares
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +19,7 @@ class Views:
     cameras: Sequence[Camera]  # One for each frame, at that resolution.
     camera_from_valve: Pose
     time_s: Array  # Separate recordings lie far apart.
+    twists: Array | None = None  # (N, 6), as core.shutter defines them. None is at rest.
 
     def __len__(self) -> int:
         return len(self.time_s)
@@ -25,6 +27,24 @@ class Views:
     @property
     def typical_range_m(self) -> float:
         return float(np.median(norm(self.camera_from_valve.xyz)))
+
+    def twist(self, frame: int) -> Array | None:
+        return None if self.twists is None else self.twists[frame]
+
+    def row_motion(self, frames: Array, pixels: Array) -> Array:
+        """Return the (N, 6) change of camera_from_valve from each frame's time to its pixel's."""
+        motion = np.zeros((len(frames), 6))
+        for frame in np.unique(frames).tolist():
+            camera = self.cameras[frame]
+            if camera.readout_s and self.twists is not None:
+                here = frames == frame
+                seconds = camera.readout_s * row_shares(camera, pixels[here])
+                motion[here] = np.outer(seconds, self.twists[frame])
+        return motion
+
+    def row_poses(self, frames: Array, pixels: Array) -> Pose:
+        """Return camera_from_valve at the time at which each pixel was exposed."""
+        return self.camera_from_valve[frames].plus(self.row_motion(frames, pixels))
 
     def viewpoints(self) -> Array:
         """Return coordinates in which distance is roughly the change of view, in radians."""
