@@ -72,6 +72,14 @@ def test_a_model_opens_whole_and_finds_the_valve():
     assert not estimator.vision_only
 
 
+def test_what_is_written_today_is_marked_for_older_releases_to_refuse(tmp_path, dive):
+    Model.load(VERSION_1 / 'model').save(tmp_path)  # As train_fusion does.
+    card = json.loads((tmp_path / 'model.json').read_text())
+    assert (card['format_version'], card['camera']['readout_s']) == (2, 0)
+    with h5py.File(dive / 'set.h5') as file:
+        assert file.attrs['format_version'] == 2
+
+
 def test_an_odometry_model_opens_whole_and_gives_the_same_steps():
     model = OdometryModel.load(VERSION_1 / 'odometry')
     stored = json.loads((VERSION_1 / 'odometry' / 'odometry.json').read_text())

@@ -14,9 +14,15 @@ from ros2_posenet.core.images import to_grey
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.data.labelled_set import LabelledSet, Take
 from ros2_posenet.estimation.model import Span
+from ros2_posenet.mapping.motion import twists_of
 from ros2_posenet.mapping.views import Views
 
 MIN_FRAMES = 30
+
+
+def _twists(data: LabelledSet, numbers: Array) -> Array:
+    time_s = (data.capture_ns[numbers] - data.capture_ns[0]) / 1e9
+    return twists_of(data.camera_from_valve[numbers], time_s)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +32,7 @@ class Frames:
     number: Array
     stamp_ns: Array
     camera_from_valve: Pose
+    twists: Array  # As core.shutter defines them.
 
     @staticmethod
     def of(sets: Sequence[LabelledSet]) -> Frames:
@@ -47,19 +54,27 @@ class Frames:
             np.concatenate(numbers),
             np.concatenate([data.stamp_ns[number] for data, number in pairs]),
             Pose.stack([data.camera_from_valve[number] for data, number in pairs]),
+            np.concatenate([_twists(data, number) for data, number in pairs]),
         )
 
     def __len__(self) -> int:
         return len(self.number)
 
     def __getitem__(self, index: Any) -> Frames:
-        columns = self.source, self.number, self.stamp_ns, self.camera_from_valve
+        columns = self.source, self.number, self.stamp_ns, self.camera_from_valve, self.twists
         return Frames(self.sources, *(column[index] for column in columns))  # type: ignore[arg-type]
 
     @property
     def main_take(self) -> Take:
         """The take with the most filmed frames, whose calibration the model carries."""
         return self.sources[int(np.bincount(self.source, self.filmed + 1e-7).argmax())][1]
+
+    @property
+    def label_bias(self) -> tuple[float, float]:
+        """The largest of the takes' sigmas of the camera's mount."""
+        takes = [self.sources[source][1] for source in np.unique(self.source)]
+        metres, radians = np.max([take.label_bias for take in takes], 0).tolist()
+        return metres, radians
 
     @cached_property
     def filmed(self) -> Array:
@@ -85,6 +100,7 @@ class Frames:
             [self._cameras[source] for source in self.source],
             self.camera_from_valve,
             np.r_[0, step_s.cumsum()],
+            self.twists,
         )
 
     def spans(self, chosen: Array) -> list[Span]:

@@ -17,12 +17,16 @@ class Card(Settings):
     FILE: ClassVar[str]
     WRITER: ClassVar[str]
     SPARE: ClassVar[tuple[str, ...]] = ()  # Files that may have been left behind.
-    format_version: int = 1
+    format_version: int = 2
     sha256: dict[str, str] = Field(default_factory=dict)
 
     def needs(self) -> set[str]:
         """Return the names of the other files."""
         raise NotImplementedError
+
+
+def _version(kind: type[Card]) -> int:
+    return int(kind.model_fields['format_version'].default)
 
 
 def read_folder[C: Card](folder: Path, kind: type[C]) -> tuple[C, dict[str, bytes]]:
@@ -34,7 +38,7 @@ def read_folder[C: Card](folder: Path, kind: type[C]) -> tuple[C, dict[str, byte
         )
     try:
         content = json.loads(path.read_bytes())
-        if content['format_version'] > kind.model_fields['format_version'].default:
+        if content['format_version'] > _version(kind):
             raise ModelError(f'{folder} comes from a newer ros2_posenet. Upgrade to use it.')
         card = kind.model_validate(content)
     except (ValueError, KeyError, TypeError, RecursionError) as error:
@@ -56,5 +60,7 @@ def write_folder(folder: Path, card: Card, files: dict[str, bytes]) -> None:
     for name, content in files.items():
         (folder / name).write_bytes(content)
     sums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
-    text = card.model_copy(update={'sha256': sums}).model_dump_json(indent=1, exclude_none=True)
+    # A card that was read from an older file is written with today's keys.
+    written = card.model_copy(update={'sha256': sums, 'format_version': _version(type(card))})
+    text = written.model_dump_json(indent=1, exclude_none=True)
     (folder / card.FILE).write_text(text + '\n')

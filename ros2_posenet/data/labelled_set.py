@@ -26,7 +26,7 @@ from ros2_posenet.core.pose import Pose
 from ros2_posenet.core.rig import Rig
 from ros2_posenet.core.settings import Settings
 
-FORMAT, VERSION = 'ros2_posenet set', 1
+FORMAT, VERSION = 'ros2_posenet set', 2
 _CHUNK = 1 << 20
 
 
@@ -60,6 +60,8 @@ class Take(Settings):
     rig: Rig
     label_bias: tuple[float, float] = (0, 0)
     """How far the fitted camera mount may be off: one sigma, in metres and radians."""
+    label_noise: tuple[float, float] | None = None
+    """The noise of the vehicle's poses, likewise. Stills and sets of version 1 do not tell it."""
 
 
 class FrameStore:

@@ -1,11 +1,13 @@
-"""Fits the camera's delay, mount and lens to the recording itself, with no chessboard.
+"""Fits the camera's delay, mount, lens and readout time to the recording, with no chessboard.
 
 Short hops give a rough fit without a map. A map built on that gives sightings that do not drift,
 and bundle adjustment on those gives the fit that counts.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -15,19 +17,38 @@ from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.errors import ConfigError
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.core.rig import Rig, euler_deg
-from ros2_posenet.labelling.camera_model import DELAY, SHIFT, TURN, CameraModel
+from ros2_posenet.labelling.camera_model import DELAY, READOUT, SHIFT, TURN, CameraModel
 from ros2_posenet.labelling.camera_moves import Move, find_move
 from ros2_posenet.labelling.clock_search import best_delay
-from ros2_posenet.labelling.findings import Finding, conclude
+from ros2_posenet.labelling.findings import Finding, Fit
+from ros2_posenet.labelling.lens_check import LensCheck
 from ros2_posenet.labelling.pairs import Pairs, misfit, unexplained
 from ros2_posenet.labelling.sources import MotionCapture
 from ros2_posenet.labelling.template import template_at
-from ros2_posenet.mapping.adjustment import adjust
+from ros2_posenet.mapping.adjustment import FIRST_LABEL_SIGMA, adjust
 from ros2_posenet.mapping.build import MappingError, build_map
+from ros2_posenet.mapping.motion import twists_of
 from ros2_posenet.mapping.views import Views
 
 _LEAST_PAIRS, _LEAST_FLOW_PX = 10, 1.0
 _CONTRADICTED = 0.4  # Share of the image motion left unexplained.
+_SMALL_MAP = 0.3  # Of the usual seeds and keyframes.
+_SAME_LENS_PX = 3.0
+_LENS_PIXELS = 2000
+_MOST_SLACK = 4.0
+_USUAL_SLACK = 1.3  # That of smoothed motion capture, which findings allows for.
+
+
+def _label_slack(miss: Array) -> float:
+    """Return the factor on the labels' sigmas for (N, 6) misses that follow each other in time.
+
+    Errors that last would otherwise count many times over, and bend the lens to fit them.
+    """
+    miss = miss / (np.median(np.abs(miss), 0) + 1e-12)
+    miss = miss.clip(-4, 4)
+    correlation = (miss[1:] * miss[:-1]).sum() / ((miss * miss).sum() + 1e-12)
+    frames_as_one = (1 + correlation) / (1 - correlation)
+    return float(np.clip(np.sqrt(frames_as_one) / _USUAL_SLACK, 1, _MOST_SLACK))
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +61,7 @@ class Piece:
     camera: Camera
     findings: list[Finding]
     mapped: bool
+    lens: LensCheck | None = None
 
     @property
     def bias(self) -> tuple[float, float]:
@@ -65,23 +87,40 @@ class CameraCalibrator:
         pairs = self.pairs[
             (self.pairs.time_ns[:, 0] >= start_ns) & (self.pairs.time_ns[:, 1] <= end_ns)
         ]
-        x, covariance, move, mapped = model.zero(), np.eye(len(model.zero())), None, False
+        fit, move, mapped = self._unfitted(), None, False
         if (pairs.flow_px > _LEAST_FLOW_PX).sum() >= _LEAST_PAIRS:
-            x, covariance, move = self._fit_pairs(pairs)
-            try:
-                if model.fit_mount and not move:
-                    if (
-                        model.fit_lens
-                    ):  # A small map first: patches warp wrongly under a rough lens.
-                        x = self._fit_map(x, start_ns, end_ns, size=0.3)[0]
-                    x, covariance, move = self._fit_map(x, start_ns, end_ns)
+            fit, move = self._fit_pairs(pairs)
+            if model.fit_mount and not move:
+                with suppress(MappingError):  # No parallax: the hops alone must serve.
+                    fit, move = self._fit_maps(fit, start_ns, end_ns)
                     mapped = True
-            except MappingError:
-                pass  # No parallax: the hops alone must serve.
         if move:
             return self.calibrate(start_ns, move.start_ns) + self.calibrate(move.end_ns, end_ns)
-        x, findings = conclude(x, covariance, model.groups)
-        return [Piece(start_ns, end_ns, model.calibrated_rig(x), model.camera(x), findings, mapped)]
+        check = self._check(fit, mapped)
+        x, findings = check.conclude()
+        rig = model.calibrated_rig(x)
+        return [Piece(start_ns, end_ns, rig, model.camera(x), findings, mapped, check)]
+
+    def _check(self, fit: Fit, mapped: bool) -> LensCheck:
+        pixels = self.pairs.pixels.reshape(-1, 2)
+        return LensCheck(self.model, fit, mapped, pixels[spread(len(pixels), _LENS_PIXELS)])
+
+    def _unfitted(self) -> Fit:
+        x = self.model.zero()
+        return Fit(x, np.eye(len(x)))
+
+    def _fit_maps(self, rough: Fit, start_ns: int, end_ns: int) -> tuple[Fit, Move | None]:
+        """Patches warp wrongly under a wrong lens, so map again if the fit has changed it."""
+        check = self._check(rough, mapped=False)
+        x = check.start
+        if check.replaced:
+            x = self._fit_map(x, start_ns, end_ns, _SMALL_MAP)[0].x
+        fit, move = self._fit_map(x, start_ns, end_ns)
+        before = self._camera(x)
+        x = self._check(fit, mapped=True).start
+        if move or before.disagreement_px(self._camera(x)) < _SAME_LENS_PX:
+            return fit, move
+        return self._fit_map(x, start_ns, end_ns)
 
     def _camera(self, x: Array) -> Camera:
         return self.model.camera(x).working()
@@ -99,7 +138,7 @@ class CameraCalibrator:
         valid = self.mocap.vehicle.at(around).valid & template_at(self.mocap.stands, around).valid
         return np.asarray(valid.reshape(len(time_ns), len(around) // max(len(time_ns), 1)).all(1))
 
-    def _fit_pairs(self, pairs: Pairs) -> tuple[Array, Array, Move | None]:
+    def _fit_pairs(self, pairs: Pairs) -> tuple[Fit, Move | None]:
         model, x = self.model, self.model.zero()
         given_ns = model.delay_ns(x)
         lag_ns, _ = best_delay(
@@ -108,18 +147,17 @@ class CameraCalibrator:
         x[0] = (lag_ns - given_ns) / 1e6 / DELAY.prior
         pairs = pairs[self._posed(x, pairs.time_ns)]
         if (pairs.flow_px > _LEAST_FLOW_PX).sum() < _LEAST_PAIRS:
-            return model.zero(), np.eye(len(x)), None
-        fixed_rays = pairs.rays(self._camera(x))
+            return self._unfitted(), None
+        rays_of = lru_cache(1)(pairs.rays)
 
         def residual(x: Array) -> Array:
             camera = self._camera(x)
-            rays = pairs.rays(camera) if model.fit_lens else fixed_rays
             return np.nan_to_num(
-                misfit(rays, self._world_from_camera(x, pairs.time_ns)) * camera.focal
+                misfit(rays_of(camera), self._world_from_camera(x, pairs.time_ns)) * camera.focal
             )
 
-        # A free depth for each corner hides the mount's position; only the map shows that.
-        free = np.delete(np.arange(len(x)), SHIFT.columns)
+        # A free depth for each corner hides the mount's position and the readout time.
+        free = np.flatnonzero(~self._unfitted().columns([SHIFT, READOUT]))
         covariance = np.eye(len(x))
         for _ in range(20):
             now = residual(x)
@@ -140,7 +178,7 @@ class CameraCalibrator:
             if (np.abs(step) < 0.2 * np.sqrt(inverse.diagonal())).all():
                 break
         if not model.fit_mount:
-            return x, covariance, None
+            return Fit(x, covariance), None
         turn = TURN.columns
         move = find_move(
             pairs.time_ns[:, 0],
@@ -150,7 +188,7 @@ class CameraCalibrator:
         )
         if not move:
             self._require_agreement(x, pairs)
-        return x, covariance, move
+        return Fit(x, covariance), move
 
     def _require_agreement(self, x: Array, pairs: Pairs) -> None:
         pairs = pairs[spread(len(pairs), 200)]
@@ -158,7 +196,8 @@ class CameraCalibrator:
         score = unexplained(rays, poses)
         if score < _CONTRADICTED / 3 or np.median(pairs.flow_px) < 2 * _LEAST_FLOW_PX:
             return
-        # The usual mistake is a mount whose axes are swapped.
+        # The usual mistake is a mount whose axes are swapped. The fitted lens is then nonsense.
+        rays = pairs.rays(self.model.given_camera.working())
         given = self.model.given_mount
         others = [
             Pose(given.rotation @ turn, given.xyz)
@@ -166,7 +205,7 @@ class CameraCalibrator:
         ]
         vehicle = poses @ self.model.mount(x).inverse()
         scores = [unexplained(rays, vehicle @ other) for other in others]
-        if min(scores) < 0.6 * score:
+        if min(scores) < min(score, 0.6 * unexplained(rays, poses)):
             roll, pitch, yaw = euler_deg(others[int(np.argmin(scores))])
             raise ConfigError(
                 'The images contradict the rotation of vehicle_from_camera, which is that of the '
@@ -181,7 +220,7 @@ class CameraCalibrator:
 
     def _fit_map(
         self, x: Array, start_ns: int, end_ns: int, size: float = 1.0
-    ) -> tuple[Array, Array, Move | None]:
+    ) -> tuple[Fit, Move | None]:
         usable = (
             (self.time_ns >= start_ns) & (self.time_ns <= end_ns) & self._posed(x, self.time_ns)
         )
@@ -190,11 +229,15 @@ class CameraCalibrator:
             raise MappingError('Too few frames.')
         template = template_at(self.mocap.stands, time_ns - self.model.delay_ns(x))
         valve_from_world = (template @ self.model.rig.template_from_valve.pose).inverse()
+        labels = (valve_from_world @ self._world_from_camera(x, time_ns)).inverse()
+        time_s = (time_ns - time_ns[0]) / 1e9
+        twists = twists_of(labels, time_s)
         views = Views(
             lambda n: self.grey(frames[n]),
             [self._camera(x)] * len(frames),
-            (valve_from_world @ self._world_from_camera(x, time_ns)).inverse(),
-            (time_ns - time_ns[0]) / 1e9,
+            labels,
+            time_s,
+            twists,
         )
         seconds = views.time_s[-1]
         seeds, keyframes = np.clip([seconds / 4, 2.5 * seconds], (10, 60), (24, 260)) * size
@@ -206,12 +249,22 @@ class CameraCalibrator:
                 x, time_ns[keys]
             )
 
-        bundle = adjust(replace(survey.bundle, shared=x), survey.seen, rig, steps=6)
-        assert bundle.shared_covariance is not None
         sighted = np.flatnonzero(np.bincount(survey.seen.frame, minlength=len(keys)) >= 15)
         if len(sighted) < 15:
             raise MappingError('Too few frames see the map.')
         sighted = sighted[time_ns[keys[sighted]].argsort()]
+        # Held loosely at first, the poses follow the images, and so show how the labels err.
+        bundle = replace(
+            survey.bundle,
+            shared=x,
+            twists=twists[keys],
+            label_sigma=np.maximum(survey.bundle.label_sigma, FIRST_LABEL_SIGMA),
+            label_slack=_MOST_SLACK,
+        )
+        bundle = adjust(bundle, survey.seen, rig, steps=3)
+        slack = _label_slack(rig(bundle.shared)[1].minus(bundle.valve_from_camera)[sighted])
+        bundle = adjust(replace(bundle, label_slack=slack), survey.seen, rig, steps=4)
+        assert bundle.shared_covariance is not None
         poses = bundle.valve_from_camera[sighted]
         miss = np.degrees(
             poses.inverse().rotate(poses.minus(rig(bundle.shared)[1][sighted])[:, 3:])
@@ -220,4 +273,4 @@ class CameraCalibrator:
         normal = np.broadcast_to(weight * np.eye(3), (len(miss), 3, 3))
         least_deg = max(0.2, 8 * weight**-0.5)
         move = find_move(time_ns[keys[sighted]], normal, weight * miss, least_deg)
-        return bundle.shared, bundle.shared_covariance, move
+        return Fit(bundle.shared, bundle.shared_covariance), move

@@ -1,12 +1,11 @@
-"""The camera's unknowns as one vector: delay, mount and, where none are given, intrinsics."""
+"""The camera's unknowns as one vector: delay, mount, readout time and lens."""
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.camera import MAX_READOUT_S, Camera
 from ros2_posenet.core.pose import Pose, exp_rotation
 from ros2_posenet.core.rig import Rig, Transform
 from ros2_posenet.labelling.findings import Group
@@ -15,13 +14,17 @@ from ros2_posenet.labelling.findings import Group
 DELAY = Group('camera delay', 'ms', slice(0, 1), prior=300, negligible=3, false_alarm=0.2)
 TURN = Group('camera mount rotation', 'deg', slice(1, 4), prior=5, negligible=0.08)
 SHIFT = Group('camera mount position', 'mm', slice(4, 7), prior=30, negligible=2)
-_LENS = (
-    Group('focal length', '%', slice(7, 8), prior=50, negligible=0),
-    Group('image centre', '% of the width', slice(8, 10), prior=3, negligible=0),
-    Group('radial distortion', 'k1, k2', slice(10, 12), prior=0.25, negligible=0),
-    Group('tangential distortion', 'p1, p2', slice(12, 14), prior=0.005, negligible=0),
-    Group('pixel aspect', '%', slice(14, 15), prior=5, negligible=0),
-)
+READOUT = Group('readout time', 'ms', slice(7, 8), prior=30, negligible=3)
+FOCAL = Group('focal length', '%', slice(8, 9), prior=50, negligible=0, confirmed=0.02)
+CENTRE = Group('image centre', '% of the width', slice(9, 11), prior=3, negligible=0)
+RADIAL = Group('radial distortion', 'k1, k2', slice(11, 13), prior=0.25, negligible=0)
+OUTER = Group('outer distortion', 'k3', slice(13, 14), prior=0.1, negligible=0)
+TANGENTIAL = Group('tangential distortion', 'p1, p2', slice(14, 16), prior=0.005, negligible=0)
+ASPECT = Group('pixel aspect', '%', slice(16, 17), prior=5, negligible=0)
+_LENS = (FOCAL, CENTRE, RADIAL, OUTER, TANGENTIAL, ASPECT)
+# These keep a fit that runs away a valid camera.
+_MOST_PRIORS = 6
+_LEAST_ZOOM = 0.1
 
 
 def guess_camera(width: int, height: int) -> Camera:
@@ -35,14 +38,19 @@ class CameraModel:
     rig: Rig
     given_mount: Pose
     given_camera: Camera
-    fit_lens: bool
+    lens_is_guess: bool
     fit_mount: bool = True  # If not, the delay alone is fitted.
 
     @property
-    def groups(self) -> tuple[Group, ...]:
+    def lens_groups(self) -> tuple[Group, ...]:
         if not self.fit_mount:
-            return (DELAY,)
-        return (DELAY, TURN, SHIFT, *(_LENS if self.fit_lens else ()))
+            return ()
+        fisheye = self.given_camera.model == 'equidistant'
+        return tuple(group for group in _LENS if not (fisheye and group is TANGENTIAL))
+
+    @property
+    def groups(self) -> tuple[Group, ...]:
+        return (DELAY, TURN, SHIFT, READOUT, *self.lens_groups) if self.fit_mount else (DELAY,)
 
     def zero(self) -> Array:
         return np.zeros(self.groups[-1].columns.stop)
@@ -57,25 +65,36 @@ class CameraModel:
         return self.given_mount @ Pose(turn, x[SHIFT.columns] * SHIFT.prior / 1e3)
 
     def camera(self, x: Array) -> Camera:
-        if len(x) <= SHIFT.columns.stop:
-            return self.given_camera
         given = self.given_camera
-        values = ((x[group.columns].clip(-5, 5) * group.prior).tolist() for group in _LENS)
-        (zoom,), (right, down), radial, tangential, (aspect,) = values
+        if not x[READOUT.columns.start :].any():
+            return given
+
+        def change(group: Group) -> Array:
+            return x[group.columns].clip(-_MOST_PRIORS, _MOST_PRIORS) * group.prior
+
+        zoom = max(1 + change(FOCAL).item() / 100, _LEAST_ZOOM)
+        right, down = change(CENTRE) * given.width / 100
+        readout_s = given.readout_s + change(READOUT).item() / 1e3
+        fisheye = given.model == 'equidistant'
+        further = np.r_[change(RADIAL), () if fisheye else change(TANGENTIAL), change(OUTER)]
+        distortion = np.zeros(max(len(given.distortion), len(further)))
+        distortion[: len(given.distortion)] = given.distortion
+        distortion[: len(further)] += further
         return replace(
             given,
-            fx=given.fx * math.exp(zoom / 100),
-            fy=given.fy * math.exp((zoom + aspect) / 100),
-            cx=given.cx + right * given.width / 100,
-            cy=given.cy + down * given.width / 100,
-            distortion=(*radial, *tangential, 0.0),
+            fx=given.fx * zoom,
+            fy=given.fy * zoom * (1 + change(ASPECT).item() / 100),
+            cx=np.clip(given.cx + right, 1, given.width - 1),
+            cy=np.clip(given.cy + down, 1, given.height - 1),
+            distortion=tuple(distortion) if further.any() else given.distortion,
+            readout_s=np.clip(readout_s, -MAX_READOUT_S, MAX_READOUT_S),
         )
 
     def calibrated_rig(self, x: Array) -> Rig:
-        source = {'delay_s': round(self.delay_ns(x) / 1e9, 6)} | (
-            {'intrinsics': self.camera(x)} if self.fit_lens else {}
-        )
-        mount = {'vehicle_from_camera': Transform.of(self.mount(x))} if x[1:7].any() else {}
-        return self.rig.model_copy(
-            update={'camera': self.rig.camera.model_copy(update=source)} | mount
-        )
+        source: dict[str, object] = {'delay_s': round(self.delay_ns(x) / 1e9, 6)}
+        if self.lens_is_guess or self.camera(x) != self.given_camera:
+            source['intrinsics'] = self.camera(x)
+        changes: dict[str, object] = {'camera': self.rig.camera.model_copy(update=source)}
+        if x[TURN.columns].any() or x[SHIFT.columns].any():
+            changes['vehicle_from_camera'] = Transform.of(self.mount(x))
+        return self.rig.model_copy(update=changes)

@@ -10,7 +10,7 @@ from ros2_posenet.core.trajectory import Trajectory
 from ros2_posenet.data.labelled_set import Reason
 from ros2_posenet.labelling.flips import find_flickers, find_flips
 from ros2_posenet.labelling.glitches import find_glitches
-from ros2_posenet.labelling.smoothing import smooth
+from ros2_posenet.labelling.smoothing import smooth, white_noise
 
 NEAREST_WITHIN_S = 0.02
 _FEWEST_TO_JUDGE = 11  # Samples.
@@ -26,6 +26,7 @@ class VehicleTrack:
     reason: Array
     max_gap_s: float
     stills: bool = False  # Each pose stands alone; there is no path between them.
+    noise_left: Array | float = 1.0  # The share of the noise that smoothing leaves.
 
     def shifted(self, by_ns: int) -> VehicleTrack:
         sound, measured = (
@@ -37,6 +38,17 @@ class VehicleTrack:
         if nearest or self.stills:
             return self.measured.nearest(time_ns, NEAREST_WITHIN_S)
         return self.sound.interpolate(time_ns, self.max_gap_s)
+
+    def noise(self, nearest: bool) -> tuple[float, float] | None:
+        """Return the sigmas of what `at` gives, in metres and radians, if the path shows them."""
+        if self.stills or len(self.measured) < _FEWEST_TO_JUDGE:
+            return None
+        sigmas = white_noise(self.measured.poses)
+        if nearest:  # The sample is up to half a step from its image, evenly.
+            steps = self.sound.poses[1:].minus(self.sound.poses[:-1]).reshape(-1, 2, 3)
+            sigmas = np.hypot(sigmas, np.median(norm(steps), 0) / np.sqrt(3 * 12))
+        metres, radians = (sigmas if nearest else sigmas * self.noise_left).tolist()
+        return metres, radians
 
     def why_missing(self, time_ns: Array) -> Array:
         """Return the Reason for which there would be no pose at each time."""
@@ -83,9 +95,8 @@ def clean(raw: Trajectory, vehicle_from_camera: Pose, valve_xyz: Array | None) -
         if len(index) >= _FEWEST_TO_JUDGE:
             reason[index[find(raw[index])]] = why
     kept = raw[reason == Reason.LABELLED]
-    return VehicleTrack(
-        smooth(kept, _pieces(kept, max_gap_s)), kept, raw.stamp_ns, reason, max_gap_s
-    )
+    sound, noise_left = smooth(kept, _pieces(kept, max_gap_s))
+    return VehicleTrack(sound, kept, raw.stamp_ns, reason, max_gap_s, noise_left=noise_left)
 
 
 def longest_step_s(samples: Trajectory) -> float:

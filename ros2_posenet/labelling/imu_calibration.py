@@ -9,7 +9,7 @@ from ros2_posenet.core.imu import GRAVITY_M_S2, ImuSamples
 from ros2_posenet.core.pose import Pose, exp_rotation, log_rotation
 from ros2_posenet.core.rig import Rig, Transform
 from ros2_posenet.labelling.cleaning import VehicleTrack
-from ros2_posenet.labelling.findings import Finding, Group, conclude
+from ros2_posenet.labelling.findings import Finding, Fit, Group, conclude
 
 _DELAY = Group('IMU delay', 'ms', slice(0, 1), prior=300, negligible=0.5)
 _TURN = Group('IMU mount rotation', 'deg', slice(1, 4), prior=10, negligible=0.1)
@@ -22,7 +22,7 @@ def calibrate_imu(rig: Rig, imu: ImuSamples, track: VehicleTrack) -> tuple[Rig, 
     assert rig.imu
     assert rig.vehicle_from_imu
     given, imu = rig.vehicle_from_imu.pose, imu[np.unique(imu.stamp_ns, return_index=True)[1]]
-    unknown = conclude(np.zeros(4), np.eye(4), [_DELAY, _TURN])[1]
+    unknown = conclude(Fit(np.zeros(4), np.eye(4)), [_DELAY, _TURN])[1]
     if not 0.7 < np.median(norm(imu.accel)) / GRAVITY_M_S2 < 1.3:
         return rig, unknown, 'the accelerometer does not read about 9.8; it must be raw, in m/s^2'
     seconds = (imu.stamp_ns - imu.stamp_ns[0]) / 1e9 - rig.imu.delay_s
@@ -70,7 +70,8 @@ def calibrate_imu(rig: Rig, imu: ImuSamples, track: VehicleTrack) -> tuple[Rig, 
     # As an offset from zero: SciPy's first step is only as long as its start, however tiny.
     fit = least_squares(lambda dx: residual(start + dx), 0 * start, loss='soft_l1', f_scale=3.0)
     fit.x += start
-    x, findings = conclude(fit.x[:4], np.linalg.inv(fit.jac.T @ fit.jac)[:4, :4], [_DELAY, _TURN])
+    covariance = np.linalg.inv(fit.jac.T @ fit.jac)[:4, :4]
+    x, findings = conclude(Fit(fit.x[:4], covariance), [_DELAY, _TURN])
     update: dict[str, object] = {}
     if far_off or x[_TURN.columns].any():
         update['vehicle_from_imu'] = Transform.of(Pose(given.rotation @ rotation(x), given.xyz))

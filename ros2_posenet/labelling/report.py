@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ros2_posenet.core.arrays import Array, norm, spread
+from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.drawing import overlay
 from ros2_posenet.core.report import Report, new_figure
 from ros2_posenet.core.rig import Rig, euler_deg
@@ -43,7 +44,7 @@ def summary(takes: Sequence[LabelledTake]) -> list[str]:
     return lines
 
 
-def _values(rig: Rig) -> dict[str, str]:
+def _values(rig: Rig, lens: Camera | None) -> dict[str, str]:
     mount = rig.vehicle_from_camera.pose
     values = {
         'camera delay': f'{1e3 * rig.camera.delay_s:.1f}',
@@ -53,11 +54,15 @@ def _values(rig: Rig) -> dict[str, str]:
     if rig.imu and rig.vehicle_from_imu:
         values['IMU delay'] = f'{1e3 * rig.imu.delay_s:.1f}'
         values['IMU mount rotation'] = _numbers(euler_deg(rig.vehicle_from_imu.pose))
-    if lens := rig.camera.intrinsics:
+    if lens:
+        k1, k2, *further = lens.coefficients
+        p1, p2, k3 = (0, 0, further[0]) if lens.model == 'equidistant' else further[:3]
+        values['readout time'] = f'{1e3 * lens.readout_s:.1f}'
         values['focal length'] = f'{lens.focal:.1f} px'
         values['image centre'] = f'{_numbers((lens.cx, lens.cy), 1)} px'
-        values['radial distortion'] = _numbers(lens.distortion[:2], 4)
-        values['tangential distortion'] = _numbers(lens.distortion[2:4], 4)
+        values['radial distortion'] = _numbers((k1, k2), 4)
+        values['outer distortion'] = _numbers([k3], 4)
+        values['tangential distortion'] = _numbers((p1, p2), 4)
         values['pixel aspect'] = f'{100 * (lens.fy / lens.fx - 1):.2f}'
     return values
 
@@ -77,7 +82,7 @@ def write_report(
         report.heading(f'{take.name}, frames {take.start} to {take.stop - 1}')
         for note in each.notes:
             report.warning(note)
-        before, after = _values(given), _values(take.rig)
+        before, after = _values(given, each.given_camera), _values(take.rig, take.camera)
         rows = [
             [
                 f'{f.name} ({f.unit})',

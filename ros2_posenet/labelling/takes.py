@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.errors import BagError
 from ros2_posenet.core.images import to_grey
 from ros2_posenet.core.imu import ImuSamples
@@ -40,6 +41,7 @@ class LabelledTake:
     imu: ImuSamples
     findings: list[Finding]
     notes: list[str]
+    given_camera: Camera | None  # Before calibration.
 
 
 def _read_imu(
@@ -94,6 +96,7 @@ def copy_unlabelled(recording: Recording, rig: Rig, writer: SetWriter) -> Labell
         replace(imu, stamp_ns=imu.stamp_ns - seconds_to_ns(rig.imu.delay_s if rig.imu else 0)),
         [],
         notes,
+        footage.camera,
     )
 
 
@@ -218,6 +221,10 @@ class RecordingLabeller:
                 f'{self._recording.name} has no camera calibration, and none can be estimated: '
                 f'{why}. Set camera.calibration or camera.info_topic in the rig file.'
             )
+        for piece in pieces:
+            if piece.lens and (piece.mapped or len(pieces) == 1):  # Other parts get no labels.
+                piece.lens.require_settled(self._recording.name)
+                self._notes += [note for note in piece.lens.notes if note not in self._notes]
         if self._settings.calibrate and not any(piece.mapped for piece in pieces):
             self._notes.append('too little parallax or texture for a map; the mount is unconfirmed')
         if len(pieces) > 1:
@@ -229,20 +236,24 @@ class RecordingLabeller:
     ) -> LabelledTake:
         time_ns, start = self._images.time_ns[frames], self._footage.start
         capture_ns = time_ns - seconds_to_ns(piece.rig.camera.delay_s)
-        poses = self._mocap.camera_from_valve(
-            piece.rig, capture_ns, self._settings.match == 'nearest'
-        )
+        nearest = self._settings.match == 'nearest'
+        poses = self._mocap.camera_from_valve(piece.rig, capture_ns, nearest)
         reason = np.where(poses.valid, Reason.LABELLED, self._mocap.why_missing(capture_ns))
         if moved:  # Without a map of its own, a part's mount is unknown.
             reason[(time_ns > piece.end_ns) | (not piece.mapped)] = Reason.CAMERA_MOVED
         reason = _mark_unusable(reason, self._images, self._footage, frames)
         during = (imu.stamp_ns > capture_ns.min() - 2e9) & (imu.stamp_ns < capture_ns.max() + 2e9)
-        name, numbers = (
-            self._recording.name,
-            {'start': start + frames.start, 'stop': start + frames.stop},
+        take = Take(
+            name=self._recording.name,
+            start=start + frames.start,
+            stop=start + frames.stop,
+            camera=piece.camera,
+            rig=piece.rig,
+            label_bias=piece.bias,
+            label_noise=self._mocap.vehicle.noise(nearest),
         )
         return LabelledTake(
-            Take(name=name, camera=piece.camera, rig=piece.rig, label_bias=piece.bias, **numbers),
+            take,
             self._images.stamp_ns[frames],
             capture_ns,
             poses.only(reason == Reason.LABELLED),
@@ -250,4 +261,5 @@ class RecordingLabeller:
             imu[during],
             piece.findings + findings,
             self._notes,
+            self._footage.camera,
         )

@@ -1,0 +1,114 @@
+"""Whether the images bear a given lens out. Whatever its source, it is a hypothesis."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from ros2_posenet.core.arrays import Array, norm, unit
+from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.errors import BagError
+from ros2_posenet.labelling.camera_model import FOCAL, SHIFT, CameraModel
+from ros2_posenet.labelling.findings import Finding, Fit, Group, conclude
+
+# Two sound calibrations of one camera differ by up to this much.
+_SOUND_TURN_DEG = 1.0
+_SOUND_WARP = 0.008
+_WITHOUT_MAP = 3.0  # Corners drift over a hop, so a fit to hops overlooks this many times more.
+_HARMLESS_SHIFT_MM = 15.0
+_REMEDY = (
+    'Record 30 s or more of moving sideways, turning and closing in on the valve; or calibrate the '
+    'camera under water and name that file as camera.calibration; or, to trust the rig file and '
+    'the calibration, add --no-calibrate.'
+)
+
+
+def lens_difference(first: Camera, second: Camera, pixels: Array) -> tuple[float, float]:
+    """Return the degrees by which one lens's rays are turned from the other's, and their warp.
+
+    The warp is what no turn explains, as a share of the rays' spread. A focal length that is 2%
+    off gives about 0.02.
+    """
+    rays, others = (unit(camera.unproject(pixels)) for camera in (first, second))
+    turn = Rotation.align_vectors(rays, others)[0]
+    warp = np.median(norm(turn.apply(others) - rays)) / np.median(norm(rays - rays.mean(0)))
+    return float(np.degrees(turn.magnitude())), float(warp)
+
+
+@dataclass(frozen=True, eq=False)
+class LensCheck:
+    """Judges a fit in which the lens was free."""
+
+    model: CameraModel
+    fit: Fit
+    mapped: bool  # Whether the fit is a bundle adjustment, or only one to hops.
+    pixels: Array  # (N, 2): where the images show texture, at the working resolution.
+
+    @cached_property
+    def _estimate(self) -> Camera:
+        """The given lens, changed wherever the fit contradicts it."""
+        return self.model.camera(conclude(self.fit, self.model.groups)[0])
+
+    @cached_property
+    def rejected(self) -> bool:
+        """Whether the images contradict a given lens, by enough to matter."""
+        groups = self.model.lens_groups
+        if self.model.lens_is_guess or not groups:
+            return False
+        if all(self.fit.evidence(test) < 1 for test in (groups, *([each] for each in groups))):
+            return False  # Another mount explains the images as well.
+        given = self.model.given_camera.working()
+        turn_deg, warp = lens_difference(given, self._estimate.working(), self.pixels)
+        slack = 1 if self.mapped else _WITHOUT_MAP
+        return turn_deg > slack * _SOUND_TURN_DEG or warp > slack * _SOUND_WARP
+
+    @property
+    def replaced(self) -> bool:
+        return self.model.lens_is_guess or self.rejected
+
+    @property
+    def _trusted(self) -> tuple[Group, ...]:
+        return () if self.replaced else self.model.lens_groups
+
+    @property
+    def start(self) -> Array:
+        """The parameters to build the next map with."""
+        return self.fit.holding(self.fit.columns(self._trusted)).x
+
+    def conclude(self) -> tuple[Array, list[Finding]]:
+        return conclude(self.fit, self.model.groups, self._trusted)
+
+    @property
+    def _focal_is_known(self) -> bool:
+        return self.mapped and self.fit.sigma[FOCAL.columns].item() < FOCAL.confirmed
+
+    def require_settled(self, recording: str) -> None:
+        """Refuse a recording which shows that something is wrong, but not what is right."""
+        if self.rejected and not self._focal_is_known:
+            raise BagError(
+                f'The images of {recording} contradict the camera calibration, and show too little '
+                f'motion or texture to estimate another. {_REMEDY}'
+            )
+        if self.replaced or not self.model.fit_mount:
+            return
+        # A wrong focal length looks like a camera that sits further forward or back.
+        shift_mm = norm(self.conclude()[0][SHIFT.columns]) * SHIFT.prior
+        either = not self._focal_is_known and self.fit.evidence([SHIFT]) < 1
+        if either and shift_mm > _HARMLESS_SHIFT_MM:
+            raise BagError(
+                f'In {recording} either the camera calibration is wrong or vehicle_from_camera is '
+                f'{shift_mm:.0f} mm off, and the motion cannot tell which. {_REMEDY}'
+            )
+
+    @property
+    def notes(self) -> list[str]:
+        if self.rejected:
+            given, found = self.model.given_camera, self._estimate
+            return [
+                f'the images contradict the camera calibration, by up to '
+                f'{found.disagreement_px(given):.0f} px; the estimated one replaces it'
+            ]
+        if self.model.lens_groups and not (self.replaced or self._focal_is_known):
+            return ['too little motion to check the camera calibration; it is taken as given']
+        return []

@@ -1,0 +1,132 @@
+"""label_bags takes no lens on trust, and finds a rolling shutter."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.errors import BagError
+from ros2_posenet.core.images import Frame, Layout
+from ros2_posenet.core.pose import Pose
+from ros2_posenet.core.rig import Rig, load_rig
+from ros2_posenet.core.yaml_files import write_yaml
+from ros2_posenet.data.labelled_set import LabelledSet
+from ros2_posenet.labelling.camera_model import CENTRE, FOCAL, RADIAL, SHIFT, CameraModel
+from ros2_posenet.labelling.findings import Fit
+from ros2_posenet.labelling.lens_check import LensCheck
+from ros2_posenet.mapping.build import build_map
+from ros2_posenet.mapping.motion import twists_of
+from ros2_posenet.sim.dive import Dive
+from ros2_posenet.sim.render import make_camera
+from ros2_posenet.sim.settings import DiveSettings
+from ros2_posenet.sim.vehicle import VEHICLE_FROM_CAMERA, Path3D
+from ros2_posenet_training.frames import Frames
+from test.conftest import DIVE
+from test.helpers import RIG, label, succeed
+from test.test_calibration import MOCAP_S, median_error, write_plain_bag
+
+LENS = make_camera(640)
+
+
+def test_a_lens_from_in_air_is_replaced_and_the_true_mount_is_kept(tmp_path, jpegs, truth):
+    in_air = replace(LENS, fx=0.75 * LENS.fx, fy=0.75 * LENS.fy, distortion=())
+    frames, mocap_s = [Frame(jpeg, Layout('jpeg')) for jpeg in jpegs[:90]], MOCAP_S[:200]
+    vehicle = Path3D(DIVE).valve_from_camera(mocap_s) @ VEHICLE_FROM_CAMERA.inverse()
+    given = write_plain_bag(
+        tmp_path / 'a', in_air, frames, Dive(DIVE).frame_s[:90], vehicle, mocap_s
+    )
+    given = Rig.model_validate(given)
+    write_yaml(tmp_path / 'rig.yaml', given.model_dump(mode='json', exclude_none=True))
+    printed = succeed('label_bags', 'a', '--rig', 'rig.yaml', '-o', 'set.h5', cwd=tmp_path)
+
+    data, rig = LabelledSet(tmp_path / 'set.h5'), load_rig(tmp_path / 'set.rig.yaml')
+    found = data.takes[0].camera
+    assert found.focal == pytest.approx(LENS.focal, rel=0.005)
+    assert found.distortion[0] == pytest.approx(LENS.distortion[0], abs=0.02)
+    assert (rig.camera.intrinsics, found.readout_s) == (found, 0)
+    assert rig.vehicle_from_camera == given.vehicle_from_camera
+    assert np.less(median_error(data, truth.poses[:90]), (1.5, 0.08)).all()
+    page = (tmp_path / 'set.report.html').read_text()
+    for text in (printed, page):
+        assert 'the images contradict the camera calibration' in text
+    assert f'{in_air.focal:.1f} px' in page
+    assert f'{found.focal:.1f} px' in page
+
+
+def judge(group, change, sigma=0.0, mapped=True, lens=LENS):
+    """Return the check of a fit that changes one group, in its unit, and is sure of all others."""
+    model = CameraModel(Rig.model_validate(RIG), Pose.identity(), lens, lens_is_guess=False)
+    x, sigmas = model.zero(), model.zero() + 1e-4
+    x[group.columns] = np.divide(change, group.prior)
+    sigmas[group.columns] += sigma / group.prior
+    return LensCheck(model, Fit(x, np.diag(sigmas**2)), mapped, lens.pixel_grid()[::97])
+
+
+@pytest.mark.parametrize(
+    ('group', 'change', 'replaced'),
+    [
+        (FOCAL, 2, True),
+        (FOCAL, 0.4, False),
+        (CENTRE, (3, 0), True),
+        (CENTRE, (0.4, 0), False),
+        (RADIAL, (0.11, -0.03), True),
+        (RADIAL, (0.005, 0), False),
+    ],
+)
+def test_a_lens_is_replaced_only_if_that_matters(group, change, replaced):
+    check = judge(group, change)
+    check.require_settled('a')
+    assert (check.model.camera(check.conclude()[0]) != LENS) == replaced == bool(check.notes)
+
+
+def test_a_fisheye_keeps_its_model_and_its_last_coefficient():
+    fisheye = Camera(800, 600, 480, 480, 410, 290, 'equidistant', (0.02, 0.01, 0.003, 0.004))
+    check = judge(RADIAL, (0.1, 0), lens=fisheye)
+    found = check.model.camera(check.conclude()[0])
+    assert (found.model, found.distortion) == (
+        'equidistant',
+        pytest.approx((0.12, 0.01, 0.003, 0.004)),
+    )
+
+
+@pytest.mark.parametrize('weak', [{'sigma': 2}, {'mapped': False}])
+def test_a_wrong_lens_that_cannot_be_estimated_is_an_error(weak):
+    with pytest.raises(BagError, match=r'contradict the camera calibration.*camera\.calibration'):
+        judge(FOCAL, 30, **weak).require_settled('a')
+
+
+def test_a_mount_is_not_moved_where_the_lens_may_be_to_blame():
+    sound = judge(FOCAL, 0)
+    # At one range, 10% of focal length and 100 mm along the axis look the same.
+    same = np.zeros(len(sound.fit.x))
+    same[FOCAL.columns], same[SHIFT.columns.stop - 1] = 10 / FOCAL.prior, -100 / SHIFT.prior
+    x = sound.fit.x.copy()
+    x[FOCAL.columns] = 5 / FOCAL.prior
+    check = replace(sound, fit=Fit(x, sound.fit.covariance + 0.2**2 * np.outer(same, same)))
+    with pytest.raises(BagError, match='vehicle_from_camera is 50 mm off'):
+        check.require_settled('a')
+
+
+def test_twists_are_rates_and_reach_across_no_gap_or_leap():
+    twist, time_s = np.array([0.1, 0, -0.2, 0, 0.3, 0]), np.array([0, 0.1, 0.25, 2, 2.1, 2.2])
+    poses = Pose(np.eye(3), np.array([0, 0, 1.0])).plus(np.outer([*time_s[:5], 4], twist))
+    assert_allclose(twists_of(poses, time_s), [*[twist] * 5, 0 * twist], atol=1e-12)
+
+
+def test_a_rolling_shutter_is_found_and_bends_the_map_no_more(tmp_path):
+    dive = Dive(DiveSettings(seconds=7, seed=5, readout_s=0.03))
+    dive.write(tmp_path, dive.render())
+    data = label([tmp_path / 'bag'], tmp_path, dive.rig())
+    camera = data.takes[0].camera
+    assert camera.readout_s == pytest.approx(0.03, abs=0.003)
+    assert replace(camera, readout_s=0) == LENS
+    assert load_rig(tmp_path / 'set.rig.yaml').camera.intrinsics == camera
+
+    views = Frames.of([data]).views()
+    rolling, as_if_global = (
+        np.median(build_map(each, 6, 30).patch_map.noise_px)
+        for each in (views, replace(views, twists=None))
+    )
+    assert rolling < 0.8 * as_if_global
