@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.errors import BagError
@@ -16,6 +17,7 @@ from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.labelling.camera_model import CENTRE, FOCAL, RADIAL, SHIFT, CameraModel
 from ros2_posenet.labelling.findings import Fit
 from ros2_posenet.labelling.lens_check import LensCheck
+from ros2_posenet.labelling.map_fit import label_slack
 from ros2_posenet.mapping.build import build_map
 from ros2_posenet.mapping.motion import twists_of
 from ros2_posenet.sim.dive import Dive
@@ -107,6 +109,13 @@ def test_a_mount_is_not_moved_where_the_lens_may_be_to_blame():
     check = replace(sound, fit=Fit(x, sound.fit.covariance + 0.2**2 * np.outer(same, same)))
     with pytest.raises(BagError, match='vehicle_from_camera is 50 mm off'):
         check.require_settled('a')
+
+
+def test_labels_whose_errors_last_count_for_less():
+    white = np.random.default_rng(0).normal(size=(2000, 6))
+    assert label_slack(white) == 1
+    # Nine frames of this carry as much as one.
+    assert label_slack(lfilter([1], [1, -0.8], white, 0)) == pytest.approx(3 / 1.3, rel=0.1)
 
 
 def test_twists_are_rates_and_reach_across_no_gap_or_leap():

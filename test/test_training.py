@@ -1,19 +1,28 @@
 """The networks, their losses and their maps. They download nothing."""
 
+import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from ros2_posenet.core.images import Frame
 from ros2_posenet.core.output import Output
 from ros2_posenet.core.pose import Pose
+from ros2_posenet.core.rig import load_rig
+from ros2_posenet.core.tum import read_tum
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.model import DEMO_MODEL, Model
+from ros2_posenet.estimation.results import Rejected
 from ros2_posenet.mapping.build import MappingError, build_map
 from ros2_posenet.mapping.views import Views
-from test.helpers import fail, succeed
+from ros2_posenet.sim.render import make_camera
+from test.helpers import fail, label, succeed
+from test.short_dive import write_start
 
 torch = pytest.importorskip('torch')
+TINY_MAP = 'from ros2_posenet.mapping.build import build_map; build_map.__defaults__ = 6, 25'
 
 
 def test_the_landmark_network_learns_where_its_landmarks_are(tmp_path):
@@ -47,8 +56,27 @@ def test_the_landmark_network_learns_where_its_landmarks_are(tmp_path):
     assert found[:, 1, 3].max() < 0.05 < found[:, 0, 3].min()
 
 
+@pytest.fixture(scope='module')
+def short(tmp_path_factory, jpegs):
+    """A folder with the first five seconds of the dive."""
+    folder = tmp_path_factory.mktemp('short')
+    label([folder / 'bag'], folder, write_start(folder, jpegs, 75), calibrate=False)
+    return folder
+
+
+def as_released(model, folder):
+    """Write a PoseNet as version 1 did: without a map, and without today's keys."""
+    folder.mkdir()
+    model.raw().save(folder)
+    card = json.loads((folder / 'model.json').read_text())
+    for camera in ('camera', 'view'):
+        del card[camera]['readout_s']
+    (folder / 'model.json').write_text(json.dumps(card | {'format_version': 1}))
+    return folder
+
+
 @pytest.mark.parametrize('arch', ['googlenet', 'resnet'])
-def test_posenet_trains_from_given_weights_and_exports(dive, dive_set, truth, tmp_path, arch):
+def test_posenet_trains_from_given_weights_and_gets_a_map(short, dive_set, truth, tmp_path, arch):
     from torchvision import models
 
     start = (
@@ -58,7 +86,7 @@ def test_posenet_trains_from_given_weights_and_exports(dive, dive_set, truth, tm
     )
     torch.save(start.state_dict(), tmp_path / 'start.pth')
     job = (
-        dive / 'set.h5',
+        short / 'set.h5',
         '-o',
         tmp_path / 'model',
         '--steps',
@@ -69,18 +97,55 @@ def test_posenet_trains_from_given_weights_and_exports(dive, dive_set, truth, tm
     assert 'another network' in fail('train_posenet', *job)
     assert not (tmp_path / 'model').exists()
     betas = ('--beta', 1, 300) if arch == 'resnet' else ()
-    printed = succeed('train_posenet', *job, '--arch', arch, *betas)
+    printed = succeed('train_posenet', *job, '--arch', arch, *betas, prelude=TINY_MAP)
     assert printed.count('ONNX matches torch') == 1 + bool(betas) == 1 + ('Keeping beta' in printed)
-    estimator = Estimator(Model.load(tmp_path / 'model'))
-    assert (estimator.card.view.width, estimator.card.view.height) == (224, 224)
-    first, later = (estimator.see(dive_set.frame(n)) for n in (0, 300))
+    model = Model.load(tmp_path / 'model')
+    assert (model.card.view.width, model.card.view.height) == (224, 224)
+
+    # Two steps teach the network nothing, but the map sharpens a fair answer and refuses a bad one.
+    estimator, start = Estimator(model), truth.poses[30].plus(np.full(6, 0.01))
+    fix = estimator.vision.refine(dive_set.frame(30).decode(), model.card.camera, start)
+    assert np.less(fix.camera_from_valve.distance(truth.poses[30]), (0.002, 0.2)).all()
+    assert np.sqrt(fix.covariance.diagonal()[:3]).max() < 0.003
+    black = Frame.from_bgr(np.zeros((360, 640, 3), np.uint8))
+    assert isinstance(estimator.see(black), Rejected)
+    assert estimator.add_image(0, black).state == 'lost'
+
+    released = Estimator(Model.load(as_released(model, tmp_path / 'released')))
+    first, later = (released.see(dive_set.frame(n)) for n in (0, 300))
     assert np.linalg.eigvalsh(first.covariance).min() > 0
     assert not np.array_equal(first.covariance, later.covariance)  # Dropout speaks for each frame.
-    degrees = first.camera_from_valve.distance(truth.poses[0])[1]
-    # GoogLeNet's slow start leaves it at the mean pose; wrong axes would put it 120 degrees off.
-    assert degrees <= (70 if arch == 'googlenet' else 180)
-    estimate = estimator.add_image(0, dive_set.frame(0))
+    estimate = released.add_image(0, dive_set.frame(0))
     assert (estimate.state, estimate.reason) == ('lost', 'the pose is too uncertain')
+    if arch == 'googlenet':
+        # Its slow start leaves it at the mean pose; wrong axes would put it 120 degrees off.
+        assert first.camera_from_valve.distance(truth.poses[0])[1] < 70
+        return
+    succeed('evaluate_pose', short / 'set.h5', '--model', tmp_path / 'model', '-o', tmp_path)
+    raw = read_tum(tmp_path / 'raw.tum').poses
+    assert len(raw) == 75
+    assert np.max(raw[0].distance(first.camera_from_valve)) < 1e-3
+
+
+@pytest.mark.parametrize(
+    ('zoom', 'delay_s', 'cause'),
+    [
+        (1, 0.4, 'The labels and the images disagree'),
+        (0.95, 0, 'contradict its camera calibration'),
+    ],
+)
+def test_labels_that_the_images_contradict_are_refused(short, tmp_path, zoom, delay_s, cause):
+    rig, lens = load_rig(short / 'rig.yaml'), make_camera(640)
+    lens = replace(lens, fx=zoom * lens.fx, fy=zoom * lens.fy)
+    camera = rig.camera.model_copy(update={'delay_s': delay_s, 'intrinsics': lens})
+    data = label(
+        [short / 'bag'], tmp_path, rig.model_copy(update={'camera': camera}), calibrate=False
+    )
+    job = data.path, '-o', tmp_path / 'model', '--steps', 1, '--from-scratch'
+    line = fail('train_posenet', *job, prelude=TINY_MAP)
+    assert cause in line
+    assert '--no-calibrate' in line
+    assert not list(tmp_path.glob('model*'))
 
 
 def test_the_loss_is_that_of_the_thesis():
@@ -97,14 +162,14 @@ def test_the_loss_is_that_of_the_thesis():
     assert loss.item() == pytest.approx((1 + 0.3 + 0.3) * (0.5 + 75 * 0.4**0.5), rel=1e-5)
 
 
-def test_train_fusion_leaves_the_model_alone_without_an_imu(dive, tmp_path):
+def test_train_fusion_leaves_the_model_alone_without_an_imu(short, tmp_path):
     rig = [
-        line for line in (dive / 'rig.yaml').read_text().splitlines() if not line.startswith('imu')
+        line for line in (short / 'rig.yaml').read_text().splitlines() if not line.startswith('imu')
     ]
     (tmp_path / 'rig.yaml').write_text('\n'.join(rig))
     succeed(
         'label_bags',
-        dive / 'bag',
+        short / 'bag',
         '--rig',
         tmp_path / 'rig.yaml',
         '-o',
@@ -115,7 +180,9 @@ def test_train_fusion_leaves_the_model_alone_without_an_imu(dive, tmp_path):
     assert 'no IMU samples' in fail('train_fusion', tmp_path / 'a.h5', '--model', model)
     assert Model.load(model).files == Model.load(DEMO_MODEL).files
     succeed('evaluate_pose', tmp_path / 'a.h5', '--model', model, '-o', tmp_path)
-    assert (tmp_path / 'fused.tum').read_text() == (tmp_path / 'vision.tum').read_text() != ''
+    metrics = json.loads((tmp_path / 'metrics.json').read_text())
+    assert metrics['fused']['found'] > 0.98 * metrics['fused']['frames']
+    assert metrics['fused']['position_mm']['median'] < 1.5
 
 
 def test_mapping_says_why_it_cannot(dive_set, truth):

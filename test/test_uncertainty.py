@@ -8,6 +8,7 @@ import pytest
 from ros2_posenet.core.errors import DataError
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.data.labelled_set import LabelledSet
+from ros2_posenet.estimation.limits import Limits
 from ros2_posenet.estimation.uncertainty import Uncertainty
 from ros2_posenet.evaluation.metrics import summarise
 from ros2_posenet.evaluation.replay import Answers
@@ -16,6 +17,7 @@ from ros2_posenet.sim.vehicle import Path3D
 from ros2_posenet_training import covariance
 from ros2_posenet_training.anchoring import anchor
 from ros2_posenet_training.frames import Frames
+from ros2_posenet_training.lasting_error import require_within_limits
 from ros2_posenet_training.settings import TrainSettings
 from ros2_posenet_training.splits import split
 
@@ -60,6 +62,51 @@ def test_anchoring_undoes_a_misplaced_map_and_knows_how_well():
     points = np.random.default_rng(1).normal(0, 0.1, (50, 3))
     miss = np.abs(move.of_points(1.004 * misplaced.apply(points)) - points).max()
     assert miss < 3 * move.sigmas[0] < 4e-4
+    placed = move.of_cameras(Pose(ours.rotation, 1.004 * ours.xyz).inverse())
+    assert np.max(placed.distance(TRUTH)[0]) < 4e-4
+
+
+@pytest.mark.parametrize(
+    'fit',
+    [
+        lambda few: anchor(few, TRUTH),
+        lambda few: covariance.fit_to_labels(claiming(few, 1e-4), TRUTH),
+        lambda few: covariance.scale_from_labels(claiming(few, 1e-4), TRUTH),
+    ],
+)
+def test_too_few_matches_are_an_error_and_never_a_default(fit):
+    with pytest.raises(DataError, match='Only 9 of 1500 frames get a pose'):
+        fit(TRUTH.only(SECONDS < 1.7))
+
+
+def test_a_few_anchors_give_a_sigma_that_holds():
+    few, errors = TRUTH.only(np.arange(1500) % 75 == 0), []
+    for seed in range(30):
+        move = anchor(few, noisy(seed, 1e-3))
+        errors.append(move.pose.xyz / move.sigmas[0])
+    assert 0.3 < np.std(errors) < 1
+
+
+def test_a_map_too_sparse_to_halve_is_judged_by_the_labels():
+    half = claiming(TRUTH.only(SECONDS < 1), 1e-4)
+    assert covariance.scale_from_halves(half, claiming(TRUTH, 1e-4)) is None
+    scale = covariance.scale_from_labels(claiming(noisy(1, 5e-4), 1e-4), TRUTH)
+    assert scale == pytest.approx((5, 5), rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ('fitted', 'mount_bias', 'cause'),
+    [
+        ({'camera': (0.01, 0)}, (0.001, 0), 'The labels and the images disagree'),
+        ({'camera': (0.01, 0)}, (0.009, 0), 'Measure vehicle_from_camera'),
+        ({'valve': (0, 0.02)}, (0, 0), 'record a longer dive'),
+    ],
+)
+def test_a_model_that_would_never_publish_is_refused(fitted, mount_bias, cause):
+    job = Uncertainty(**fitted), mount_bias, TRUTH
+    with pytest.raises(DataError, match=f'would publish no pose.*{cause}.*--max-error-m'):
+        require_within_limits(*job, Limits())
+    require_within_limits(*job, Limits(max_error_m=0.02, max_error_deg=2.5))
 
 
 def test_two_halves_reveal_an_overconfident_solver():
@@ -70,6 +117,8 @@ def test_two_halves_reveal_an_overconfident_solver():
 def test_label_noise_is_not_taken_for_our_error_but_a_lasting_miss_is():
     stamp_ns, labels = (SECONDS * 1e9).astype(int), noisy(3, 2e-3)
     assert not covariance.lasting_miss(TRUTH, labels, stamp_ns).any()
+    at_once = covariance.lasting_miss(TRUTH, labels, stamp_ns // 1000)  # Too brief to tell.
+    assert at_once[1] == pytest.approx(2e-3, rel=0.1)
     drift = np.c_[0.004 * 2**0.5 * np.sin(SECONDS[:, None] / (4, 5, 6)), np.zeros((1500, 3))]
     metres, radians = covariance.lasting_miss(
         TRUTH.inverse().plus(drift).inverse(), labels, stamp_ns

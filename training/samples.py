@@ -9,6 +9,7 @@ from torch.utils.data import Dataset
 from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.pose import FORWARD_FROM_OPTICAL, Pose, exp_rotation
+from ros2_posenet.core.shutter import as_exposed
 from ros2_posenet.estimation.view import Viewer
 from ros2_posenet_training import augment
 from ros2_posenet_training.frames import Frames
@@ -52,9 +53,10 @@ class LandmarkSamples(_Samples):
         focal = self._view.focal * float(np.exp(rng.normal(0, 0.17)))
         view = replace(self._view, fx=focal, fy=focal)
         image, pose = self._look(index, view, rng.normal(0, _TURN_SIGMA))
-        pixels = view.project(pose.apply(self._landmarks))
-        camera = self._frames.camera(index)
-        filmed = camera.project(self._frames.camera_from_valve[index].apply(self._landmarks))
+        camera, label = self._frames.camera(index), self._frames.camera_from_valve[index]
+        landmarks = as_exposed(self._landmarks, camera, label, self._frames.twists[index])
+        pixels = view.project(pose.apply(landmarks))
+        filmed = camera.project(label.apply(landmarks))
         shown = view.contains(pixels) & camera.contains(filmed)
         if (chance := rng.random()) < 0.04:
             image, shown = augment.clutter(rng, image), shown & False

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from ros2_posenet.core.ranges import RangeFilter
 from ros2_posenet.core.settings import Settings
+from ros2_posenet.estimation.limits import Limits
 from ros2_posenet.estimation.model import Architecture
 
 CURVES = 'curves'
@@ -53,6 +54,14 @@ class TrainSettings(RangeFilter, RunSettings):
     """Hold out blocks of time, the last frames, single frames (flattering) or whole recordings."""
     wheel_radius_m: Annotated[float, Field(ge=0, le=1)] = 0.03
     """What lies this near the valve's origin may turn with the wheel, and is left off the map."""
+    max_error_m: Annotated[float, Field(gt=0, le=1)] = Limits().max_error_m
+    """The limit that the node will run with. Labels that leave a larger error are refused."""
+    max_error_deg: Annotated[float, Field(gt=0, le=45)] = Limits().max_error_deg
+    """The same for the rotation."""
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(max_error_m=self.max_error_m, max_error_deg=self.max_error_deg)
 
     @model_validator(mode='after')
     def _one_start(self) -> TrainSettings:

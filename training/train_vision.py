@@ -26,7 +26,7 @@ from ros2_posenet_training.run import Run
 from ros2_posenet_training.samples import LandmarkSamples, PoseSamples
 from ros2_posenet_training.settings import TrainSettings
 from ros2_posenet_training.splits import split
-from ros2_posenet_training.valve_survey import survey_valve
+from ros2_posenet_training.valve_survey import Valve, frames_to_check, survey_valve
 from ros2_posenet_training.vision_export import Check, add_int8, export
 
 log = logging.getLogger('ros2_posenet')
@@ -71,6 +71,11 @@ def train_vision(
     return model
 
 
+def _mapped(model: Model, valve: Valve) -> Model:
+    card = model.card.model_copy(update={'uncertainty': valve.uncertainty})
+    return Model(card, model.files | {MAP: pack_map(valve.landmarks, valve.refining)})
+
+
 @dataclass(frozen=True)
 class _Job:
     run: Run
@@ -82,11 +87,11 @@ class _Job:
 
     @property
     def _checking(self) -> Frames:
-        return self.held_out or self.training
+        return frames_to_check(self.training, self.held_out)
 
     @property
     def _checked(self) -> str:
-        return 'Held-out frames' if self.held_out else 'Training frames'
+        return 'Held-out frames' if self._checking is self.held_out else 'Training frames'
 
     def _fit(self, name: str, network: Any, samples: Any, **facts: object) -> ModelCard:
         """`samples` makes the samples of some frames. Return the card with what was done."""
@@ -100,13 +105,15 @@ class _Job:
         facts |= {'steps_taken': tally.steps, 'samples': tally.samples}
         return self.card.model_copy(update={'training': self.card.training | facts})
 
+    def _survey(self) -> Valve:
+        return self.run.once(
+            'map', lambda: survey_valve(self.training, self.held_out, self.settings, self.start)
+        )
+
     def landmarks(self) -> Model:
         settings, start = self.settings, self.start
         LandmarkNet(COUNT, settings)  # So that missing weights fail before the map is made.
-        valve = self.run.once(
-            'map',
-            lambda: survey_valve(self.training, self._checking, settings.wheel_radius_m, start),
-        )
+        valve = self._survey()
         torch.manual_seed(settings.seed)
         network = LandmarkNet(len(valve.landmarks), settings)
         if start:
@@ -118,16 +125,15 @@ class _Job:
         card = self._fit('landmarks', network, samples)
 
         def finish() -> Model:
-            files = {MAP: pack_map(valve.landmarks, valve.refining)}
-            model = Model(card.model_copy(update={'uncertainty': valve.uncertainty}), files)
-            model = export(network, model, self._checking)
-            model, check = add_int8(model, samples(self.training), self._checking)
+            model = export(network, _mapped(Model(card, {}), valve), self._checking)
+            model, check = add_int8(model, samples(self.training), self._checking, settings.limits)
             check.tell(self._checked)
             return model
 
         return self.run.once('model', finish)
 
     def posenet(self, beta: float) -> tuple[Model, Check]:
+        """Return the model, and the check of the network's own answers."""
         settings, name = self.settings, f'beta {beta:g}'
         torch.manual_seed(settings.seed)
         poses = FORWARD_FROM_OPTICAL @ self.training.camera_from_valve
@@ -135,6 +141,7 @@ class _Job:
         network = PoseNet(torch.tensor(mean, dtype=torch.float32), settings, beta)
         if self.start:
             fine_tuning.load_network(network, self.start, ())
+        valve = self._survey()  # After the network, so that missing weights fail at once.
 
         def samples(frames: Frames) -> PoseSamples:
             return PoseSamples(frames, self.card.view, settings.seed, settings.arch == 'resnet')
@@ -144,8 +151,12 @@ class _Job:
         def finish() -> tuple[Model, Check]:
             claimed = {'uncertainty': Uncertainty(scale=(1, 1), valve=(0, 0))}
             model = export(network, Model(card.model_copy(update=claimed), {}), self._checking)
-            (check := Check.of(model, self._checking)).tell(f'Beta {beta:g}. {self._checked}')
-            fitted = {'uncertainty': fit_to_labels(check.answers, check.labels)}
-            return replace(model, card=card.model_copy(update=fitted)), check
+            raw = Check.of(model, self._checking, settings.limits)
+            raw.tell(f'Beta {beta:g}. {self._checked}, by the network alone')
+            fitted = {'raw_uncertainty': fit_to_labels(raw.answers, raw.labels)}
+            model = _mapped(replace(model, card=card.model_copy(update=fitted)), valve)
+            checked = Check.of(model, self._checking, settings.limits)
+            checked.tell(f'Beta {beta:g}. {self._checked}, with the map')
+            return model, raw
 
         return self.run.once(f'{name} model', finish)

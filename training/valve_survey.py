@@ -10,23 +10,28 @@ from ros2_posenet.core.arrays import Array, norm, spread
 from ros2_posenet.core.errors import DataError
 from ros2_posenet.core.progress import progress
 from ros2_posenet.core.threads import thread_map
-from ros2_posenet.estimation.model import Model
-from ros2_posenet.estimation.results import MAX_ERROR_DEG, MAX_ERROR_M, expected_error
-from ros2_posenet.estimation.uncertainty import Uncertainty
+from ros2_posenet.estimation.model import MAP, Model
+from ros2_posenet.estimation.results import Fix, Rejected
+from ros2_posenet.estimation.uncertainty import Sigmas, Uncertainty
 from ros2_posenet.estimation.vision import make_refiner
 from ros2_posenet.evaluation.replay import Answers
 from ros2_posenet.mapping.build import build_map
 from ros2_posenet.mapping.edges import EdgeMap
 from ros2_posenet.mapping.patches import PatchMap
 from ros2_posenet_training import covariance
-from ros2_posenet_training.anchoring import LEAST_ANCHORS, anchor
+from ros2_posenet_training.anchoring import anchor
 from ros2_posenet_training.fine_tuning import from_elsewhere, old_place_holds
 from ros2_posenet_training.frames import Frames
 from ros2_posenet_training.landmarks import choose_landmarks
+from ros2_posenet_training.lasting_error import require_within_limits
 from ros2_posenet_training.mesh_survey import corners, map_edges
+from ros2_posenet_training.settings import TrainSettings
+from ros2_posenet_training.unchecked_lens import require_sound_lenses
 
 log = logging.getLogger('ros2_posenet')
 _ANCHORS, _CHECKS = 1500, 400
+_LEAST_CHECKS = 2 * covariance.LEAST_MATCHES
+_LEAST_SHARED = 40  # Frames that an old map must match, to be kept.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,20 +43,26 @@ class Valve:
 
 
 def survey_valve(
-    training: Frames, checking: Frames, wheel_radius_m: float, start: Model | None
+    training: Frames, held_out: Frames, settings: TrainSettings, start: Model | None
 ) -> Valve:
     """Map the filmed frames; if all are rendered from a mesh, map that."""
+    if filmed := training.filmed.any():
+        training, held_out = training[training.filmed], held_out[held_out.filmed]
+    checking = frames_to_check(training, held_out)
     checking = checking[spread(len(checking), _CHECKS)]
-    if training.filmed.any():
-        training = training[training.filmed]
-        checking = checking[checking.filmed] if checking.filmed.any() else training[:_CHECKS]
-        valve = _survey_film(training, checking, wheel_radius_m)
-    else:
-        valve = _survey_mesh(training, checking, wheel_radius_m)
-    if start:
+    valve = (_survey_film if filmed else _survey_mesh)(training, checking, settings.wheel_radius_m)
+    if start and MAP in start.files:
         valve = _inherit(valve, start, training[spread(len(training), _CHECKS)])
+    require_within_limits(
+        valve.uncertainty, training.label_bias, training.camera_from_valve, settings.limits
+    )
     # NumPy's last bits can differ from run to run, and training would magnify that.
     return replace(valve, landmarks=valve.landmarks.round(6))
+
+
+def frames_to_check(training: Frames, held_out: Frames) -> Frames:
+    """Return the held-out frames, unless they are too few to fit a covariance to."""
+    return held_out if len(held_out) >= _LEAST_CHECKS else training
 
 
 def _inherit(valve: Valve, start: Model, frames: Frames) -> Valve:
@@ -61,7 +72,7 @@ def _inherit(valve: Valve, start: Model, frames: Frames) -> Valve:
         _refine(frames, *each).poses
         for each in ((old, landmarks), (valve.refining, valve.landmarks))
     )
-    if (before.valid & now.valid).sum() < LEAST_ANCHORS:
+    if (before.valid & now.valid).sum() < _LEAST_SHARED:
         log.warning(
             'The old map does not match these frames under their labels, so only the start of the '
             'network is kept. If this is the same valve, check template_from_valve.'
@@ -89,16 +100,19 @@ def _inherit(valve: Valve, start: Model, frames: Frames) -> Valve:
 def _refine(frames: Frames, valve_map: PatchMap | EdgeMap, landmarks: Array) -> Answers:
     """Return the poses that the map gives when it is started from the labels."""
     refiner = make_refiner(valve_map, landmarks)
-    results = thread_map(
-        lambda n: refiner.refine(frames.picture(n), frames.camera(n), frames.camera_from_valve[n]),
-        range(len(frames)),
-    )
+
+    def refine(n: int) -> Fix | Rejected:
+        label, twist = frames.camera_from_valve[n], frames.twists[n]
+        return refiner.refine(frames.picture(n), frames.camera(n), label, twist=twist)
+
+    results = thread_map(refine, range(len(frames)))
     return Answers.of(list(progress(results, 'Matching', len(frames))))
 
 
 def _survey_film(training: Frames, checking: Frames, wheel_radius_m: float) -> Valve:
     views = training.views()
     survey = build_map(views)
+    require_sound_lenses(training, survey)
     patches = survey.patch_map
     merit = np.bincount(survey.seen.point, minlength=len(patches)) ** 0.5 / (patches.noise_px + 0.1)
     fixed = norm(patches.points) > wheel_radius_m
@@ -108,29 +122,29 @@ def _survey_film(training: Frames, checking: Frames, wheel_radius_m: float) -> V
     log.info(f'Mapped {len(patches)} points, and chose {len(landmarks)} landmarks.')
 
     anchors = training[spread(len(training), _ANCHORS)]
-    move = anchor(_refine(anchors, patches, landmarks).poses, anchors.camera_from_valve)
+    found = _refine(anchors, patches, landmarks).poses
+    move = anchor(found, anchors.camera_from_valve)
     patches, landmarks = move.of_map(patches), move.of_points(landmarks)
 
-    first = covariance.chequer(patches.points, 0.06 * views.typical_range_m)
-    halves = [_refine(checking, patches[half], landmarks) for half in (first, ~first)]
-    whole = _refine(checking, patches, landmarks).poses
-    drift = covariance.lasting_miss(whole, checking.camera_from_valve, checking.stamp_ns)
-    bias = np.max([take.label_bias for _, take in training.sources], 0)
-    uncertainty = Uncertainty(
-        scale=covariance.scale_from_halves(*halves),
-        valve=move.sigmas,
-        camera=np.hypot(drift, bias).tolist(),
+    drift = covariance.lasting_miss(
+        move.of_cameras(found), anchors.camera_from_valve, anchors.stamp_ns
     )
-    typical = training.camera_from_valve[
-        int(norm(training.camera_from_valve.xyz).argsort()[len(training) // 2])
-    ]
-    metres, degrees = expected_error(uncertainty.lasting(typical))
-    if metres > MAX_ERROR_M / 3 or degrees > MAX_ERROR_DEG / 3:
-        log.warning(
-            f'The labels and the images disagree by about {1e3 * metres:.0f} mm and {degrees:.1f} '
-            'degrees, and every pose will be as uncertain. Check the calibration and the rig file.'
-        )
+    uncertainty = Uncertainty(
+        scale=_fit_scale(checking, patches, landmarks, views.typical_range_m),
+        valve=move.sigmas,
+        camera=np.hypot(drift, training.label_bias).tolist(),
+    )
     return Valve(landmarks, patches, uncertainty)
+
+
+def _fit_scale(checking: Frames, patches: PatchMap, landmarks: Array, range_m: float) -> Sigmas:
+    first = covariance.chequer(patches.points, 0.06 * range_m)
+    halves = [_refine(checking, patches[half], landmarks) for half in (first, ~first)]
+    if scale := covariance.scale_from_halves(*halves):
+        return scale
+    log.info("Half of the map gives too few poses, so the covariance takes in the labels' noise.")
+    whole = _refine(checking, patches, landmarks)
+    return covariance.scale_from_labels(whole, checking.camera_from_valve)
 
 
 def _survey_mesh(training: Frames, checking: Frames, wheel_radius_m: float) -> Valve:

@@ -13,7 +13,8 @@ from ros2_posenet.core.errors import ModelError
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.core.progress import progress
 from ros2_posenet.core.threads import thread_map
-from ros2_posenet.estimation.model import MAP, VISION, VISION_INT8, WEIGHTS, Model
+from ros2_posenet.estimation.limits import Limits
+from ros2_posenet.estimation.model import VISION, VISION_INT8, WEIGHTS, Model
 from ros2_posenet.estimation.results import Fix
 from ros2_posenet.estimation.runtime import Network
 from ros2_posenet.estimation.vision import Vision
@@ -30,7 +31,7 @@ _CHECKS, _CALIBRATION_VIEWS = 300, 100
 def export(network: nn.Module, model: Model, checking: Frames) -> Model:
     view = model.card.view
     example = torch.zeros(1, view.height, view.width, 3, dtype=torch.uint8)
-    output = 'landmarks' if MAP in model.files else 'forward_camera_from_valve'
+    output = 'landmarks' if model.card.architecture == 'landmarks' else 'forward_camera_from_valve'
     graph = to_onnx(network, [example], ['bgr'], [output])
     weights = {  # Half precision is plenty for filters that will be trained further.
         name: (value.half() if value.ndim == 4 else value).contiguous()
@@ -72,11 +73,12 @@ class Check:
     labels: Pose
 
     @staticmethod
-    def of(model: Model, frames: Frames, graph: str = VISION) -> Check:
-        vision = Vision(model, Network(model.files[graph]).look)
+    def of(model: Model, frames: Frames, limits: Limits, graph: str = VISION) -> Check:
+        vision = Vision(model, Network(model.files[graph]).look, limits)
         frames = frames[spread(len(frames), _CHECKS)]
         results = thread_map(
-            lambda n: vision.locate(frames.picture(n), frames.camera(n)), range(len(frames))
+            lambda n: vision.locate(frames.picture(n), frames.camera(n), frames.twists[n]),
+            range(len(frames)),
         )
         answers = Answers.of(list(progress(results, 'Checking', len(frames))))
         return Check(answers, frames.camera_from_valve)
@@ -103,14 +105,16 @@ class Check:
         )
 
 
-def add_int8(model: Model, samples: LandmarkSamples, checking: Frames) -> tuple[Model, Check]:
+def add_int8(
+    model: Model, samples: LandmarkSamples, checking: Frames, limits: Limits
+) -> tuple[Model, Check]:
     """Add the graph for CPUs, unless it loses poses or accuracy."""
-    plain = Check.of(model, checking)
+    plain = Check.of(model, checking, limits)
     if not plain.found:
         return model, plain
     graph = to_int8(model.files[VISION], (samples[n][0] for n in range(_CALIBRATION_VIEWS)))
     quick = replace(model, files=model.files | {VISION_INT8: graph})
-    check = Check.of(quick, checking, VISION_INT8)
+    check = Check.of(quick, checking, limits, VISION_INT8)
     if check.found >= 0.99 * plain.found and max(np.divide(check.medians, plain.medians)) < 1.05:
         return quick, check
     log.info('In int8 the network does worse, so a CPU will run it in fp32.')

@@ -62,6 +62,8 @@ class Take(Settings):
     """How far the fitted camera mount may be off: one sigma, in metres and radians."""
     label_noise: tuple[float, float] | None = None
     """The noise of the vehicle's poses, likewise. Stills and sets of version 1 do not tell it."""
+    lens_checked: bool = False
+    """Whether the images bore the camera out, or gave it."""
 
 
 class FrameStore:

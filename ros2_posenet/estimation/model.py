@@ -49,10 +49,13 @@ class ModelCard(Card):
     training: dict[str, Any]
     """The settings of train_posenet, and what it measured."""
     uncertainty: Uncertainty = Uncertainty()
+    raw_uncertainty: Uncertainty | None = None
+    """That of a PoseNet's own answer, where the map checks and sharpens it."""
     filter_noise: FilterNoise = FilterNoise()
 
     def needs(self) -> set[str]:
-        return {VISION, *[MAP] * (self.architecture == 'landmarks')} | (OPTIONAL & set(self.sha256))
+        mapped = self.architecture == 'landmarks' or MAP in self.sha256  # No version 1 PoseNet is.
+        return {VISION, *[MAP] * mapped} | (OPTIONAL & set(self.sha256))
 
     def saw(self, stamp_ns: Array, frame: Callable[[int], Frame]) -> Array:
         """Tell which frames of a set the vision network or the map was made from."""
@@ -82,8 +85,14 @@ class Model:
     def save(self, folder: Path) -> None:
         write_folder(folder, self.card, self.files)
 
+    def raw(self) -> Model:
+        """Return a PoseNet without its map, which answers as the thesis's does."""
+        uncertainty = self.card.raw_uncertainty or self.card.uncertainty
+        card = self.card.model_copy(update={'uncertainty': uncertainty, 'raw_uncertainty': None})
+        return Model(card, {name: content for name, content in self.files.items() if name != MAP})
+
     def read_map(self) -> tuple[Array, PatchMap | EdgeMap]:
-        """Return the network's landmarks, in the valve frame, and what refines a pose."""
+        """Return the landmarks, which span the valve in its frame, and what refines a pose."""
         with np.load(io.BytesIO(self.files[MAP])) as arrays:
             kind = PatchMap if 'patches' in arrays else EdgeMap
             names = ['landmarks', *(field.name for field in fields(kind))]

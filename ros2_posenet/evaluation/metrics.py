@@ -47,6 +47,11 @@ def chi_square(miss: Array, covariance: Array) -> Array:
     return (miss * (np.linalg.pinv(covariance, 1e-14) @ miss[..., None])[..., 0]).sum(1)
 
 
+def widening(miss: Array, covariance: Array) -> float:
+    """Return the factor on sigmas that puts 95% of the misses inside the 95% ellipsoid."""
+    return float(np.sqrt(np.quantile(chi_square(miss, covariance), 0.95) / CHI2_95))
+
+
 def _number(value: Any) -> float | None:
     return float(value) if np.isfinite(value) else None
 

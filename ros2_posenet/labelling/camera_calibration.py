@@ -6,7 +6,7 @@ and bundle adjustment on those gives the fit that counts.
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -22,10 +22,10 @@ from ros2_posenet.labelling.camera_moves import Move, find_move
 from ros2_posenet.labelling.clock_search import best_delay
 from ros2_posenet.labelling.findings import Finding, Fit
 from ros2_posenet.labelling.lens_check import LensCheck
+from ros2_posenet.labelling.map_fit import fit_to_map
 from ros2_posenet.labelling.pairs import Pairs, misfit, unexplained
 from ros2_posenet.labelling.sources import MotionCapture
 from ros2_posenet.labelling.template import template_at
-from ros2_posenet.mapping.adjustment import FIRST_LABEL_SIGMA, adjust
 from ros2_posenet.mapping.build import MappingError, build_map
 from ros2_posenet.mapping.motion import twists_of
 from ros2_posenet.mapping.views import Views
@@ -34,21 +34,6 @@ _LEAST_PAIRS, _LEAST_FLOW_PX = 10, 1.0
 _CONTRADICTED = 0.4  # Share of the image motion left unexplained.
 _SMALL_MAP = 0.3  # Of the usual seeds and keyframes.
 _SAME_LENS_PX = 3.0
-_LENS_PIXELS = 2000
-_MOST_SLACK = 4.0
-_USUAL_SLACK = 1.3  # That of smoothed motion capture, which findings allows for.
-
-
-def _label_slack(miss: Array) -> float:
-    """Return the factor on the labels' sigmas for (N, 6) misses that follow each other in time.
-
-    Errors that last would otherwise count many times over, and bend the lens to fit them.
-    """
-    miss = miss / (np.median(np.abs(miss), 0) + 1e-12)
-    miss = miss.clip(-4, 4)
-    correlation = (miss[1:] * miss[:-1]).sum() / ((miss * miss).sum() + 1e-12)
-    frames_as_one = (1 + correlation) / (1 - correlation)
-    return float(np.clip(np.sqrt(frames_as_one) / _USUAL_SLACK, 1, _MOST_SLACK))
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,8 +87,7 @@ class CameraCalibrator:
         return [Piece(start_ns, end_ns, rig, model.camera(x), findings, mapped, check)]
 
     def _check(self, fit: Fit, mapped: bool) -> LensCheck:
-        pixels = self.pairs.pixels.reshape(-1, 2)
-        return LensCheck(self.model, fit, mapped, pixels[spread(len(pixels), _LENS_PIXELS)])
+        return LensCheck(self.model, fit, mapped, self.pairs.pixels.reshape(-1, 2))
 
     def _unfitted(self) -> Fit:
         x = self.model.zero()
@@ -231,13 +215,12 @@ class CameraCalibrator:
         valve_from_world = (template @ self.model.rig.template_from_valve.pose).inverse()
         labels = (valve_from_world @ self._world_from_camera(x, time_ns)).inverse()
         time_s = (time_ns - time_ns[0]) / 1e9
-        twists = twists_of(labels, time_s)
         views = Views(
             lambda n: self.grey(frames[n]),
             [self._camera(x)] * len(frames),
             labels,
             time_s,
-            twists,
+            twists_of(labels, time_s),
         )
         seconds = views.time_s[-1]
         seeds, keyframes = np.clip([seconds / 4, 2.5 * seconds], (10, 60), (24, 260)) * size
@@ -249,28 +232,12 @@ class CameraCalibrator:
                 x, time_ns[keys]
             )
 
-        sighted = np.flatnonzero(np.bincount(survey.seen.frame, minlength=len(keys)) >= 15)
-        if len(sighted) < 15:
-            raise MappingError('Too few frames see the map.')
-        sighted = sighted[time_ns[keys[sighted]].argsort()]
-        # Held loosely at first, the poses follow the images, and so show how the labels err.
-        bundle = replace(
-            survey.bundle,
-            shared=x,
-            twists=twists[keys],
-            label_sigma=np.maximum(survey.bundle.label_sigma, FIRST_LABEL_SIGMA),
-            label_slack=_MOST_SLACK,
-        )
-        bundle = adjust(bundle, survey.seen, rig, steps=3)
-        slack = _label_slack(rig(bundle.shared)[1].minus(bundle.valve_from_camera)[sighted])
-        bundle = adjust(replace(bundle, label_slack=slack), survey.seen, rig, steps=4)
-        assert bundle.shared_covariance is not None
-        poses = bundle.valve_from_camera[sighted]
-        miss = np.degrees(
-            poses.inverse().rotate(poses.minus(rig(bundle.shared)[1][sighted])[:, 3:])
-        )
+        result = fit_to_map(views, survey, rig, x)
+        poses, sighted = result.valve_from_camera, result.sighted
+        turns = poses.minus(rig(result.fit.x)[1][sighted])[:, 3:]
+        miss = np.degrees(poses.inverse().rotate(turns))
         weight = 1 / max(1.5 * np.median(np.abs(np.diff(miss, axis=0))), 0.01) ** 2
         normal = np.broadcast_to(weight * np.eye(3), (len(miss), 3, 3))
         least_deg = max(0.2, 8 * weight**-0.5)
         move = find_move(time_ns[keys[sighted]], normal, weight * miss, least_deg)
-        return Fit(bundle.shared, bundle.shared_covariance), move
+        return result.fit, move

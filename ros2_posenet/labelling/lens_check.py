@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ros2_posenet.core.arrays import Array, norm, unit
+from ros2_posenet.core.arrays import Array, norm, spread, unit
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.errors import BagError
 from ros2_posenet.labelling.camera_model import FOCAL, SHIFT, CameraModel
@@ -17,6 +17,7 @@ _SOUND_TURN_DEG = 1.0
 _SOUND_WARP = 0.008
 _WITHOUT_MAP = 3.0  # Corners drift over a hop, so a fit to hops overlooks this many times more.
 _HARMLESS_SHIFT_MM = 15.0
+_MOST_PIXELS = 2000
 _REMEDY = (
     'Record 30 s or more of moving sideways, turning and closing in on the valve; or calibrate the '
     'camera under water and name that file as camera.calibration; or, to trust the rig file and '
@@ -30,6 +31,7 @@ def lens_difference(first: Camera, second: Camera, pixels: Array) -> tuple[float
     The warp is what no turn explains, as a share of the rays' spread. A focal length that is 2%
     off gives about 0.02.
     """
+    pixels = pixels[spread(len(pixels), _MOST_PIXELS)]
     rays, others = (unit(camera.unproject(pixels)) for camera in (first, second))
     turn = Rotation.align_vectors(rays, others)[0]
     warp = np.median(norm(turn.apply(others) - rays)) / np.median(norm(rays - rays.mean(0)))
@@ -80,12 +82,13 @@ class LensCheck:
         return conclude(self.fit, self.model.groups, self._trusted)
 
     @property
-    def _focal_is_known(self) -> bool:
+    def settled(self) -> bool:
+        """Whether the images have borne the lens out, or have given a better one."""
         return self.mapped and self.fit.sigma[FOCAL.columns].item() < FOCAL.confirmed
 
     def require_settled(self, recording: str) -> None:
         """Refuse a recording which shows that something is wrong, but not what is right."""
-        if self.rejected and not self._focal_is_known:
+        if self.rejected and not self.settled:
             raise BagError(
                 f'The images of {recording} contradict the camera calibration, and show too little '
                 f'motion or texture to estimate another. {_REMEDY}'
@@ -94,7 +97,7 @@ class LensCheck:
             return
         # A wrong focal length looks like a camera that sits further forward or back.
         shift_mm = norm(self.conclude()[0][SHIFT.columns]) * SHIFT.prior
-        either = not self._focal_is_known and self.fit.evidence([SHIFT]) < 1
+        either = not self.settled and self.fit.evidence([SHIFT]) < 1
         if either and shift_mm > _HARMLESS_SHIFT_MM:
             raise BagError(
                 f'In {recording} either the camera calibration is wrong or vehicle_from_camera is '
@@ -102,13 +105,21 @@ class LensCheck:
             )
 
     @property
+    def difference(self) -> str:
+        given, found = self.model.given_camera, self._estimate
+        return '; '.join(
+            f'{name} has a focal length of {lens.focal:.1f} px, a centre of ({lens.cx:.1f}, '
+            f'{lens.cy:.1f}) and a k1 of {lens.coefficients[0]:.3f}'
+            for name, lens in (('the given lens', given), ('the estimate', found))
+        )
+
+    @property
     def notes(self) -> list[str]:
         if self.rejected:
-            given, found = self.model.given_camera, self._estimate
             return [
-                f'the images contradict the camera calibration, by up to '
-                f'{found.disagreement_px(given):.0f} px; the estimated one replaces it'
+                'the images contradict the camera calibration, so it is replaced: '
+                + self.difference
             ]
-        if self.model.lens_groups and not (self.replaced or self._focal_is_known):
+        if self.model.lens_groups and not (self.replaced or self.settled):
             return ['too little motion to check the camera calibration; it is taken as given']
         return []

@@ -251,6 +251,7 @@ class RecordingLabeller:
             rig=piece.rig,
             label_bias=piece.bias,
             label_noise=self._mocap.vehicle.noise(nearest),
+            lens_checked=bool(piece.lens and piece.lens.settled),
         )
         return LabelledTake(
             take,

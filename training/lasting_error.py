@@ -1,0 +1,48 @@
+"""Refuses a model whose labels leave it too uncertain to publish a pose."""
+
+import logging
+
+import numpy as np
+
+from ros2_posenet.core.arrays import norm
+from ros2_posenet.core.errors import DataError
+from ros2_posenet.core.pose import Pose
+from ros2_posenet.estimation.limits import Limits
+from ros2_posenet.estimation.results import expected_error
+from ros2_posenet.estimation.uncertainty import Sigmas, Uncertainty
+
+log = logging.getLogger('ros2_posenet')
+_DISAGREEMENT = (
+    'The labels and the images disagree. Label again without --no-calibrate, which mends the '
+    "lens, the delay and the camera's mount; if that was done, check the motion capture, and "
+    'record a longer dive.'
+)
+_MOUNT = (
+    "label_bags could not tell the camera's mount well. Measure vehicle_from_camera better, or "
+    'record a longer dive with more turning.'
+)
+
+
+def require_within_limits(
+    uncertainty: Uncertainty, mount_bias: Sigmas, camera_from_valve: Pose, limits: Limits
+) -> None:
+    """Judge the error that every pose will have, at the median range of these training poses.
+
+    `mount_bias` is the part of uncertainty.camera that the labeller reported.
+    """
+    typical = camera_from_valve[norm(camera_from_valve.xyz).argsort()[len(camera_from_valve) // 2]]
+    lasting = uncertainty.lasting(typical)
+    metres, degrees = expected_error(lasting)
+    size = f'{1e3 * metres:.2f} mm and {degrees:.3f} degrees at {norm(typical.xyz):.1f} m'
+    if limits.allow(lasting):
+        log.info(f'The labels leave an error of {size}, which every covariance includes.')
+        return
+    allowed = limits.max_error_m, limits.max_error_deg
+    of_mount = Uncertainty(valve=(0, 0), camera=mount_bias).lasting(typical)
+    causes = {_MOUNT: of_mount, _DISAGREEMENT: np.abs(lasting - of_mount)}
+    cause = max(causes, key=lambda cause: np.divide(expected_error(causes[cause]), allowed).max())
+    raise DataError(
+        f'This model would publish no pose: its labels leave an error of {size}, and the limits '
+        f'are {1e3 * allowed[0]:g} mm and {allowed[1]:g} degrees. {cause} To accept such errors, '
+        'raise --max-error-m and --max-error-deg, here and wherever the model runs.'
+    )
