@@ -1,7 +1,7 @@
 """Runs every method on the same frames."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from ros2_posenet.core.pose import Pose
 from ros2_posenet.core.threads import thread_map
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.estimation.estimator import Estimator
+from ros2_posenet.estimation.limits import Limits
 from ros2_posenet.estimation.model import Model
 from ros2_posenet.evaluation.metrics import summarise
 from ros2_posenet.evaluation.replay import Answers
@@ -33,9 +34,18 @@ class Training:
     folders: tuple[Path, ...]
     minutes: float
     options: tuple[str, ...] = ()
+    limits: Limits = field(default_factory=Limits)
 
     def model(self, arch: str = OURS) -> Path:
-        return store.model(self.name, list(self.folders), arch, self.minutes, *self.options)
+        limits = (
+            '--max-error-m',
+            self.limits.max_error_m,
+            '--max-error-deg',
+            self.limits.max_error_deg,
+        )
+        return store.model(
+            self.name, list(self.folders), arch, self.minutes, *self.options, *limits
+        )
 
 
 @cache
@@ -63,7 +73,10 @@ class Contest:
         self._key = f'{training.name}-{folder.name}-{max_range_m:g}'
 
     def answers(self, arch: str = OURS) -> Answers:
-        estimator, data = Estimator(Model.load(self._training.model(arch)), device='cpu'), self.data
+        """A PoseNet gives its raw answer, as in the thesis."""
+        model, data = Model.load(self._training.model(arch)), self.data
+        model = model if arch == OURS else model.raw()
+        estimator = Estimator(model, device='cpu', limits=self._training.limits)
         results = thread_map(
             lambda n: estimator.see(data.frame(n), data.take_of(n).camera), self.index.tolist()
         )

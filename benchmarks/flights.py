@@ -38,7 +38,7 @@ def fused_model() -> Path:
 
 @cache
 def _seen(model: Model, name: str) -> list[Fix | Rejected]:
-    return list(see_all(LabelledSet(dive(name) / 'set.h5'), Estimator(model, device='cpu')))
+    return see_all(LabelledSet(dive(name) / 'set.h5'), Estimator(model, device='cpu'))
 
 
 class Flight:
@@ -50,10 +50,8 @@ class Flight:
         self.episode = Episode(self.data.capture_ns, _seen(model, name), truth, imu, mount)
 
     def with_pictures(self) -> Answers:
-        """Return what the estimator gives when it may also follow corners."""
-        return Answers.of(
-            fuse(self.data, Estimator(self._model, device='cpu'), iter(self.episode.seen))
-        )
+        """Return what the node would publish, which also tracks and follows corners."""
+        return Answers.of(fuse(self.data, Estimator(self._model, device='cpu')))
 
     def spells(self, frames: int) -> tuple[Array, Array]:
         """Return where each spell of at least so many frames without a fix starts and ends."""

@@ -13,8 +13,12 @@ from ros2_posenet.core.arrays import norm, spread
 from ros2_posenet.core.images import to_grey
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.data.labelled_set import LabelledSet
+from ros2_posenet.estimation.limits import Limits
 from ros2_posenet.mapping.build import build_map
 from ros2_posenet_training.frames import Frames
+
+# The kitchen's labels are centimetres off, which the usual limits refuse.
+_LIMITS = {'board': Limits(), 'kitchen': Limits(max_error_m=0.3, max_error_deg=5)}
 
 
 def folders(name: str, sequence: real_data.Sequence) -> tuple[Path, Path]:
@@ -67,7 +71,7 @@ def run(targets: Targets, real: Path, minutes: float) -> dict[str, Score]:
     rows = {}
     for name, limits in (('board', (0.2, 0.06)), ('kitchen', (30, 1.5))):
         train, test = folders(name, getattr(real_data, name)(real))
-        contest = Contest(Training(name, (train,), minutes), test)
+        contest = Contest(Training(name, (train,), minutes, limits=_LIMITS[name]), test)
         answers = {OURS: contest.answers().poses, SIFT: contest.peer(SIFT)}
         for method, poses in answers.items():
             pair = (

@@ -14,6 +14,7 @@ from ros2_posenet.core.ranges import RangeFilter
 from ros2_posenet.core.report import as_text
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.estimation.estimator import Estimator
+from ros2_posenet.estimation.limits import Limits
 from ros2_posenet.estimation.model import Model
 from ros2_posenet.estimation.runtime import Device
 from ros2_posenet.evaluation.metrics import headline
@@ -27,6 +28,7 @@ def evaluate_pose(
     model: tyro.conf.UseAppendAction[list[Path]],
     output: OutputPath,
     ranges: Annotated[RangeFilter, Inline],
+    limits: Annotated[Limits, Inline],
     truth: Path | None = None,
     device: Device = 'auto',
     overwrite: bool = False,
@@ -38,14 +40,15 @@ def evaluate_pose(
     Args:
         set: A file from label_bags, best of a dive that the model has not seen.
         model: A folder from train_posenet. Repeat the option to score several side by side.
-        output: The folder for report.html, metrics.json, vision.tum and fused.tum.
+        output: The folder for report.html, metrics.json, and a TUM file for each row.
         truth: A TUM file of camera_from_valve to score against, in place of the labels.
         device: Where the network runs.
         overwrite: Also replace files that this command did not write, or that were edited.
     """
     if not model:
         raise ConfigError('No model was given. Add --model FOLDER.')
-    data, estimators = LabelledSet(set), [Estimator(Model.load(m), device=device) for m in model]
+    data = LabelledSet(set)
+    estimators = [Estimator(Model.load(path), device=device, limits=limits) for path in model]
     poses = read_truth(truth, data) if truth else data.camera_from_valve
     poses = poses.only(ranges.holds(norm(poses.xyz)))
     against = str(truth) if truth else 'the labels, whose own noise is part of these errors'
@@ -63,10 +66,12 @@ def evaluate_pose(
                 answers[name := kind if number == 1 else f'{kind}_{number}'] = each
                 titles[name] = kind if len(model) == 1 else f'{number}. {path.name}, {kind}'
         seen = np.any([each.card.saw(data.stamp_ns, data.frame) for each in estimators], 0)
-        evaluation = Evaluation(data, answers, poses, against, seen, titles)
+        evaluation = Evaluation(
+            data, answers, poses, against, seen, titles, truth_is_labels=not truth
+        )
         named = (f'{e.card.architecture} model {p}' for p, e in zip(model, estimators, strict=True))
         write_evaluation(evaluation, folder, f'The {" and the ".join(named)} on {set}.')
-    print(as_text(headline(evaluation.titled)), *evaluation.caveats, sep='\n')
+    print(as_text(headline(evaluation.titled)), *evaluation.verdicts, *evaluation.caveats, sep='\n')
     print(f'Report: {output / "report.html"}')
 
 

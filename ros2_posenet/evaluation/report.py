@@ -45,7 +45,7 @@ def _methods(evaluation: Evaluation) -> dict[str, plots.Method]:
     """Return those that have a pose to plot."""
     methods, truth = {}, evaluation.truth[evaluation.scored]
     for name, answers in evaluation.answers.items():
-        poses, covariance = answers.poses[evaluation.scored], answers.covariance[evaluation.scored]
+        poses, covariance = answers.poses[evaluation.scored], evaluation.miss_covariance(name)
         if (found := poses.valid).any():
             chi2 = np.full(len(truth), np.nan)
             chi2[found] = chi_square(poses.minus(truth)[found], covariance[found])
@@ -63,10 +63,14 @@ def _tables(report: Report, evaluation: Evaluation) -> None:
         'A frame without a pose ranks above every error in medians and percentiles. '
         'A pose is wrong when it is over 50 mm or 5 degrees off.'
     )
+    for verdict in evaluation.verdicts:
+        report.text(verdict)
+    inside = 'Truth inside the 95% ellipsoid'
+    allowed_for = evaluation.truth_is_labels and evaluation.truth_covariance is not None
     shares = {
         'Position error under 10% of the range': 'position_within_10_percent',
         'Rotation error under 10% of the angle': 'rotation_within_10_percent',
-        'Truth inside the 95% ellipsoid': 'inside_95_ellipsoid',
+        inside + ", with the labels' noise" * allowed_for: 'inside_95_ellipsoid',
     }
     rows = [
         [title, *('-' if s[key] is None else f'{s[key]:.1%}' for s in summaries.values())]
@@ -106,8 +110,8 @@ def _figures(report: Report, evaluation: Evaluation, methods: list[plots.Method]
     report.heading('Is the covariance right?')
     report.text(
         'On the left, a curve below the diagonal is overconfident, and one above it cautious. On '
-        'the right, errors should scatter about the line or below it. Noise in the truth counts '
-        'against the covariance, which does not cover it.'
+        'the right, errors should scatter about the line or below it. Where the truth is the '
+        "labels, and the set records their noise, that is added to each pose's covariance."
     )
     report.figure(plots.calibration(methods), 'Claimed against real coverage and errors')
 

@@ -15,8 +15,10 @@ from ros2_posenet.core.pose import Pose
 from ros2_posenet.core.trajectory import Trajectory
 from ros2_posenet.core.tum import read_tum, write_tum
 from ros2_posenet.data.labelled_set import LabelledSet
+from ros2_posenet.evaluation.label_noise import label_covariances
 from ros2_posenet.evaluation.metrics import summarise
 from ros2_posenet.evaluation.replay import Answers
+from ros2_posenet.evaluation.verdict import judge_covariance
 
 _SAME_STAMP_S = 0.002
 
@@ -40,6 +42,7 @@ class Evaluation:
     truth_name: str
     trained_on: Array  # Frames that a model has seen.
     titles: dict[str, str] = field(default_factory=dict)  # Where a method's name says too little.
+    truth_is_labels: bool = False  # Any other truth is taken as exact.
 
     @property
     def titled(self) -> dict[str, dict[str, Any]]:
@@ -52,13 +55,36 @@ class Evaluation:
         return unseen if unseen.any() else self.truth.valid
 
     @cached_property
+    def truth_covariance(self) -> Array | None:
+        """(N, 6, 6) for the scored frames: zero for exact truth, and None where it is unknown."""
+        if not self.truth_is_labels:
+            return np.zeros((self.scored.sum(), 6, 6))
+        covariances = label_covariances(self.data)
+        return None if covariances is None else covariances[self.scored]
+
+    def miss_covariance(self, name: str) -> Array:
+        """Return a method's covariance in the scored frames, plus that of the truth."""
+        claimed = self.answers[name].covariance[self.scored]
+        return claimed if self.truth_covariance is None else claimed + self.truth_covariance
+
+    @cached_property
     def summaries(self) -> dict[str, dict[str, Any]]:
-        index = self.scored
-        return {
-            name: summarise(answers.poses[index], self.truth[index], answers.covariance[index])
-            | {'misses': dict(Counter(filter(None, np.array(answers.reasons, object)[index])))}
-            for name, answers in self.answers.items()
+        return {name: self._summary(name) for name in self.answers}
+
+    def _summary(self, name: str) -> dict[str, Any]:
+        answers, truth = self.answers[name], self.truth[self.scored]
+        poses, claimed = answers.poses[self.scored], answers.covariance[self.scored]
+        found = poses.valid
+        of_truth = None if self.truth_covariance is None else self.truth_covariance[found]
+        reasons = np.array(answers.reasons, object)[self.scored]
+        return summarise(poses, truth, self.miss_covariance(name)) | {
+            'covariance': judge_covariance(poses.minus(truth)[found], claimed[found], of_truth),
+            'misses': dict(Counter(filter(None, reasons))),
         }
+
+    @property
+    def verdicts(self) -> list[str]:
+        return [f'{title}: {summary["covariance"]}' for title, summary in self.titled.items()]
 
     @property
     def caveats(self) -> list[str]:
