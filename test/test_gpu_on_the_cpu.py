@@ -1,9 +1,12 @@
 """As much of the GPU path as a CPU can run."""
 
+import time
+
 import numpy as np
 import onnxruntime
 import pytest
 
+from ros2_posenet.core.output import Output
 from ros2_posenet.estimation import gpu
 from ros2_posenet.estimation.model import DEMO_MODEL, VISION, VISION_INT8, Model
 from ros2_posenet.estimation.runtime import Network
@@ -72,3 +75,23 @@ def test_engines_are_cached_by_model_and_version(tmp_path, monkeypatch):
     assert folders[0] == folders[1]
     assert set(folders) == set((tmp_path / 'ros2_posenet').iterdir())
     assert len(set(folders)) == 3
+
+
+def test_starting_the_loaders_takes_none_of_the_training_time(tmp_path, monkeypatch):
+    torch = pytest.importorskip('torch')
+    from ros2_posenet_training import loop
+    from ros2_posenet_training.run import start_run
+    from ros2_posenet_training.settings import RunSettings
+    from test.toy_training import Line
+
+    def slow_to_start(*_):
+        time.sleep(1)
+        while True:
+            yield [torch.ones(4, 3), torch.ones(4, 1)]
+
+    monkeypatch.setattr(loop, '_batches', slow_to_start)
+    settings, recipe = RunSettings(steps=2, device='cpu'), loop.Recipe(4, 4, 0.1, 0, True)
+    with start_run(Output(writer='toy', folder=tmp_path / 'toy'), [], settings) as run:
+        tally = loop.fit(run, 'toy', Line(torch.nn.Linear(3, 1)), None, settings, recipe)
+    assert (tally.steps, tally.samples) == (2, 8)
+    assert tally.waited_s < 0.5

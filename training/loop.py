@@ -2,11 +2,13 @@
 
 import logging
 import math
+import multiprocessing
 import signal
 import time
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import cv2
@@ -98,11 +100,14 @@ def _batches(
     """The processes share one endless stream of samples, from number `first` on."""
     on_gpu = fabric.device.type == 'cuda'
     cv2.setNumThreads(1)  # Its pool would compete with torch's.
+    if loaders := max(min(cores - 1, 14), 0) if on_gpu else cores // 6:
+        # Otherwise each imports torch for itself, and the next starts only after that.
+        multiprocessing.set_forkserver_preload(['__main__', __name__, type(samples).__module__])
     loader = DataLoader(
         samples,
         batch,
         sampler=range(first + fabric.global_rank, 2**40, fabric.world_size),
-        num_workers=max(min(cores - 1, 14), 0) if on_gpu else cores // 6,
+        num_workers=loaders,
         pin_memory=on_gpu,
         worker_init_fn=_start_loader,
     )
@@ -148,9 +153,10 @@ def fit(
     with (
         tqdm(desc='Training', total=100, unit='%', leave=False, disable=hidden) as bar,
         _deferred_signals() as caught,
-        closing(_batches(fabric, samples, size, tally.samples, cores)) as batches,
+        closing(_batches(fabric, samples, size, tally.samples, cores)) as stream,
     ):
-        saved_s = tally.seconds
+        # Before the clock runs: starting up would use the time of the learning rate's warm-up.
+        batches, saved_s = chain([next(stream)], stream), tally.seconds
         while (done := tally.done(settings)) < 1:
             started = time.monotonic()
             batch = next(batches)
