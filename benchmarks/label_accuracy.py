@@ -1,6 +1,8 @@
 """How true the labels are: python -m benchmarks.label_accuracy [--real DIR]"""
 
+from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import tyro
@@ -8,12 +10,15 @@ import tyro
 from benchmarks import real_data
 from benchmarks.common import WORK, Targets, label
 from benchmarks.dives import write_dive
+from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.rig import load_rig, save_rig
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.sim.dive import Dive
+from ros2_posenet.sim.render import make_camera
 from ros2_posenet.sim.settings import DiveSettings, Faults
 
 FOLDER = WORK / 'labels'
+Part = Literal['clocks', 'lenses']
 
 
 def _errors(dive: Dive) -> tuple[LabelledSet, float, float]:
@@ -63,6 +68,48 @@ def _well_calibrated(targets: Targets, seed: int, seconds: float) -> None:
     targets.at_most('well calibrated: median deg', _errors(dive)[2], before[2])
 
 
+def _zoomed(lens: Camera, zoom: float) -> Camera:
+    return replace(lens, fx=zoom * lens.fx, fy=zoom * lens.fy)
+
+
+def _falsified(lens: Camera) -> dict[str, Camera]:
+    return {
+        **{f'focal x{zoom}': _zoomed(lens, zoom) for zoom in (0.75, 0.98, 1.3)},
+        'cropped': replace(
+            _zoomed(lens, 0.9), cx=0.9 * lens.cx + 0.1 * lens.width, cy=0.9 * lens.cy
+        ),
+        'no distortion': replace(lens, distortion=()),
+        'more distortion': replace(
+            lens, distortion=(lens.coefficients[0] - 0.15, 0.12, 0, 0, -0.02)
+        ),
+    }
+
+
+def _labelled_with(lens: Camera) -> LabelledSet:
+    rig = load_rig(FOLDER / 'rig.yaml')
+    camera = rig.camera.model_copy(update={'intrinsics': lens})
+    save_rig(FOLDER / 'rig.yaml', rig.model_copy(update={'camera': camera}))
+    label(FOLDER)
+    return LabelledSet(FOLDER / 'set.h5')
+
+
+def _lenses(targets: Targets, name: str, true: Camera, within_percent: float) -> None:
+    """Label the recording in FOLDER with its true lens, and with false ones."""
+    found = _labelled_with(true).takes[0].camera
+    targets.at_most(f'{name}: true lens changed', int(replace(found, readout_s=0) != true), 0)
+    targets.note(f'{name}: readout time, ms', 1e3 * found.readout_s)
+    mount = load_rig(FOLDER / 'rig.yaml').vehicle_from_camera.pose
+    for fault, lens in _falsified(true).items():
+        if lens == true:
+            continue
+        take = _labelled_with(lens).takes[0]
+        error = 100 * abs(take.camera.focal / true.focal - 1)
+        targets.at_most(f'{name}, {fault}: focal error, %', error, within_percent)
+        targets.note(f'{name}, {fault}: k1', take.camera.coefficients[0])
+        moved_mm = 1e3 * float(take.rig.vehicle_from_camera.pose.distance(mount)[0])
+        targets.at_most(f'{name}, {fault}: true mount moved, mm', moved_mm, 3)
+
+
 def _real(targets: Targets, name: str, sequence: real_data.Sequence) -> None:
     fitted = []
     for delay_s in (0.0, 0.15):
@@ -75,16 +122,28 @@ def _real(targets: Targets, name: str, sequence: real_data.Sequence) -> None:
     targets.at_most(f'{name}: time over duration', cost.seconds * 30 / len(sequence.images), 1 / 3)
 
 
-def main(real: Path | None = None, seconds: float = 60, seed: int = 20) -> None:
-    """Label dives with known faults, and the real sequences in `real` with a known delay."""
+def main(
+    real: Path | None = None,
+    seconds: float = 60,
+    seed: int = 20,
+    parts: tuple[Part, ...] = ('clocks', 'lenses'),
+) -> None:
+    """Label dives with known faults, and the real sequences in `real` with faults added."""
     targets = Targets()
-    for number, delay_ms in enumerate((0, 90, 163, 300)):
-        _faulty(targets, seed + number, delay_ms, seconds, lens=True)
-    _faulty(targets, seed + 2, 163, seconds, lens=False)
-    _well_calibrated(targets, seed, seconds)
-    if real:
-        _real(targets, 'board', real_data.board(real))
-        _real(targets, 'kitchen', real_data.kitchen(real))
+    sequences = {'board': real_data.board(real), 'kitchen': real_data.kitchen(real)} if real else {}
+    if 'clocks' in parts:
+        for number, delay_ms in enumerate((0, 90, 163, 300)):
+            _faulty(targets, seed + number, delay_ms, seconds, lens=True)
+        _faulty(targets, seed + 2, 163, seconds, lens=False)
+        _well_calibrated(targets, seed, seconds)
+        for name, sequence in sequences.items():
+            _real(targets, name, sequence)
+    if 'lenses' in parts:
+        write_dive(FOLDER, DiveSettings(seconds=seconds / 2, seed=seed + 4, readout_s=0.02))
+        _lenses(targets, 'simulated, 20 ms readout', make_camera(640), within_percent=0.5)
+        for name, sequence in sequences.items():
+            sequence.write(FOLDER)
+            _lenses(targets, name, sequence.camera, within_percent=1.5)
     targets.finish()
 
 

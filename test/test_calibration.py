@@ -1,9 +1,11 @@
 """Self-calibration, on a simulated dive whose faults are known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from ros2_posenet.core.errors import ConfigError
+from ros2_posenet.core.errors import BagError, ConfigError
 from ros2_posenet.core.images import Frame, Layout
 from ros2_posenet.core.imu import ImuSamples
 from ros2_posenet.core.pose import Pose, exp_rotation
@@ -79,6 +81,8 @@ def test_a_right_rig_is_kept_but_an_upside_down_imu_is_not(tmp_path, dive, dive_
         [dive / 'bag'], tmp_path, changed(given, vehicle_from_imu={'xyz': [0.2, 0.11, 0.09]})
     )
     assert (data.camera_from_valve.row() == dive_set.camera_from_valve.row()).all()
+    assert (data.takes[0].camera, data.takes[0].lens_checked) == (make_camera(640), True)
+    assert data.takes[0].rig.camera.intrinsics is None
     assert data.takes[0].rig.vehicle_from_imu.pose.distance(VEHICLE_FROM_IMU)[1] < 0.5
 
 
@@ -163,3 +167,7 @@ def test_rotation_alone_gives_the_delay_and_leaves_the_position_as_given(tmp_pat
     fitted = label([tmp_path / 'a'], tmp_path, rig).takes[0].rig
     assert fitted.camera.delay_s == pytest.approx(0.21, abs=0.01)
     assert fitted.vehicle_from_camera.xyz == (0.35, 0.12, 0.1)
+    lens = renderer.camera
+    rig['camera']['intrinsics'] = replace(lens, fx=0.75 * lens.fx, fy=0.75 * lens.fy)
+    with pytest.raises(BagError, match=r'contradict the camera calibration.*too little motion'):
+        label([tmp_path / 'a'], tmp_path, rig)

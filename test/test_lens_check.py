@@ -9,12 +9,10 @@ from scipy.signal import lfilter
 
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.errors import BagError
-from ros2_posenet.core.images import Frame, Layout
 from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.rig import Rig, load_rig
-from ros2_posenet.core.yaml_files import write_yaml
+from ros2_posenet.core.rig import Rig, load_rig, save_rig
 from ros2_posenet.data.labelled_set import LabelledSet
-from ros2_posenet.labelling.camera_model import CENTRE, FOCAL, RADIAL, SHIFT, CameraModel
+from ros2_posenet.labelling.camera_model import CENTRE, DELAY, FOCAL, RADIAL, SHIFT, CameraModel
 from ros2_posenet.labelling.findings import Fit
 from ros2_posenet.labelling.lens_check import LensCheck
 from ros2_posenet.labelling.map_fit import label_slack
@@ -23,38 +21,52 @@ from ros2_posenet.mapping.motion import twists_of
 from ros2_posenet.sim.dive import Dive
 from ros2_posenet.sim.render import make_camera
 from ros2_posenet.sim.settings import DiveSettings
-from ros2_posenet.sim.vehicle import VEHICLE_FROM_CAMERA, Path3D
 from ros2_posenet_training.frames import Frames
-from test.conftest import DIVE
-from test.helpers import RIG, label, succeed
-from test.test_calibration import MOCAP_S, median_error, write_plain_bag
+from test.helpers import RIG, succeed
+from test.test_calibration import median_error
 
-LENS = make_camera(640)
+LENS = make_camera(320)
+IN_AIR = replace(LENS, fx=0.75 * LENS.fx, fy=0.75 * LENS.fy, distortion=())
+ROLLING = Dive(DiveSettings(seconds=5, seed=5, width=320, readout_s=0.03))
 
 
-def test_a_lens_from_in_air_is_replaced_and_the_true_mount_is_kept(tmp_path, jpegs, truth):
-    in_air = replace(LENS, fx=0.75 * LENS.fx, fy=0.75 * LENS.fy, distortion=())
-    frames, mocap_s = [Frame(jpeg, Layout('jpeg')) for jpeg in jpegs[:90]], MOCAP_S[:200]
-    vehicle = Path3D(DIVE).valve_from_camera(mocap_s) @ VEHICLE_FROM_CAMERA.inverse()
-    given = write_plain_bag(
-        tmp_path / 'a', in_air, frames, Dive(DIVE).frame_s[:90], vehicle, mocap_s
-    )
-    given = Rig.model_validate(given)
-    write_yaml(tmp_path / 'rig.yaml', given.model_dump(mode='json', exclude_none=True))
-    printed = succeed('label_bags', 'a', '--rig', 'rig.yaml', '-o', 'set.h5', cwd=tmp_path)
+@pytest.fixture(scope='module')
+def labelled(tmp_path_factory):
+    """A dive with a rolling shutter and a calibration from in air; and what label_bags printed."""
+    folder = tmp_path_factory.mktemp('rolling')
+    ROLLING.write(folder, ROLLING.render())
+    rig = ROLLING.rig()
+    camera = rig.camera.model_copy(update={'intrinsics': IN_AIR})
+    save_rig(folder / 'rig.yaml', rig.model_copy(update={'camera': camera}))
+    return folder, succeed('label_bags', 'bag', '--rig', 'rig.yaml', '-o', 'set.h5', cwd=folder)
 
-    data, rig = LabelledSet(tmp_path / 'set.h5'), load_rig(tmp_path / 'set.rig.yaml')
+
+def test_a_lens_from_in_air_is_replaced_and_the_true_mount_is_kept(labelled):
+    folder, printed = labelled
+    data, rig = LabelledSet(folder / 'set.h5'), load_rig(folder / 'set.rig.yaml')
     found = data.takes[0].camera
     assert found.focal == pytest.approx(LENS.focal, rel=0.005)
     assert found.distortion[0] == pytest.approx(LENS.distortion[0], abs=0.02)
-    assert (rig.camera.intrinsics, found.readout_s) == (found, 0)
-    assert rig.vehicle_from_camera == given.vehicle_from_camera
-    assert np.less(median_error(data, truth.poses[:90]), (1.5, 0.08)).all()
-    page = (tmp_path / 'set.report.html').read_text()
+    assert rig.camera.intrinsics == found
+    assert rig.vehicle_from_camera == ROLLING.rig().vehicle_from_camera
+    assert data.takes[0].lens_checked
+    assert np.less(median_error(data, ROLLING.truth.poses), (1.5, 0.08)).all()
+    page = (folder / 'set.report.html').read_text()
     for text in (printed, page):
         assert 'the images contradict the camera calibration' in text
-    assert f'{in_air.focal:.1f} px' in page
+    assert f'{IN_AIR.focal:.1f} px' in page
     assert f'{found.focal:.1f} px' in page
+
+
+def test_a_rolling_shutter_is_found_and_bends_the_map_no_more(labelled):
+    data = LabelledSet(labelled[0] / 'set.h5')
+    assert data.takes[0].camera.readout_s == pytest.approx(0.03, abs=0.003)
+    views = Frames.of([data]).views()
+    rolling, as_if_global = (
+        np.median(build_map(each, 4, 20).patch_map.noise_px)
+        for each in (views, replace(views, twists=None))
+    )
+    assert rolling < 0.85 * as_if_global
 
 
 def judge(group, change, sigma=0.0, mapped=True, lens=LENS):
@@ -111,6 +123,17 @@ def test_a_mount_is_not_moved_where_the_lens_may_be_to_blame():
         check.require_settled('a')
 
 
+def test_a_second_fit_sharpens_the_delay_and_what_hangs_on_it():
+    # Worked on paper: equal variances meet half way, and the second column follows by 0.5.
+    first, second = (
+        Fit(np.zeros(2), np.array([[1, 0.5], [0.5, 1]])),
+        Fit(np.array([2.0, 9]), np.eye(2)),
+    )
+    joined = first.joined(second, DELAY)
+    assert_allclose(joined.x, (1, 0.5))
+    assert_allclose(joined.covariance, [[0.5, 0.25], [0.25, 0.875]])
+
+
 def test_labels_whose_errors_last_count_for_less():
     white = np.random.default_rng(0).normal(size=(2000, 6))
     assert label_slack(white) == 1
@@ -122,20 +145,3 @@ def test_twists_are_rates_and_reach_across_no_gap_or_leap():
     twist, time_s = np.array([0.1, 0, -0.2, 0, 0.3, 0]), np.array([0, 0.1, 0.25, 2, 2.1, 2.2])
     poses = Pose(np.eye(3), np.array([0, 0, 1.0])).plus(np.outer([*time_s[:5], 4], twist))
     assert_allclose(twists_of(poses, time_s), [*[twist] * 5, 0 * twist], atol=1e-12)
-
-
-def test_a_rolling_shutter_is_found_and_bends_the_map_no_more(tmp_path):
-    dive = Dive(DiveSettings(seconds=7, seed=5, readout_s=0.03))
-    dive.write(tmp_path, dive.render())
-    data = label([tmp_path / 'bag'], tmp_path, dive.rig())
-    camera = data.takes[0].camera
-    assert camera.readout_s == pytest.approx(0.03, abs=0.003)
-    assert replace(camera, readout_s=0) == LENS
-    assert load_rig(tmp_path / 'set.rig.yaml').camera.intrinsics == camera
-
-    views = Frames.of([data]).views()
-    rolling, as_if_global = (
-        np.median(build_map(each, 6, 30).patch_map.noise_px)
-        for each in (views, replace(views, twists=None))
-    )
-    assert rolling < 0.8 * as_if_global

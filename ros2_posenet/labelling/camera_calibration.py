@@ -77,8 +77,9 @@ class CameraCalibrator:
             fit, move = self._fit_pairs(pairs)
             if model.fit_mount and not move:
                 with suppress(MappingError):  # No parallax: the hops alone must serve.
-                    fit, move = self._fit_maps(fit, start_ns, end_ns)
-                    mapped = True
+                    to_map, move = self._fit_maps(fit, start_ns, end_ns)
+                    # Labels that drift blur the map's delay, but not that of short hops.
+                    fit, mapped = to_map.joined(fit, DELAY), True
         if move:
             return self.calibrate(start_ns, move.start_ns) + self.calibrate(move.end_ns, end_ns)
         check = self._check(fit, mapped)
@@ -102,9 +103,10 @@ class CameraCalibrator:
         fit, move = self._fit_map(x, start_ns, end_ns)
         before = self._camera(x)
         x = self._check(fit, mapped=True).start
-        if move or before.disagreement_px(self._camera(x)) < _SAME_LENS_PX:
-            return fit, move
-        return self._fit_map(x, start_ns, end_ns)
+        if not move and before.disagreement_px(self._camera(x)) > _SAME_LENS_PX:
+            with suppress(MappingError):  # Then the first map serves.
+                return self._fit_map(x, start_ns, end_ns)
+        return fit, move
 
     def _camera(self, x: Array) -> Camera:
         return self.model.camera(x).working()

@@ -63,6 +63,14 @@ class Fit:
         covariance[held] = covariance[:, held] = 0
         return Fit(x, covariance)
 
+    def joined(self, other: Fit, group: Group) -> Fit:
+        """Return this fit with what another, independent one knows of a group."""
+        some = group.columns
+        total = self.covariance[some, some] + other.covariance[some, some]
+        gain = np.linalg.solve(total, self.covariance[some]).T
+        x = self.x + gain @ (other.x[some] - self.x[some])
+        return Fit(x, self.covariance - gain @ self.covariance[some])
+
     def evidence(self, groups: Sequence[Group]) -> float:
         """Return how strongly the fit contradicts the groups' given values; above 1 it does."""
         free = self.columns(groups) & (self.covariance.diagonal() > 0)
