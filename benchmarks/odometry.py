@@ -15,7 +15,7 @@ from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.core.rig import Rig, load_rig, save_rig
 from ros2_posenet.estimation import advisor as lstm
-from ros2_posenet.estimation import results
+from ros2_posenet.estimation.limits import Limits
 from ros2_posenet.estimation.model import Model
 from ros2_posenet.evaluation.replay import Answers
 from ros2_posenet.odometry.clips import clips_of
@@ -75,7 +75,7 @@ def _aid(targets: Targets, odometry: OdometryModel) -> None:
     noise, episode = model.card.filter_noise, test.episode
 
     # The bound would silence the losers, and leave nothing to compare.
-    with mock.patch.multiple(results, MAX_ERROR_M=np.inf, MAX_ERROR_DEG=np.inf):
+    with mock.patch.object(Limits, 'allow', return_value=True):
         poses: dict[str, Pose] = {
             'the IMU alone': Answers.of(episode.play(noise)[0]).poses,
             'tracked corners': test.with_pictures().poses,

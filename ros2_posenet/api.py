@@ -14,7 +14,10 @@ from ros2_posenet.core.errors import ConfigError, PoseNetError
 from ros2_posenet.core.images import Frame, Layout
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.core.rig import load_rig
+from ros2_posenet.core.settings import validate
 from ros2_posenet.estimation.estimator import Estimator
+from ros2_posenet.estimation.findings import findings, save_calibration
+from ros2_posenet.estimation.limits import Limits
 from ros2_posenet.estimation.model import DEMO_MODEL, Model
 from ros2_posenet.estimation.results import Fix, State
 from ros2_posenet.estimation.runtime import Device
@@ -44,18 +47,34 @@ class ValveLocator:
         rig: str | os.PathLike[str] | None = None,
         camera: Camera | None = None,
         device: Device = 'auto',
+        **limits: float,
     ) -> None:
-        """The mounts and delays come from `rig`, else from the model; so does `camera`."""
+        """The mounts and delays come from `rig`, else from the model; so does `camera`.
+
+        The limits are the node's: max_error_m, max_error_deg, max_coast_s and coast_slack.
+        """
         if device not in get_args(Device):
             raise ConfigError(f'The device {device!r} is unknown. Use one of {get_args(Device)}.')
-        given = load_rig(Path(rig).expanduser()) if rig else None
-        self._estimator = Estimator(Model.load(Path(model).expanduser()), given, device)
+        chosen = validate(Limits, limits, 'The arguments of ValveLocator')
+        self._rig_file = Path(rig).expanduser() if rig else None
+        given = load_rig(self._rig_file) if self._rig_file else None
+        loaded = Model.load(Path(model).expanduser())
+        self._estimator = Estimator(loaded, given, device, limits=chosen)
         self._camera = camera
 
     @property
     def vision_only(self) -> str:
         """Why the IMU was not used for the last image; empty if it was."""
         return self._estimator.vision_only
+
+    @property
+    def calibration(self) -> dict[str, str]:
+        """What the images have shown of the lens, readout, delay, mount and units, in words."""
+        return {name: str(each) for name, each in findings(self._estimator).items()}
+
+    def save_rig(self, path: str | os.PathLike[str]) -> None:
+        """Write a rig file with what has been corrected so far."""
+        save_calibration(self._estimator, Path(path).expanduser(), [self._rig_file])
 
     def add_imu(self, stamp_ns: int, gyro: ArrayLike, accel: ArrayLike) -> None:
         """Take rad/s and m/s^2 in the IMU's frame. A sample with NaN is passed over."""
@@ -74,7 +93,7 @@ class ValveLocator:
         return Result(*told, Pose(pose.rotation.copy(), pose.xyz.copy()), fix.covariance.copy())
 
     def reset(self) -> None:
-        """Forget all motion, as between two dives."""
+        """Forget all motion and all that was calibrated, as between two dives."""
         self._estimator.reset()
 
 

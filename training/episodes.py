@@ -17,6 +17,7 @@ from ros2_posenet.estimation.advisor import Advisor
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.filter import FilterNoise
 from ros2_posenet.estimation.fusion import Fusion
+from ros2_posenet.estimation.limits import Limits
 from ros2_posenet.estimation.results import Fix, Rejected
 
 log = logging.getLogger('ros2_posenet')
@@ -33,18 +34,19 @@ class Episode:
     lead_ns: int = 0  # How far the IMU has got past a frame's capture when that frame arrives.
 
     def play(
-        self, noise: FilterNoise, advisor: Advisor | None = None
+        self, noise: FilterNoise, advisor: Advisor | None = None, limits: Limits | None = None
     ) -> tuple[list[Fix | Rejected], list[tuple[Array, Array]]]:
         """Return the fused results, and each innovation with its covariance."""
-        fusion = Fusion(self.camera_from_imu, noise, advisor)
+        fusion = Fusion(self.camera_from_imu, noise, advisor, limits)
         results, innovations = [], []
         arrivals = self.imu.arrivals(self.time_ns + self.lead_ns)
         for time_ns, seen, samples in zip(self.time_ns.tolist(), self.seen, arrivals, strict=True):
             for sample in samples:
                 fusion.imu.add(*sample)
-            results.append(fusion.add_frame(time_ns, seen))
-            if fusion.innovation:
-                innovations.append(fusion.innovation)
+            outcome = fusion.add_frame(time_ns, seen)
+            results.append(outcome.result)
+            if outcome.innovation:
+                innovations.append(outcome.innovation)
         return results, innovations
 
     def troubled(self, rng: np.random.Generator) -> Episode:
@@ -108,7 +110,7 @@ def gather_episodes(sets: Sequence[LabelledSet], estimator: Estimator) -> list[E
         )
     stretches = [stretches[n] for n in spread(len(stretches), _MOST)]
     episodes = [_episode(estimator, *stretch, False) for stretch in progress(stretches, 'Vision')]
-    if _found(episodes) < 0.3 and estimator.card.architecture == 'landmarks':
+    if _found(episodes) < 0.3 and estimator.vision.has_map:
         log.warning(
             f'The network finds the valve in only {_found(episodes):.0%} of these frames, so the '
             'fixes below are refined from the labels instead. Run train_posenet for longer.'

@@ -1,5 +1,6 @@
 """The estimate_bag command."""
 
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -10,13 +11,25 @@ from threadpoolctl import threadpool_limits
 from ros2_posenet.cli.common import Inline, OutputPath, run
 from ros2_posenet.core.output import Output
 from ros2_posenet.core.report import as_text
-from ros2_posenet.core.rig import load_rig
+from ros2_posenet.core.rig import load_rig, save_rig
 from ros2_posenet.data.bags import Bag, files_of, find_bags, group_overlapping
 from ros2_posenet.estimation.estimator import Estimator
+from ros2_posenet.estimation.limits import Limits
 from ros2_posenet.estimation.model import Model
 from ros2_posenet.estimation.runtime import Device
 from ros2_posenet.evaluation.bag_outputs import write_steps
-from ros2_posenet.evaluation.bag_replay import Topics, play
+from ros2_posenet.evaluation.bag_replay import Step, Topics, play
+
+_RIG_FILE = 'calibrated_rig.yaml'
+
+
+def _play_all(
+    bags: list[Bag], estimator: Estimator, topics: Topics, folder: Path
+) -> Iterator[Step]:
+    """Each recording is calibrated by itself. The last one's rig is kept."""
+    for group in group_overlapping(bags):
+        rig = yield from play(group, estimator, topics)
+        save_rig(folder / _RIG_FILE, rig)
 
 
 def estimate_bag(
@@ -24,6 +37,7 @@ def estimate_bag(
     model: Path,
     output: OutputPath,
     topics: Annotated[Topics, Inline],
+    limits: Annotated[Limits, Inline],
     rig: Path | None = None,
     no_video: bool = False,
     device: Device = 'auto',
@@ -36,25 +50,25 @@ def estimate_bag(
     Args:
         bags: ROS 1 or ROS 2 bags, or folders of them.
         model: A folder from train_posenet.
-        output: The folder for fused.tum, poses.csv and overlay.mp4.
+        output: The folder for fused.tum, poses.csv, calibrated_rig.yaml and overlay.mp4.
         rig: A rig file whose topics, delays and mounts replace those in the model.
         no_video: Leave out the video, which is quicker.
         device: Where the network runs.
         overwrite: Also replace files that this command did not write, or that were edited.
     """
     given, paths = load_rig(rig) if rig else None, find_bags(bags)
-    estimator = Estimator(Model.load(model), given, device)
+    estimator = Estimator(Model.load(model), given, device, limits=limits)
     target = Output(
         writer='estimate_bag',
         folder=output,
-        results=['fused.tum', 'poses.csv', *([] if no_video else ['overlay.mp4'])],
+        results=['fused.tum', 'poses.csv', _RIG_FILE, *([] if no_video else ['overlay.mp4'])],
         inputs=[rig, *(given.files if given else []), *files_of(paths)],
         overwrite=overwrite,
     )
     with ExitStack() as stack, threadpool_limits(1):
         opened = [stack.enter_context(Bag(path)) for path in paths]
-        steps = (s for group in group_overlapping(opened) for s in play(group, estimator, topics))
         with target.write() as folder:
+            steps = _play_all(opened, estimator, topics, folder)
             counts = write_steps(steps, estimator, folder, not no_video)
     rows = [[': '.join(filter(None, words)), count] for words, count in counts.most_common(8)]
     print(as_text([['', 'frames'], *rows]))

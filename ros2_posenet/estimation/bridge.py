@@ -33,7 +33,7 @@ class _Corners:
 
 
 class Bridge:
-    def __init__(self, state: State, picture: Picture, camera_from_imu: Pose) -> None:
+    def __init__(self, state: State, picture: Picture | None, camera_from_imu: Pose) -> None:
         """Begin at the last fix."""
         self._imu_from_camera, self._tracker = camera_from_imu.inverse(), CornerTracker()
         self.prior, self._covariance, self._shift = state, state.covariance, np.zeros(18)
@@ -41,14 +41,14 @@ class Bridge:
         self._corners = _Corners(Pose.stack([]), np.empty((0, 3)), np.empty((0, 1, 2)))
         self.add(state, np.eye(18), picture)
 
-    def add(self, prior: State, transition: Array, picture: Picture) -> State | None:
+    def add(self, prior: State, transition: Array, picture: Picture | None) -> State | None:
         """Take `self.prior` carried to a frame. Return a better state, if corners give one."""
         covariance = self._covariance = self._covariance.copy()
         covariance[:18, 18:] = transition @ covariance[:18, 18:]
         covariance[18:, :18], covariance[:18, :18] = covariance[:18, 18:].T, prior.covariance
         self.prior, self._shift[:18] = prior, transition @ self._shift[:18]
         self._corners.rays[:, -1] = np.nan
-        if (seen := picture()) is None:
+        if picture is None or (seen := picture()) is None:
             return None
         keyframe = prior.time_ns - self._keyframe_ns >= _KEYFRAME_NS
         self._note(*self._tracker.add(*seen, top_up=keyframe))

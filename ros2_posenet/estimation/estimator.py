@@ -1,110 +1,133 @@
-"""The estimator that the node and evaluate_pose both drive."""
+"""The estimator that the node, the commands and the Python interface all drive."""
 
 from collections.abc import Callable
 from contextlib import suppress
-
-import numpy as np
+from dataclasses import replace
 
 from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.errors import ConfigError, ImageError
 from ros2_posenet.core.images import Frame
-from ros2_posenet.core.imu import plausible
 from ros2_posenet.core.repeats import RepeatWatch
 from ros2_posenet.core.rig import Rig, fixed_intrinsics
 from ros2_posenet.core.stamps import seconds_to_ns
-from ros2_posenet.estimation.accel_unit import AccelUnit
 from ros2_posenet.estimation.advisor import Advisor
-from ros2_posenet.estimation.fusion import Fusion
-from ros2_posenet.estimation.lead import Lead, Odometry
+from ros2_posenet.estimation.calibration.lens_filter import LensFilter
+from ros2_posenet.estimation.calibration.lens_search import LensSearch
+from ros2_posenet.estimation.freeze import FreezeWatch
+from ros2_posenet.estimation.inertial import Inertial
+from ros2_posenet.estimation.lead import Odometry
 from ros2_posenet.estimation.lens_choice import LensChoice
 from ros2_posenet.estimation.limits import Limits
 from ros2_posenet.estimation.model import FUSION, VISION, VISION_INT8, Model
+from ros2_posenet.estimation.motion import Motion
 from ros2_posenet.estimation.results import TOO_UNCERTAIN, Estimate, Fix, Rejected
 from ros2_posenet.estimation.runtime import Device, Network
 from ros2_posenet.estimation.tracker import Tracker
 from ros2_posenet.estimation.vision import Vision
 
 FROZEN = Rejected('the camera sends the same picture again and again')
-NO_GRAVITY = 'the accelerometer does not show gravity, in m/s^2, g or mg'
+DOUBTFUL_LENS = Rejected('the lens is not yet known well enough; move the vehicle, or come nearer')
+OVERTAKEN = Rejected("the camera's delay has just grown, so a pose for this moment is already out")
 
 
 class Estimator:
     """Takes images and IMU samples with their own stamps, in the order in which they arrive."""
 
     def __init__(
-        self, model: Model, rig: Rig | None = None, device: Device = 'auto', threads: int = 1
+        self,
+        model: Model,
+        rig: Rig | None = None,
+        device: Device = 'auto',
+        threads: int = 1,
+        limits: Limits | None = None,
     ) -> None:
         self.model, self.card, self.device = model, model.card, device
+        self.limits = limits or Limits()
         network = Network(model.files[VISION], device, threads, model.files.get(VISION_INT8))
         self.provider = network.provider
-        self.vision = Vision(model, network.look)
+        self.vision = Vision(model, network.look, self.limits)
         # One small step is quicker on the CPU than the trip to a GPU.
         self._lstm = Network(model.files[FUSION]).run if FUSION in model.files else None
         self._given_rig = rig
-        self.camera = (rig and fixed_intrinsics(rig.camera)) or model.card.camera
+        of_rig = fixed_intrinsics(rig.camera) if rig else None
+        self.camera, self.rig_gave_lens = of_rig or model.card.camera, of_rig is not None
         self.reset(rig or model.card.rig)
 
     def lenses(self, image_topic: str) -> LensChoice:
         return LensChoice(self.card, self._given_rig, image_topic)
 
     def reset(self, rig: Rig | None = None) -> None:
-        """Forget all motion, and take the delays and the mounts from another rig if given."""
+        """Forget all that was learned. Take the delays and the mounts from a rig, if given."""
         self.rig: Rig = rig or self.rig
-        self._tracker, self._repeats = Tracker(self.vision), RepeatWatch()
-        self._accel_unit = AccelUnit()
-        self._fusion, mount = None, self.rig.camera_from_imu
-        if mount is not None:
+        self.inertial = None
+        if self.rig.imu:
             advisor = Advisor(self._lstm) if self._lstm else None
-            self._fusion = Fusion(mount, self.card.filter_noise, advisor)
-        self._lead = Lead(self._fusion) if self._fusion else None
+            self.inertial = Inertial(self.rig, self.card.filter_noise, advisor, self.limits)
+        self._tracker, self._motion = Tracker(self.vision), Motion()
+        self._repeats = RepeatWatch()
+        self._freezes = FreezeWatch(self.inertial.fusion.imu if self.inertial else None)
+        self._published: tuple[int, int] | None = None  # The stamp and capture of the last pose.
+        self._start_lens(self.camera)
+
+    def _start_lens(self, camera: Camera) -> None:
+        self._given_camera = camera
+        self.lens = LensFilter(camera, self.card.camera, max(self.card.uncertainty.scale))
+        self._search = LensSearch(self.vision, self.lens)
 
     @property
     def vision_only(self) -> str:
         """Why the IMU is not in use; empty while it is."""
-        if self._accel_unit.scale is None:
-            return NO_GRAVITY
-        return self._fusion.vision_only if self._fusion else 'the rig has no IMU'
+        return self.inertial.vision_only if self.inertial else 'the rig has no IMU'
 
     def add_imu(self, stamp_ns: int, sample: Array) -> None:
-        """Take gyro (rad/s) then accelerometer (m/s^2, g or mg), in the IMU's frame."""
-        if not (self._fusion and self.rig.imu and plausible(sample)):
-            return
-        before = self._accel_unit.scale
-        self._accel_unit.add(sample[3:])
-        if (scale := self._accel_unit.scale) != before:
-            self._fusion.forget()  # What it has learned of gravity and the biases is void.
-        if scale is None:
-            return
-        if scale != 1:
-            sample = np.concatenate([sample[:3], scale * sample[3:]])
-        self._fusion.imu.add(stamp_ns - seconds_to_ns(self.rig.imu.delay_s), sample)
+        """Take gyro then accelerometer, in the IMU's frame."""
+        if self.inertial:
+            self.inertial.add_sample(stamp_ns, sample)
 
     def add_image(self, stamp_ns: int, frame: Frame, camera: Camera | None = None) -> Estimate:
         """Take a frame with its own stamp. Without a camera, the stored calibration is used."""
         self.prepare()
-        camera, capture_ns = camera or self.camera, self.capture_ns(stamp_ns)
-        seen: Fix | Rejected | None = FROZEN if self._repeats.add(frame) else None
+        if (camera := camera or self.camera) != self._given_camera:
+            self._start_lens(camera)
+        if self._repeats.add(frame):
+            return self.add_seen(stamp_ns, FROZEN)
+        camera, twist, expected = self.lens.in_use, self._motion.expected(stamp_ns), None
+        if self.inertial:
+            expected = self.inertial.fusion.expect(self.inertial.imu_time(stamp_ns))
+        seen: Fix | Rejected | None = self._tracker.follow(stamp_ns, frame, camera, expected, twist)
         if seen is None:
-            expected = self._fusion.expect(capture_ns) if self._fusion else None
-            seen = self._tracker.follow(capture_ns, frame, camera, expected, None)
-        if seen is None:
-            seen = self.see(frame, camera)
-            self._tracker.restart(capture_ns, seen)
-        return self.add_seen(stamp_ns, seen, None if seen is FROZEN else lambda: frame, camera)
+            seen = self._locate(frame, camera, twist)
+            seen = self._search.improve(stamp_ns, frame, seen, twist)
+            self._tracker.restart(stamp_ns, seen)
+        elif (better := self._search.improve(stamp_ns, frame, seen, twist)) is not seen:
+            self._tracker.restart(stamp_ns, seen := better)
+        return self.add_seen(stamp_ns, seen, lambda: frame, self.lens.in_use)
 
     def prepare(self) -> None:
         """Do now the work between two frames, which would otherwise delay the next add_image."""
         confirmed = self._tracker.prepare()
-        if self._fusion:
-            self._fusion.consult()
+        self.lens.prepare()
+        if self.inertial:
+            self.inertial.prepare()
             if not confirmed:
-                self._fusion.forget()
+                self.inertial.fusion.forget()
 
-    def see(self, frame: Frame, camera: Camera | None = None, twist: Array | None = None) -> Fix | Rejected:
-        """Return the pose from this frame alone. On the CPU, threads may call this at once."""
+    def see(
+        self, frame: Frame, camera: Camera | None = None, twist: Array | None = None
+    ) -> Fix | Rejected:
+        """Return the pose from this frame alone, with the lens taken on trust.
+
+        On the CPU, threads may call this at once.
+        """
+        seen = self._locate(frame, camera or self.camera, twist)
+        if isinstance(seen, Rejected) or not self.vision.has_map:
+            return seen
+        return self._gated(replace(seen, observations=None))
+
+    def _locate(self, frame: Frame, camera: Camera, twist: Array | None) -> Fix | Rejected:
         try:
-            return self.vision.locate(*self.vision.decode(frame, camera or self.camera), twist)
+            return self.vision.locate(*self.vision.decode(frame, camera), twist)
         except (ImageError, ConfigError) as error:
             return Rejected(str(error))
 
@@ -115,7 +138,7 @@ class Estimator:
         frame: Callable[[], Frame] | None = None,
         camera: Camera | None = None,
     ) -> Estimate:
-        """Fuse what `see` found. The frame is fetched only while the valve is out of view."""
+        """Check and fuse what vision found. The frame is fetched only while there is no fix."""
 
         def picture() -> tuple[Array, Camera] | None:
             with suppress(ImageError, ConfigError):
@@ -123,19 +146,50 @@ class Estimator:
                     return self.vision.decode(frame(), camera or self.camera, grey=True)
             return None
 
+        if isinstance(seen, Fix):
+            seen = self._checked(stamp_ns, seen)
+        # A PoseNet without a map answers for any picture, so none of its weak answers is fused.
+        fused = seen if self.vision.has_map else self._gated(seen)
+        if self.inertial:
+            live = picture if seen is not FROZEN and self.lens.trusted else None
+            fused = self.inertial.add_frame(stamp_ns, fused, self._motion, live)
         capture_ns = self.capture_ns(stamp_ns)
-        # A PoseNet answers for any picture, and has no map to check that against.
-        unchecked = not self.vision.has_map
-        fused = seen
-        if isinstance(seen, Fix) and unchecked and not Limits().allow(seen.covariance):
-            fused = TOO_UNCERTAIN
-        if self._fusion:
-            fused = self._fusion.add_frame(capture_ns, fused, picture)
-        return Estimate(capture_ns, seen, fused)
+        return Estimate(capture_ns, seen, self._in_order(stamp_ns, capture_ns, self._gated(fused)))
+
+    def _checked(self, stamp_ns: int, fix: Fix) -> Fix | Rejected:
+        """Return the fix as the best lens gives it, unless its picture is stale."""
+        imu_ns = self.inertial.imu_time(stamp_ns) if self.inertial else stamp_ns
+        if fix.observations and self._freezes.add(imu_ns, fix.observations):
+            if self.inertial and self._freezes.late:
+                self.inertial.doubt()
+            return FROZEN
+        self._motion.add(stamp_ns, fix)
+        corrected = self.lens.add(stamp_ns, fix, self._motion)
+        if self.inertial and self.lens.pose_shift.any():
+            self.inertial.fusion.loosen(self.lens.pose_shift)
+        if isinstance(corrected, Fix) and not self.limits.allow(corrected.covariance):
+            return DOUBTFUL_LENS if self.limits.allow(fix.covariance) else corrected
+        return corrected
+
+    def _gated(self, result: Fix | Rejected) -> Fix | Rejected:
+        """Fusion has held a coasted pose to its own limits."""
+        if isinstance(result, Rejected) or result.coasted or self.limits.allow(result.covariance):
+            return result
+        return TOO_UNCERTAIN
+
+    def _in_order(self, stamp_ns: int, capture_ns: int, result: Fix | Rejected) -> Fix | Rejected:
+        """A new estimate of the delay must not make the poses' stamps run backwards."""
+        if isinstance(result, Rejected):
+            return result
+        if self._published and stamp_ns > self._published[0] and capture_ns <= self._published[1]:
+            return OVERTAKEN
+        self._published = stamp_ns, capture_ns
+        return result
 
     def capture_ns(self, stamp_ns: int) -> int:
-        return stamp_ns - seconds_to_ns(self.rig.camera.delay_s)
+        delay_s = self.inertial.delays_s[0] if self.inertial else self.rig.camera.delay_s
+        return stamp_ns - seconds_to_ns(delay_s)
 
     def odometry(self) -> Odometry | None:
         """Return the IMU's motion at its newest sample, if that is known well enough."""
-        return self._lead.odometry() if self._lead else None
+        return self.inertial.odometry() if self.inertial else None

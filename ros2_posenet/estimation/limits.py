@@ -16,7 +16,7 @@ class Limits(Settings):
     """The same for its rotation."""
     max_coast_s: Annotated[float, Field(ge=0, le=60)] = 10.0
     """How long a pose may be carried on after the last image that bore it out. 0 never coasts."""
-    coast_slack: Annotated[float, Field(gt=0, le=2)] = 4 / 3
+    coast_slack: Annotated[float, Field(gt=0, le=2)] = 1.33
     """Multiplies both error limits while coasting, as drift has lighter tails than vision has."""
 
     def allow(self, covariance: Array, slack: float = 1.0) -> bool:

@@ -7,12 +7,20 @@ from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.images import to_grey
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.core.shutter import as_exposed
-from ros2_posenet.estimation.results import NO_MATCH, UNKNOWN_VIEW, Fix, Observations, Rejected
+from ros2_posenet.estimation.results import (
+    NO_MATCH,
+    UNKNOWN_VIEW,
+    Fix,
+    Observations,
+    Rejected,
+    Surroundings,
+)
 from ros2_posenet.mapping.patches import PatchMap
 from ros2_posenet.mapping.resection import resect, weigh_mirror
 
 _MIN_MATCHES, _MIN_SHARE, _FEW = 12, 0.3, 30
-_MIN_FAR, _MIN_FAR_SHARE = 10, 0.15
+_MIN_FAR, _MIN_FAR_SHARE, _RESERVED_FAR = 10, 0.15, 30
+_ASTRAY_PX = 0.5  # The sigma of a far point that does not fit.
 _FIRST_PATCHES, _PATCHES, _MAX_TURN_DEG = 90, 180, 40
 _SEARCHES = ((40, 7), (80, 20), (120, 40))  # Patches, and pixels.
 
@@ -51,7 +59,11 @@ class PatchRefiner:
 
     def choose(self, camera: Camera, pose: Pose) -> Array:
         """Return the patches to seek from about this pose."""
-        return self._map.select(camera, pose, _PATCHES, _MAX_TURN_DEG, self._handicap)
+        index = self._map.select(camera, pose, len(self._map), _MAX_TURN_DEG, self._handicap)
+        # A flat panel tells little of the focal length, so some far points always get a place.
+        far = ~self._near[index]
+        reserved = far & (far.cumsum() <= _RESERVED_FAR)
+        return index[reserved | ((~reserved).cumsum() <= _PATCHES - reserved.sum())]
 
     def _approach(
         self, grey: Array, camera: Camera, pose: Pose, index: Array, twist: Array | None
@@ -96,7 +108,14 @@ class PatchRefiner:
         if last and not (clear and best is fit):
             return None
         sigma_px = matches.sigma_px[used] / best.weights
-        observations = Observations(camera, mapped[used], matches.pixel[used], sigma_px)
+        surroundings = None
+        if near[used].all() and len(index) > near_sought:
+            widened_px = np.where(near, matches.sigma_px, _ASTRAY_PX)
+            everything = Observations(camera, mapped, matches.pixel, widened_px)
+            surroundings = Surroundings(int((~near).sum()), everything)
+        observations = Observations(
+            camera, mapped[used], matches.pixel[used], sigma_px, surroundings=surroundings
+        )
         fit, used = best, used[best.inliers]
         if (vouching := int(near[used].sum())) < _MIN_MATCHES:
             return None

@@ -1,6 +1,6 @@
 """What the estimator returns. A frame without a pose is an ordinary result, with a reason."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -23,6 +23,15 @@ class Observations:
     pixels: Array
     sigma_px: Array  # Widened for outliers, by the fit's robust weights.
     across: Array | None = None  # For points on edges, the direction in which each is known.
+    surroundings: Surroundings | None = None  # If they are on the map, but were not used.
+
+
+@dataclass(frozen=True, eq=False)
+class Surroundings:
+    """Far points that were not found where the panel puts them. They or the lens have changed."""
+
+    found: int
+    with_panel: Observations  # Those that were found nearby, and the panel's.
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +51,9 @@ class Fix:
     def passing(self) -> Array:
         """The rest of the covariance: that of this frame."""
         return self.covariance - self.lasting
+
+    def with_lasting(self, more: Array) -> Fix:
+        return replace(self, covariance=self.covariance + more, lasting=self.lasting + more)
 
 
 @dataclass(frozen=True)
@@ -74,6 +86,8 @@ class Estimate:
 NO_MATCH = Rejected('the image does not match the map')
 TOO_UNCERTAIN = Rejected('the pose is too uncertain')
 UNKNOWN_VIEW = Rejected('the valve is seen from outside the viewpoints of training')
+NO_CONSENSUS = Rejected('the landmarks do not agree on a pose')
+MISFITS = (NO_MATCH, NO_CONSENSUS)  # Something like the valve is in view, so the lens may be wrong.
 
 
 def expected_error(covariance: Array) -> tuple[float, float]:

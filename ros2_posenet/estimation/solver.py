@@ -4,7 +4,7 @@ import numpy as np
 
 from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.camera import Camera
-from ros2_posenet.estimation.results import Fix, Rejected
+from ros2_posenet.estimation.results import NO_CONSENSUS, Fix, Rejected
 from ros2_posenet.mapping.resection import LEAST_POINTS, consensus
 
 _LIKELY, _POSSIBLE = 0.15, 0.04
@@ -20,5 +20,5 @@ def solve_landmarks(found: Array, landmarks: Array, view: Camera) -> Fix | Rejec
     rays = (found[shown, :2].astype(float) - (view.cx, view.cy)) / view.focal
     points, sigma = landmarks[shown], found[shown, 2].astype(float) / view.focal
     if (fit := consensus(points, rays, sigma, 4 / view.focal)) is None:
-        return Rejected('the landmarks do not agree on a pose')
+        return NO_CONSENSUS
     return Fix(fit.camera_from_valve, fit.covariance, int(fit.inliers.sum()), fit.inliers.mean())

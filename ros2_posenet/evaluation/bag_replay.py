@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator
 from dataclasses import dataclass
 
 from ros2_posenet.core.camera import Camera
@@ -16,6 +16,7 @@ from ros2_posenet.data.camera_topics import infos_beside
 from ros2_posenet.data.mocap import short_kind
 from ros2_posenet.data.recording import IMAGE_KINDS, Recording
 from ros2_posenet.estimation.estimator import Estimator
+from ros2_posenet.estimation.findings import calibrated_rig, corrections
 from ros2_posenet.estimation.lens_choice import NO_LENS
 from ros2_posenet.estimation.results import Estimate
 
@@ -86,8 +87,8 @@ def _sources(bags: list[Bag], estimator: Estimator, topics: Topics) -> Rig:
     return rig.model_copy(update=update)
 
 
-def play(bags: list[Bag], estimator: Estimator, topics: Topics) -> Iterator[Step]:
-    """Yield a step for each image of one recording."""
+def play(bags: list[Bag], estimator: Estimator, topics: Topics) -> Generator[Step, None, Rig]:
+    """Yield a step for each image of one recording. Return the rig as they have calibrated it."""
     sources = _sources(bags, estimator, topics)
     recording = Recording(bags, sources)
     recording.read_camera()
@@ -102,8 +103,11 @@ def play(bags: list[Bag], estimator: Estimator, topics: Topics) -> Iterator[Step
             estimator.add_imu(stamp_ns, sample)
         ((stamp_ns, _),) = recording.images.drain()
         estimate = estimator.add_image(stamp_ns, frame, lens.camera)
-        yield Step(stamp_ns, frame, lens.camera, estimate)
+        yield Step(stamp_ns, frame, estimator.lens.in_use, estimate)
         unfused[estimator.vision_only] += 1
     for reason, count in unfused.items():
         if reason and count > recording.frame_count / 20:
             log.warning(f'Vision alone for {count} frames: {reason}.')
+    for sentence in corrections(estimator):
+        log.warning(sentence)
+    return calibrated_rig(estimator, sources.camera.topic)

@@ -72,9 +72,9 @@ class PoseEstimator(LifecycleNode):
         settings = self._settings
         model = Model.load(settings.model.expanduser())
         rig = load_rig(settings.rig.expanduser()) if settings.rig else None
-        self._loaded = Estimator(model, rig, settings.device, settings.threads)
-        if model.card.architecture != 'landmarks':
-            self.get_logger().warning('A PoseNet answers even without a valve. Do not steer by it.')
+        self._loaded = Estimator(model, rig, settings.device, settings.threads, settings)
+        if not self._loaded.vision.has_map:
+            self.get_logger().warning('This PoseNet has no map to check it. Train it again.')
 
     def _run(self) -> None:
         estimator = self._loaded

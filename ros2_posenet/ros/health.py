@@ -12,12 +12,21 @@ from ros2_posenet.estimation.results import Estimate
 from ros2_posenet.ros.image_input import ImageInput
 
 _PERIOD_S, _SILENCE_S = 1.0, 2.0
+_REPEAT_S = 60.0  # A correction's figures keep changing a little.
 
 
 class Health:
     """Runs on the steady clock, which goes on when a bag is paused."""
 
-    def __init__(self, node: Node, images: ImageInput, facts: Callable[[], dict[str, str]]) -> None:
+    def __init__(
+        self,
+        node: Node,
+        images: ImageInput,
+        facts: Callable[[], dict[str, str]],
+        corrections: Callable[[], list[str]],
+    ) -> None:
+        self._corrections = corrections
+        self._corrected: tuple[float, list[str]] = (0.0, [])  # As last logged, and when.
         self._node, self._images, self._facts = node, images, facts
         self._last_image_at = self._reported_at = time.monotonic()
         self.restart('no image yet')
@@ -44,6 +53,14 @@ class Health:
 
     def _lose(self, reason: str) -> None:
         self._state, self._reason = 'searching' if self._state == 'searching' else 'lost', reason
+
+    def _log_corrections(self, now: float) -> None:
+        (logged_at, logged), found = self._corrected, self._corrections()
+        if found != logged and (len(found) > len(logged) or now - logged_at > _REPEAT_S):
+            for sentence in found:
+                if sentence not in logged:
+                    self._node.get_logger().warning(sentence)
+            self._corrected = now, found
 
     def _report(self) -> None:
         now = time.monotonic()
@@ -78,5 +95,6 @@ class Health:
             self._node.get_logger().info(text)
         elif text != self._logged:
             self._node.get_logger().warning(text)
+        self._log_corrections(now)
         self._logged, self._reported_at = text, now
         self._seconds, self._poses, self.imu_samples = [], 0, 0

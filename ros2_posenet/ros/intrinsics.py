@@ -55,7 +55,7 @@ class Intrinsics:
                 self._node.get_logger().warning(
                     f'camera_info is up to {apart:.0f} pixels from the calibration in the '
                     f'{stored.source}. If this is the same camera, one of the two is wrong. '
-                    f'That of the {self.source} is used.',
+                    f'That of the {self.source} is tried first.',
                     throttle_duration_sec=60.0,
                 )
 

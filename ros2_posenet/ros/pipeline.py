@@ -1,5 +1,6 @@
 """The active node: it converts, calls the estimator, and publishes."""
 
+from functools import partial
 from typing import Any
 
 from rclpy.node import Node
@@ -7,10 +8,12 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import Imu
 from std_srvs.srv import Trigger
 
+from ros2_posenet.core.errors import PoseNetError
 from ros2_posenet.core.images import Frame
 from ros2_posenet.core.imu import read_imu
 from ros2_posenet.core.stamps import to_ns
 from ros2_posenet.estimation.estimator import Estimator
+from ros2_posenet.estimation.findings import corrections, findings, save_calibration
 from ros2_posenet.estimation.results import Estimate, Rejected
 from ros2_posenet.ros import messages
 from ros2_posenet.ros.health import Health
@@ -25,26 +28,38 @@ _BURST = 8  # IMU samples that a link may deliver at once.
 
 class Pipeline:
     def __init__(self, node: Node, settings: NodeSettings, estimator: Estimator) -> None:
-        self._node, self._estimator = node, estimator
+        self._node, self._settings, self._estimator = node, settings, estimator
         self._outputs = Outputs(node, settings, estimator)
         self._intrinsics = Intrinsics(node, estimator, node.resolve_topic_name('image'))
         imu_qos = QoSProfile(depth=400, reliability=ReliabilityPolicy.BEST_EFFORT)
         self._imu = Inbox(node, Imu, 'imu', imu_qos, self._on_imu)
         self.images = ImageInput(node, settings, self._on_frame)
-        self._health = Health(node, self.images, self._facts)
+        self._health = Health(node, self.images, self._facts, partial(corrections, estimator))
         node.create_service(Trigger, '~/reset', self._on_reset)
+        node.create_service(Trigger, '~/save_rig', self._on_save_rig)
 
     def _facts(self) -> dict[str, str]:
         return {
             'provider': self._estimator.provider,
             'intrinsics': self._intrinsics.source,
             'vision_only': self._estimator.vision_only,
-        }
+        } | {name: str(each) for name, each in findings(self._estimator).items()}
 
     def _on_reset(self, request: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         self._estimator.reset()
         self._health.restart('reset')
         response.success, response.message = True, 'The next image starts the search anew.'
+        return response
+
+    def _on_save_rig(
+        self, request: Trigger.Request, response: Trigger.Response
+    ) -> Trigger.Response:
+        path, rig = self._settings.saved_rig.expanduser().absolute(), self._settings.rig
+        try:
+            save_calibration(self._estimator, path, [rig and rig.expanduser()], self.images.topic)
+            response.success, response.message = True, f'Wrote {path}'
+        except (PoseNetError, OSError) as error:
+            response.success, response.message = False, str(error)
         return response
 
     def _stamp_ns(self, header: Any) -> int:
@@ -77,5 +92,5 @@ class Pipeline:
         if waiting:
             self._outputs.odometry(waiting[-1].header.frame_id)
         if not isinstance(camera, Rejected):
-            self._outputs.picture(head, frame, camera, estimate)
+            self._outputs.picture(head, frame, self._estimator.lens.in_use, estimate)
         self._estimator.prepare()  # After publishing, so that no pose waits for the network.

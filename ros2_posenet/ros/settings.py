@@ -5,15 +5,17 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from ros2_posenet.core.settings import Settings
+from ros2_posenet.estimation.limits import Limits
 from ros2_posenet.estimation.runtime import Device
 
 
-class NodeSettings(Settings):
+class NodeSettings(Limits):
     model: Path
     """The folder that train_posenet wrote."""
     rig: Path | None = None
     """A rig file whose delays and mounts replace those in the model."""
+    saved_rig: Path = Path('calibrated_rig.yaml')
+    """Where the save_rig service writes what the node has calibrated."""
     image_transport: Literal['raw', 'compressed'] = 'raw'
     """raw reads image; compressed reads image/compressed."""
     device: Device = 'auto'

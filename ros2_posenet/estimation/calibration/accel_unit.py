@@ -5,7 +5,7 @@ import math
 from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.imu import GRAVITY_M_S2
 
-_UNITS = (1.0, GRAVITY_M_S2, GRAVITY_M_S2 / 1000)  # m/s^2, g and mg, each in m/s^2.
+UNITS = {1.0: 'm/s^2', GRAVITY_M_S2: 'g', GRAVITY_M_S2 / 1000: 'mg'}  # By their size in m/s^2.
 _TOLERANCE = 0.25  # Of gravity.
 _MEMORY = 50  # Samples. A knock must not change the unit.
 _STRONGEST = 3.0  # Times the usual reading. A sample counts for no more.
@@ -24,5 +24,5 @@ class AccelUnit:
         if self._count == _MEMORY and self.scale:
             size = min(size, _STRONGEST * self._usual)
         self._usual += (size - self._usual) / self._count
-        fitting = (u for u in _UNITS if abs(u * self._usual / GRAVITY_M_S2 - 1) < _TOLERANCE)
+        fitting = (u for u in UNITS if abs(u * self._usual / GRAVITY_M_S2 - 1) < _TOLERANCE)
         self.scale = next(fitting, None)

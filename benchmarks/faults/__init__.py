@@ -1,0 +1,1 @@
+"""Dives with doubtful inputs: python -m benchmarks.faults"""

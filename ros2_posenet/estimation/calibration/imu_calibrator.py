@@ -1,0 +1,212 @@
+"""Keeps the camera's delay, the mount and the gyro's unit in line with what the images show."""
+
+import math
+from collections import deque
+
+import numpy as np
+
+from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.pose import log_rotation
+from ros2_posenet.estimation.calibration.config import ImuConfig
+from ros2_posenet.estimation.calibration.gyro_fit import Alignment, GyroFit, Spans, fit_gyro
+from ros2_posenet.estimation.imu_buffer import ImuBuffer
+from ros2_posenet.estimation.results import Fix
+
+CALIBRATING = "the rig's delay or mount is wrong; move the vehicle, so that it can be measured"
+STILL_GYRO = 'the gyro reads next to nothing while the camera turns'
+DISAGREE = (
+    "no delay, mount or unit makes the gyro turn as the camera does; check the IMU's topic and "
+    'the stamps of both, or leave the IMU out'
+)
+_LONGEST_SPAN = 2.5  # Times the usual. A longer one holds a gap.
+_FEW_SPANS, _FULL_SPANS = 4, 8
+_FAULTY_WINDOW_S = 2.0  # Short, so that the end of a fault soon shows.
+_UNLEARNED = 2.5  # An error grows to this many times the least that was shown, and no further.
+_HELD_S = 0.04  # How far past the gyro's samples a span may reach.
+_BEST_CASE = 0.6  # A new account must leave this share of the old one's error at most.
+_AGAINST = 3.0  # Odds. Evidence this strong outweighs what earlier windows showed.
+_LASTING_ODD = 3  # Of the last four spans. Then something has changed.
+
+
+class ImuCalibrator:
+    def __init__(
+        self, given: Alignment, imu: ImuBuffer, gyro_noise: float, config: ImuConfig | None = None
+    ) -> None:
+        self._config = config = config or ImuConfig()
+        self._imu, self._gyro_noise = imu, gyro_noise
+        self.given = self.in_use = given
+        self._search_s = (
+            min(given.delay_s, 0) + config.earliest_s,
+            max(given.delay_s, 0) + config.latest_s,
+        )
+        self._fixes = deque[tuple[int, Array, float]]()  # Stamp, rotation and its variance.
+        self._checked_ns = 0
+        self._fault = ''
+        self._doubt = config.doubt
+        self._delay = _Trust(config.delay_sigma, config.unresolved, config)
+        self._mount = _Trust(config.mount_sigma, 0.0, config)
+
+    @property
+    def delay_error(self) -> float:
+        """The expected error of the delay in use, in seconds."""
+        return self._delay.error
+
+    @property
+    def mount_error(self) -> float:
+        """Likewise, in radians."""
+        return self._mount.error
+
+    @property
+    def confirmed(self) -> bool:
+        return self._within(self._config.confirmed)
+
+    @property
+    def checkable(self) -> bool:
+        return self._fault != STILL_GYRO
+
+    def _within(self, limits: tuple[float, float]) -> bool:
+        return self.delay_error < limits[0] and self.mount_error < limits[1]
+
+    @property
+    def fault(self) -> str:
+        """Why the IMU cannot be used; empty if it can."""
+        wrong = self._doubt > self._config.doubt and not self._within(self._config.usable)
+        return self._fault or CALIBRATING * wrong
+
+    def doubt(self) -> None:
+        """Something has changed, so that what was seen before tells nothing."""
+        self._fixes.clear()
+        self._fault = self._fault * (
+            self._fault == DISAGREE
+        )  # That one stands until it is cleared.
+        self._doubt = self._config.doubt_after_change
+        self._delay.reopen(self._doubt)
+        self._mount.reopen(self._doubt)
+
+    def slip(self, seconds: float) -> None:
+        """The delay may have changed by this much."""
+        self._fixes.clear()
+        self._doubt = self._config.doubt_after_change
+        self._delay.widen_to(math.hypot(self.delay_error, seconds))
+
+    def add(self, stamp_ns: int, fix: Fix) -> None:
+        """Take a fix. Until all is confirmed it is checked at once, since its pose is at stake."""
+        fixes = self._fixes
+        window_ns = 1e9 * (_FAULTY_WINDOW_S if self._fault else self._config.window_s)
+        if fixes and stamp_ns <= fixes[-1][0]:
+            if fixes[-1][0] - stamp_ns < 1e9:
+                return
+            fixes.clear()
+        variance = float(fix.passing.diagonal()[3:].mean())
+        fixes.append((stamp_ns, fix.camera_from_valve.rotation, variance))
+        while stamp_ns - fixes[0][0] > window_ns:
+            fixes.popleft()
+        young = stamp_ns - fixes[0][0] < 1e9 * _FULL_SPANS * self._config.span_s
+        if not self.confirmed and (young or self._due(self._config.check_s[0])):
+            self._check()
+
+    def prepare(self) -> None:
+        """Do the work between two frames."""
+        if self._due(self._config.check_s[1]):
+            self._check()
+
+    def _due(self, period_s: float) -> bool:
+        return bool(self._fixes) and abs(self._fixes[-1][0] - self._checked_ns) >= 1e9 * period_s
+
+    def _check(self) -> None:
+        now_ns = self._checked_ns = self._fixes[-1][0]
+        times, gyro = self._imu.recent_gyro()
+        imu_s = (times - now_ns) / 1e9
+        if len(times) < 2 or (spans := self._spans(now_ns, imu_s)) is None:
+            return
+        for _ in range(2):  # The grid is fine only about the delay in use.
+            before = self.in_use
+            fit = fit_gyro(spans, (imu_s, gyro), before, self._doubt, self._search_s, self._config)
+            if fit.odd[-4:].sum() >= _LASTING_ODD:
+                self._forget_until(now_ns + 1e9 * spans.end_s[-4:][fit.odd[-4:]][0])
+                return
+            self._take(fit, len(spans.turns))
+            if self.in_use is before:
+                return
+
+    def _forget_until(self, stamp_ns: float) -> None:
+        later = [fix for fix in self._fixes if fix[0] > stamp_ns]
+        self.doubt()
+        self._fixes.extend(later)
+        if later:
+            self._check()
+
+    def _spans(self, now_ns: int, imu_s: Array) -> Spans | None:
+        config = self._config
+        stamps, rotations, variances = map(np.array, zip(*self._fixes, strict=True))
+        time_s = (stamps - now_ns) / 1e9
+        # Every delay must be tried on the same spans. A young IMU has only that in use covered.
+        for first_s in (imu_s[0] + self._search_s[1], imu_s[0] + self.in_use.delay_s - _HELD_S):
+            covered = (time_s >= first_s) & (time_s <= imu_s[-1] + self.in_use.delay_s + _HELD_S)
+            if (index := np.flatnonzero(covered)).size > _FEW_SPANS:
+                break
+        if len(index) < 2:
+            return None
+        step_s = float(np.median(np.diff(time_s[index])))
+        stride = max(min(round(config.span_s / step_s), len(index) // _FULL_SPANS), 1)
+        knots = index[::-stride][::-1]
+        seconds = np.diff(time_s[knots])
+        whole = seconds < _LONGEST_SPAN * config.span_s
+        start, end = knots[:-1][whole], knots[1:][whole]
+        if not whole.any():
+            return None
+        turns = log_rotation(rotations[start] @ rotations[end].transpose(0, 2, 1))
+        noise = variances[start] + variances[end] + self._gyro_noise**2 * seconds[whole]
+        return Spans(time_s[start], time_s[end], turns, noise)
+
+    def _take(self, fit: GyroFit, spans: int) -> None:
+        config, used, best = self._config, self.in_use, fit.best
+        if fit.turning and spans >= _FEW_SPANS:
+            still = fit.gyro_still and used.gyro_scale == 1
+            self._fault = (STILL_GYRO if still else DISAGREE) * fit.unexplained
+        new_delay = self._delay.weigh(fit.delay_chance, fit.delay_error, self._doubt)
+        new_mount = self._mount.weigh(fit.mount_chance, fit.mount_error, self._doubt)
+        if fit.unexplained or self._fault:
+            return
+        if min(fit.delay_chance, fit.mount_chance, fit.scale_chance) < config.rejected:
+            self._doubt = config.doubt_after_change
+        delay_s, rotation, scale = used.delay_s, used.camera_from_imu, fit.unturned_scale
+        if new_delay:
+            delay_s = best.delay_s
+            self._delay.measured(fit.delay_error[1])
+        if new_mount:
+            rotation, scale = best.camera_from_imu, best.gyro_scale
+            self._mount.measured(fit.mount_error[1])
+        if new_delay or new_mount or scale != used.gyro_scale:
+            self.in_use = Alignment(delay_s, rotation, scale)
+
+
+class _Trust:
+    """How far the delay or the mount in use may be off."""
+
+    def __init__(self, sigma: float, unresolved: float, config: ImuConfig) -> None:
+        self._sigma, self._unresolved, self._config = sigma, unresolved, config
+        self._given = True  # Then it may be exact, which a measured one is not.
+        self.reopen(config.doubt)
+
+    def reopen(self, doubt: float) -> None:
+        self.widen_to(math.sqrt(doubt) * self._sigma)
+
+    def widen_to(self, error: float) -> None:
+        self.error = self._least = self._most = error
+
+    def measured(self, error: float) -> None:
+        self._given, self.error, self._least = False, error, error
+
+    def weigh(self, chance: float, errors: tuple[float, float], doubt: float) -> bool:
+        """Take a fit's figures, and tell whether its own value should replace that in use."""
+        config, (own, best) = self._config, errors
+        error = own * math.sqrt(max(1 - chance, 0)) if self._given else own
+        if (1 - chance) * (1 - doubt) > _AGAINST * chance * doubt:
+            self.error = self._least = max(error, min(self._unresolved * own, self._most))
+        else:  # A vehicle that holds still unlearns little.
+            error = max(error, self._unresolved * own)
+            self._least = min(self._least, error)
+            self.error = min(error, _UNLEARNED * self._least, max(self._most, self._least))
+        limit = config.rejected if self._given else config.improved
+        return chance < limit and best < _BEST_CASE * own

@@ -1,0 +1,218 @@
+"""Estimates the lens and the readout time from the fixes, and puts their doubt into each pose.
+
+Rival hypotheses compete: that a stored lens is exact, that only its focal length is off, and that
+all of it is, each by a little or by much. So a sound lens stays as it was given. Each frame also
+weighs that the lens has just changed, as by a zoom.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ros2_posenet.core import lens
+from ros2_posenet.core.arrays import Array, norm
+from ros2_posenet.core.camera import Camera, same_shape
+from ros2_posenet.core.errors import ConfigError
+from ros2_posenet.core.pose import Pose
+from ros2_posenet.estimation.calibration.config import WIDEST_FOCAL, LensConfig
+from ros2_posenet.estimation.calibration.lens_evidence import Evidence, weigh
+from ros2_posenet.estimation.calibration.lens_hypotheses import Hypotheses
+from ros2_posenet.estimation.motion import Motion, Twist
+from ros2_posenet.estimation.results import Fix, Rejected
+
+NO_LENS_FITS = Rejected('no lens explains the image')
+# About how far a unit of each number moves the image's rim, in focal lengths.
+_REACH = np.array([1, 0.5, 1.5, 1.5, 0.5, 0.3, 1.5, 1.5, 1])
+
+
+@dataclass(frozen=True, eq=False)
+class _Keyframe:
+    viewpoint: Pose  # camera_from_valve
+    fitted_with: Array
+    information: Array
+    pull: Array
+
+
+class LensFilter:
+    def __init__(
+        self, given: Camera, known: Camera, scale: float, config: LensConfig | None = None
+    ) -> None:
+        """The map was made with the `known` lens. Its fixes err by `scale` times their fit."""
+        self._config = config = config or LensConfig()
+        self._worth = config.frame_worth / max(scale, 1) ** 2
+        self.given = self.in_use = replace(given, readout_s=given.readout_s or known.readout_s)
+        """`in_use` is the lens to look through. It follows the estimate in steps."""
+        self._estimate = self._in_use = first = lens.to_vector(self.given)
+        self._stored, familiar = [first], False
+        if _comparable(given, known):
+            second = np.r_[lens.to_vector(known)[: lens.READOUT], first[lens.READOUT]]
+            familiar = _apart(first, second) < config.same_lens
+            self._stored += [] if familiar else [second]
+        doubt = config.doubt_in_known if familiar else config.doubt_in_new
+        self._prior = self._belief = Hypotheses.around(self._stored, doubt, config)
+        self._changes = self._after_change()
+        self._keyframes: list[_Keyframe] = []
+        self._keyframe_ns: int | None = None
+        self._error = self._belief.second_moment(first)
+        self._settled: Array | None = None  # The pose covariance to add, while frames go unweighed.
+        self._deferred: tuple[int, Fix, Motion] | None = None
+        self.pose_shift = np.zeros(6)
+        """How far the last frame's news of the lens moved its pose."""
+
+    @property
+    def estimate(self) -> Camera:
+        return self._camera(self._estimate)
+
+    @property
+    def error(self) -> Array:
+        """The expected error of each of the estimate's numbers."""
+        return np.sqrt(self._error.diagonal())
+
+    @property
+    def trusted(self) -> bool:
+        """Whether the lens is known well enough for points whose places are not."""
+        return bool(norm(self.error * _REACH) < self._config.trusted)
+
+    @property
+    def stored(self) -> list[Camera]:
+        """The given lens, and the model's if that is another."""
+        return [self._camera(vector) for vector in self._stored]
+
+    @property
+    def focal_resolution(self) -> float:
+        """To what share the keyframes fix the focal length, if nothing else is off."""
+        information = sum(k.information[lens.FOCAL, lens.FOCAL] for k in self._keyframes)
+        return (information + WIDEST_FOCAL**-2) ** -0.5
+
+    def _camera(self, vector: Array) -> Camera:
+        same = np.array_equal(vector, self._stored[0])
+        return self.given if same else lens.from_vector(vector, self.given)
+
+    def add(self, stamp_ns: int, fix: Fix, motion: Motion) -> Fix | Rejected:
+        """Return the fix as the best lens gives it. `motion` must have taken the fix."""
+        self.pose_shift = np.zeros(6)
+        if fix.observations is None:
+            return fix
+        if self._settled is None or motion.leap_m or not motion.steps:
+            return self._weigh(stamp_ns, fix, motion)
+        if self._keyframe_due(stamp_ns):
+            self._deferred = stamp_ns, fix, motion
+        return fix.with_lasting(self._settled)
+
+    def prepare(self) -> None:
+        """Do the work between two frames."""
+        deferred, self._deferred = self._deferred, None
+        if deferred:
+            self._weigh(*deferred)
+
+    def offer(self, rival: Camera, fix: Fix) -> bool:
+        """Take up the lens through which a fix was found, if the fix speaks for that lens."""
+        assert fix.observations
+        pose, vector = fix.camera_from_valve, lens.to_vector(rival)
+        evidence = self._evidence(fix, Twist.unknown(pose))
+        pull = evidence.gradient + evidence.information @ vector
+        belief = self._belief.joined(self._changes, self._config.change_for_rival)
+        belief = belief.given(evidence.information, pull)
+        best = belief.estimate(int(belief.log_weights.argmax()))
+        if _apart(best, self._estimate) < _apart(vector, self._estimate) / 2:
+            return False
+        self._suspect(self._changes)
+        self.in_use, self._in_use = rival, vector
+        return True
+
+    def _suspect(self, changes: Hypotheses) -> None:
+        """Keep open from now on that the lens has changed. One frame may be too weak to tell."""
+        known = self._belief.likeliest(self._config.kept_hypotheses)
+        self._prior = self._belief = known.joined(changes, self._config.change_after_leap)
+        self._keyframes, self._keyframe_ns, self._settled = [], None, None
+
+    def _evidence(self, fix: Fix, twist: Twist) -> Evidence:
+        assert fix.observations
+        readout_s = math.hypot(self._estimate[lens.READOUT], self.error[lens.READOUT])
+        return weigh(fix.observations, fix.camera_from_valve, twist, readout_s, self._worth)
+
+    def _keyframe_due(self, stamp_ns: int) -> bool:
+        last_ns = self._keyframe_ns
+        return last_ns is None or abs(stamp_ns - last_ns) >= 1e9 * self._config.keyframe_s
+
+    def _weigh(self, stamp_ns: int, fix: Fix, motion: Motion) -> Fix | Rejected:
+        config, before, pose = self._config, self._estimate, fix.camera_from_valve
+        twist = motion.twist()
+        if motion.leap_m:  # That may have been no motion at all.
+            size = min(config.leap_margin * motion.leap_m / norm(pose.xyz) / WIDEST_FOCAL, 1)
+            self._suspect(Hypotheses.around([before], config.doubt_after_change, config, size))
+            twist = replace(twist, mean=0 * twist.mean, covariance=twist.second_moment)
+        evidence = self._evidence(fix, twist)
+        pull = evidence.gradient + evidence.information @ self._in_use
+        frame = _Keyframe(pose, self._in_use, evidence.information, pull)
+        chance = config.change if motion.steps and not motion.leap_m else config.change_for_rival
+        belief = self._belief.joined(self._changes, chance).given(frame.information, pull)
+        best = int(belief.log_weights.argmax())
+        try:
+            self._camera(estimate := belief.estimate(best))
+        except ConfigError:
+            return NO_LENS_FITS
+        self._estimate, self._error = estimate, belief.second_moment(estimate)
+        if belief.credits[best, : lens.READOUT].any():
+            floor = np.diag((config.floor * np.array(config.tolerance)) ** 2)
+            self._error = config.widening**2 * self._error + floor
+        if changed := best >= len(self._belief):
+            self._keyframes, self._prior = [], self._changes
+            motion.forget_steps()
+        self.pose_shift = evidence.pose_jacobian @ (estimate - before)
+        corrected = self._corrected(fix, evidence)
+        exact = not belief.credits[best].any()
+        if moved := _apart(estimate, self._in_use) > (0 if exact else config.step):
+            motion.shift(evidence.pose_jacobian @ (estimate - self._in_use))
+            self.in_use, self._in_use = self._camera(estimate), estimate
+        if changed or moved or self._keyframe_due(stamp_ns):
+            self._keep(stamp_ns, frame)
+        settled = exact and not estimate[lens.READOUT] and len(motion.steps) > 1
+        self._settled = corrected.covariance - fix.covariance if settled else None
+        return corrected
+
+    def _corrected(self, fix: Fix, evidence: Evidence) -> Fix:
+        change, jacobian = self._estimate - self._in_use, evidence.pose_jacobian
+        shift = jacobian @ change
+        bend = _apart(self._estimate, self._in_use) * np.abs(jacobian) @ np.abs(change)
+        passing = evidence.shutter_covariance + np.diag(bend**2)
+        pose = fix.camera_from_valve.plus(evidence.pose_step + shift)
+        fix = replace(fix, camera_from_valve=pose, covariance=fix.covariance + passing)
+        return fix.with_lasting(jacobian @ self._error @ jacobian.T)
+
+    def _after_change(self) -> Hypotheses:
+        """A lens may change to a stored one, or from what it was. Its readout time mostly stays."""
+        latest, config = self._estimate, self._config
+        stored = [np.r_[each[: lens.READOUT], latest[lens.READOUT]] for each in self._stored]
+        new = all(_apart(latest, each) > config.same_lens for each in stored)
+        return Hypotheses.around([*stored, *[latest] * new], config.doubt_after_change, config)
+
+    def _keep(self, stamp_ns: int, frame: _Keyframe) -> None:
+        """Keep one frame for each viewpoint, since the same view would repeat the same errors."""
+        config, kept = self._config, self._keyframes
+        if kept:
+            metres, degrees = Pose.stack([k.viewpoint for k in kept]).distance(frame.viewpoint)
+            apart = np.maximum(metres / norm(frame.viewpoint.xyz), np.radians(degrees))
+            kept = [k for k, far in zip(kept, apart > config.same_view, strict=True) if far]
+        self._keyframes, self._keyframe_ns = [*kept, frame][-config.keyframes :], stamp_ns
+        informations = np.array([k.information for k in self._keyframes])
+        # A frame's linear model errs by about the square of the distance from its own lens.
+        away = self._estimate - np.array([k.fitted_with for k in self._keyframes])
+        chi2 = np.einsum('ki,kij,kj->k', away, informations, away)
+        trust = 1 / (1 + chi2 * norm(away * _REACH) ** 2)
+        pull = trust @ np.array([k.pull for k in self._keyframes])
+        self._belief = self._prior.given(np.tensordot(trust, informations, 1), pull)
+        self._changes = self._after_change()
+
+
+def _apart(first: Array, second: Array) -> float:
+    """Return about how far the two lenses put the same ray apart, in focal lengths."""
+    return float(norm((first - second) * _REACH))
+
+
+def _comparable(first: Camera, second: Camera) -> bool:
+    """Tell whether the nine numbers are all in which the two differ."""
+    sizes = (first.width, first.height), (second.width, second.height)
+    further = first.coefficients[4:], second.coefficients[4:]
+    return same_shape(*sizes) and first.model == second.model and np.array_equal(*further)

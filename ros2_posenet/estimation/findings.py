@@ -1,0 +1,141 @@
+"""What self-calibration has found, in words and as a rig file."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ros2_posenet.core import lens
+from ros2_posenet.core.errors import DataError
+from ros2_posenet.core.output import Output
+from ros2_posenet.core.rig import Rig, Transform, save_rig
+from ros2_posenet.estimation.calibration.accel_unit import UNITS
+from ros2_posenet.estimation.calibration.gyro_fit import DEGREE
+from ros2_posenet.estimation.calibration.lens_filter import LensFilter
+from ros2_posenet.estimation.estimator import Estimator
+from ros2_posenet.estimation.inertial import Inertial
+
+# A finding is settled once its expected error is below these.
+_FOCAL_SHARE, _READOUT_S, _DELAY_S, _MOUNT_RAD = 0.003, 0.003, 0.005, 0.03
+
+
+@dataclass(frozen=True)
+class Finding:
+    correction: str  # Empty if the given value is in use.
+    settled: bool
+
+    def __str__(self) -> str:
+        if not self.correction:
+            return 'as given' if self.settled else 'not yet confirmed'
+        return self.correction + ', roughly' * (not self.settled)
+
+
+def findings(estimator: Estimator) -> dict[str, Finding]:
+    found = _of_lens(estimator.lens) if estimator.vision.has_map else {}
+    return found | (_of_imu(estimator.inertial) if estimator.inertial else {})
+
+
+def corrections(estimator: Estimator) -> list[str]:
+    """Return a sentence for each input that is known to be wrong."""
+    found = findings(estimator).items()
+    return [
+        f'Corrected the {name}: {each}.' for name, each in found if each.correction and each.settled
+    ]
+
+
+def _of_lens(lenses: LensFilter) -> dict[str, Finding]:
+    given, found = lenses.given, lenses.estimate
+    optics = readout = ''
+    if not np.allclose(*(lens.to_vector(each)[: lens.READOUT] for each in (given, found))):
+        optics = (
+            f'focal length {found.focal:.1f} px (given {given.focal:.1f}), '
+            f'centre {found.cx:.1f}, {found.cy:.1f} (given {given.cx:.1f}, {given.cy:.1f}), '
+            f'k1 {found.coefficients[0]:.3f} (given {given.coefficients[0]:.3f})'
+        )
+    if found.readout_s != given.readout_s:
+        readout = f'{1e3 * found.readout_s:.1f} ms (given {1e3 * given.readout_s:.1f})'
+    measured = lenses.focal_resolution < _FOCAL_SHARE
+    return {
+        'lens': Finding(optics, bool(measured and lenses.error[lens.FOCAL] < 2 * _FOCAL_SHARE)),
+        'readout': Finding(readout, bool(lenses.error[lens.READOUT] < _READOUT_S)),
+    }
+
+
+def _of_imu(inertial: Inertial) -> dict[str, Finding]:
+    calibrator, delay, mount = inertial.calibrator, '', ''
+    given, found, sound = calibrator.given, calibrator.in_use, not inertial.vision_only
+    if found.delay_s != given.delay_s:
+        delay = (
+            f'images are stamped {1e3 * found.delay_s:.1f} ms after the IMU '
+            f'(given {1e3 * given.delay_s:.1f})'
+        )
+    if degrees := inertial.mount_correction_deg:
+        mount = f'the camera is turned {degrees:.1f} degrees from the given mount, against the IMU'
+    aligned = sound and calibrator.mount_error < _MOUNT_RAD
+    return {
+        'delay': Finding(delay, sound and calibrator.delay_error < _DELAY_S),
+        'mount': Finding(mount, aligned),
+        'units': Finding(', '.join(_odd_units(inertial)), aligned),
+    }
+
+
+def _odd_units(inertial: Inertial) -> list[str]:
+    gyro, accel = inertial.calibrator.in_use.gyro_scale, inertial.accel_unit.scale
+    words = []
+    if math.isclose(abs(gyro), DEGREE):
+        words.append('the gyro reads degrees a second')
+    elif abs(gyro) != 1:
+        words.append(f'the gyro reads {1 / abs(gyro):.3g} times rad/s')
+    if gyro < 0:
+        words.append("the gyro's axes are left-handed")
+    if accel and accel != 1:
+        words.append(f'the accelerometer reads {UNITS[accel]}')
+    if inertial.fusion.accel_sign.sign < 0:
+        words.append('the accelerometer is negated')
+    return words
+
+
+def calibrated_rig(estimator: Estimator, image_topic: str | None = None) -> Rig:
+    """Return the rig with every settled correction. A rig file has no place for the IMU's units."""
+    rig, inertial, found = estimator.rig, estimator.inertial, findings(estimator)
+    corrected = {name for name, each in found.items() if each.correction and each.settled}
+    camera: dict[str, object] = {}
+    changes: dict[str, object] = {}
+    if corrected & {'lens', 'readout'} and found['lens'].settled:
+        # The topic's name tells whether a lens is that of rectified images.
+        topic = image_topic or rig.camera.topic
+        camera |= {'intrinsics': estimator.lens.estimate, 'calibration': None, 'topic': topic}
+    elif not estimator.rig_gave_lens:  # The model's lens must not come to outrank CameraInfo.
+        camera |= {'intrinsics': None, 'calibration': None}
+    if inertial and rig.imu and 'delay' in corrected:
+        camera['delay_s'], imu_delay_s = (round(each, 5) for each in inertial.delays_s)
+        changes['imu'] = rig.imu.model_copy(update={'delay_s': imu_delay_s})
+    if inertial and rig.vehicle_from_imu and 'mount' in corrected:
+        mount = inertial.fusion.camera_from_imu
+        if inertial.camera_tilted:
+            changes['vehicle_from_camera'] = Transform.of(
+                rig.vehicle_from_imu.pose @ mount.inverse()
+            )
+        else:
+            changes['vehicle_from_imu'] = Transform.of(rig.vehicle_from_camera.pose @ mount)
+    return rig.model_copy(update=changes | {'camera': rig.camera.model_copy(update=camera)})
+
+
+def save_calibration(
+    estimator: Estimator, path: Path, inputs: list[Path | None], image_topic: str | None = None
+) -> None:
+    """Write the calibrated rig, unless a correction is still rough."""
+    rough = [
+        name for name, each in findings(estimator).items() if each.correction and not each.settled
+    ]
+    if rough:
+        raise DataError(
+            f'The {" and the ".join(rough)} must still be measured better. Move the vehicle about '
+            'with the valve in view, and save again.'
+        )
+    target = Output(
+        writer='save_rig', folder=path.parent, results=[path.name], inputs=inputs, key=path.name
+    )
+    with target.write() as folder:
+        save_rig(folder / path.name, calibrated_rig(estimator, image_topic))

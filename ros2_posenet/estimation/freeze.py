@@ -1,0 +1,86 @@
+"""Notices a picture that has frozen, although it is encoded anew or has a clock drawn on it.
+
+A vehicle cannot stop dead between two frames, nor hold its picture still while its gyro turns.
+"""
+
+import math
+from collections import deque
+
+import numpy as np
+
+from ros2_posenet.core.arrays import norm
+from ros2_posenet.estimation.imu_buffer import ImuBuffer
+from ros2_posenet.estimation.results import Observations
+
+_STILL_PX = 0.1  # The map's points lie this close in two encodings of one picture.
+_MOVING_PX = 0.3  # A frame.
+_STEADY = 1.6  # A step that is this many times the next is slowing.
+_DEAD_STOP, _DEAD_STOP_SLOWING = 0.2, 0.08  # Of the step before.
+_LEAST_SHARED = 8  # Points.
+_NEIGHBOURS_NS = 350_000_000
+_WATCHED_NS = 2_000_000_000
+_REST_NS = 1_000_000_000  # A gyro that is quiet for this long shows that the stop was real.
+_TURN_SIGMAS = 5.0
+_LEAST_STEPS = 8
+
+
+def _flow_px(before: Observations, after: Observations) -> float:
+    """Return how far the points that both frames show have moved; infinity if they are too few."""
+    _, old, new = np.intersect1d(before.points[:, 1], after.points[:, 1], return_indices=True)
+    if len(new) < _LEAST_SHARED:
+        return math.inf
+    moves = after.pixels[new] - before.pixels[old]
+    sizes = norm(moves) if after.across is None else np.abs((moves * after.across[new]).sum(1))
+    return float(np.partition(sizes, len(sizes) // 2)[len(sizes) // 2])
+
+
+class FreezeWatch:
+    """Times are on the IMU's clock."""
+
+    def __init__(self, imu: ImuBuffer | None) -> None:
+        self._imu = imu
+        self._recent = deque[tuple[int, Observations]](maxlen=3)
+        self._first: tuple[int, Observations] | None = None  # Of the picture that stands.
+        self._stopped = self._turned = False
+        self.late = False
+        """Whether frames of this picture were let through before it was found frozen."""
+
+    def add(self, time_ns: int, seen: Observations) -> bool:
+        """Tell whether the frame is a stale picture."""
+        was_frozen = self._stopped or self._turned
+        flow_px = _flow_px(self._first[1], seen) if self._first else math.inf
+        if not self._first or flow_px > _STILL_PX:
+            self._first, self._stopped, self._turned = (time_ns, seen), False, False
+        elif not self._turned:
+            since_ns = self._first[0]
+            self._stopped |= since_ns == self._recent[-1][0] and self._dead_stop(time_ns, flow_px)
+            turned = self._gyro_turned(since_ns, time_ns, 2 * _STILL_PX / seen.camera.focal)
+            self._turned = bool(turned)
+            if turned is False and time_ns - since_ns > _REST_NS:
+                self._stopped = False
+        frozen = self._stopped or self._turned
+        self.late = frozen and not was_frozen and self._first[0] != self._recent[-1][0]
+        self._recent.append((time_ns, seen))
+        return frozen
+
+    def _dead_stop(self, time_ns: int, flow_px: float) -> bool:
+        times, frames = zip(*self._recent, strict=True)
+        if len(times) < 3 or not 0 < np.diff([*times, time_ns]).max() < _NEIGHBOURS_NS:
+            return False
+        earlier_px, before_px = _flow_px(*frames[:2]), _flow_px(*frames[1:])
+        steady = before_px > _MOVING_PX and earlier_px < _STEADY * before_px
+        share = _DEAD_STOP if steady else _DEAD_STOP_SLOWING
+        return _STILL_PX < before_px < math.inf and flow_px < share * before_px
+
+    def _gyro_turned(self, since_ns: int, time_ns: int, least_rad: float) -> bool | None:
+        """Only a change in the rate counts, as the bias may be unknown. None without samples."""
+        start_ns = max(since_ns, time_ns - _WATCHED_NS)
+        steps = self._imu.steps(start_ns, time_ns) if self._imu and start_ns < time_ns else None
+        if steps is None or len(steps) < _LEAST_STEPS:
+            return None
+        seconds, rates = steps[:, :1], steps[:, 1:4]
+        turns = ((rates - np.average(rates, 0, seconds[:, 0])) * seconds).cumsum(0)
+        # Second differences two steps apart leave the gyro's own noise, whatever its unit.
+        noise2 = (norm(rates[4:] - 2 * rates[2:-2] + rates[:-4]) ** 2).mean() / 3
+        sigma = math.sqrt(noise2 * (seconds**2).sum() / 4)
+        return bool(norm(turns).max() > least_rad + _TURN_SIGMAS * sigma)

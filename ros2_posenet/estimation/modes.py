@@ -1,0 +1,79 @@
+"""Fusion's state machine: what is done with a frame, and what may then be published.
+
+IDLE --fix--> STARTING --8 fixes--> TRACKING <--no fix, fix--> COASTING
+                 ^  ^                  |  ^
+                 |  '-- small miss -- DISPUTING or CONFLICT
+              RESTARTING <-- large miss --'
+"""
+
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+PROVEN_FIXES = 8
+_PATIENCE = 2  # Fixes that are refused in a row. One fewer after a blind spell.
+
+
+class Mode(Enum):
+    IDLE = auto()  # There is no state. The next fix starts the filter.
+    STARTING = auto()  # The filter is unproven, and yields at once to a fix that disagrees.
+    RESTARTING = auto()  # Unproven too, but with the biases of a proven one, so it may refuse.
+    TRACKING = auto()
+    COASTING = auto()
+    DISPUTING = auto()  # The last fix was refused, but lay near enough for either to serve.
+    CONFLICT = auto()  # It lay so far off that one of the two is wrong. Nothing is published.
+
+
+class Finding(Enum):
+    """How a frame compares with the filter."""
+
+    NO_FIX = auto()
+    AGREES = auto()
+    MISSES = auto()
+    CONFLICTS = auto()
+
+
+class Decision(Enum):
+    PASS = auto()  # The filter has no part in the result.
+    START = auto()
+    FUSE = auto()
+    COAST = auto()
+    REFUSE = auto()
+    OVERRULE = auto()  # The fixes keep disagreeing with a proven filter, so it starts again.
+
+
+@dataclass(frozen=True)
+class Standing:
+    mode: Mode = Mode.IDLE
+    accepted: int = 0  # Fixes since the start.
+    refused: int = 0  # Since the last that was accepted.
+
+    @property
+    def may_coast(self) -> bool:
+        return self.mode in (Mode.TRACKING, Mode.COASTING, Mode.DISPUTING)
+
+    @property
+    def proven(self) -> bool:
+        return self.accepted >= PROVEN_FIXES
+
+    def next(self, finding: Finding, after_blind: bool = False) -> tuple[Decision, Standing]:
+        match self.mode, finding:
+            case Mode.IDLE, Finding.NO_FIX:
+                return Decision.PASS, self
+            case Mode.TRACKING, Finding.NO_FIX:
+                return Decision.COAST, replace(self, mode=Mode.COASTING)
+            case _, Finding.NO_FIX:
+                return Decision.COAST, self
+            case (Mode.IDLE, _) | (Mode.STARTING, Finding.MISSES | Finding.CONFLICTS):
+                return Decision.START, Standing(Mode.STARTING, 1)
+            case _, Finding.AGREES:
+                mode = Mode.TRACKING if self.accepted + 1 >= PROVEN_FIXES else self.mode
+                return Decision.FUSE, Standing(mode, self.accepted + 1)
+            case _ if self.refused >= _PATIENCE - after_blind:
+                # The biases stay, unless they may be the cause.
+                sound = self.proven and (finding is Finding.CONFLICTS or after_blind)
+                return Decision.OVERRULE, Standing(Mode.RESTARTING if sound else Mode.STARTING, 1)
+            case Mode.RESTARTING, _:
+                return Decision.REFUSE, replace(self, refused=self.refused + 1)
+            case _:
+                mode = Mode.CONFLICT if finding is Finding.CONFLICTS else Mode.DISPUTING
+                return Decision.REFUSE, Standing(mode, self.accepted, self.refused + 1)

@@ -1,0 +1,109 @@
+"""How the valve moves in the camera, from the last few fixes. It needs no IMU."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.pose import Pose, skew
+from ros2_posenet.estimation.results import Fix
+
+_LONGEST_STEP_S = 0.35  # Fixes further apart tell nothing of the motion at either.
+_USUAL_SPEED = np.repeat([0.08, 0.1], 3)  # Of a vehicle at work: m/s and rad/s, on each axis.
+_USUAL_CHANGE = 3.0  # Times the usual speed, in a second.
+_FASTEST_TURN = 4.0  # rad/s. Pictures that lie further apart are unrelated.
+_LEAP_SIGMAS = 5.0
+_LEAP_MEMORY = 20  # Frames.
+
+
+@dataclass(frozen=True, eq=False)
+class Twist:
+    """The rate of camera_from_valve, as core.shutter defines it."""
+
+    mean: Array
+    covariance: Array
+    usual: Array  # The second moment of a twist of which nothing is known.
+
+    @staticmethod
+    def unknown(camera_from_valve: Pose) -> Twist:
+        lever = np.eye(6)  # The camera turns about itself, which moves a far valve further.
+        lever[:3, 3:] = -skew(camera_from_valve.xyz)
+        usual = lever * _USUAL_SPEED**2 @ lever.T
+        return Twist(np.zeros(6), usual, usual)
+
+    @property
+    def second_moment(self) -> Array:
+        return self.covariance + np.outer(self.mean, self.mean)
+
+    def over(self, seconds: float) -> Array:
+        """Return the second moment of the mean twist over so long a time from now."""
+        return self.second_moment + self.usual * min(_USUAL_CHANGE * seconds, 1) ** 2
+
+
+class Motion:
+    """Times are the images' stamps. Call `add` for each fix, and then read the rest."""
+
+    def __init__(self) -> None:
+        self._last: tuple[int, Pose] | None = None
+        self._rates: list[tuple[float, Array]] = []  # The seconds and rate of the last steps.
+        self._noise = np.zeros((6, 6))
+        self._swerve2, self._swerves = np.zeros(3), 0
+        self.leap_m = 0.0
+        """How far the valve is from where it was heading, if that is far more than of late."""
+
+    @property
+    def steps(self) -> list[tuple[float, Array]]:
+        """The seconds and the rate of up to two steps that led to the last fix, oldest first."""
+        return self._rates
+
+    def _seconds_to(self, stamp_ns: int) -> float | None:
+        seconds = (stamp_ns - self._last[0]) / 1e9 if self._last else 0.0
+        return seconds if 0 < seconds <= _LONGEST_STEP_S else None
+
+    def expected(self, stamp_ns: int) -> Array | None:
+        """Return the twist of a frame that is about to be looked at, if there is any telling."""
+        return self._rates[-1][1] if self._rates and self._seconds_to(stamp_ns) else None
+
+    def add(self, stamp_ns: int, fix: Fix) -> None:
+        pose, seconds = fix.camera_from_valve, self._seconds_to(stamp_ns)
+        earlier, self._rates = self._rates[-1:], []
+        if seconds and self._last:
+            rate = pose.minus(self._last[1]) / seconds
+            if rate[3:] @ rate[3:] < _FASTEST_TURN**2:
+                self._rates = [*earlier, (seconds, rate)]
+        self._last, self._noise = (stamp_ns, pose), fix.passing
+        self.leap_m = self._leap() if len(self._rates) > 1 else 0.0
+
+    def _leap(self) -> float:
+        (_, before), (seconds, rate) = self._rates[-2:]
+        swerve2 = ((rate - before)[:3] * seconds) ** 2
+        limit2 = _LEAP_SIGMAS**2 * (self._swerve2 + self._noise.diagonal()[:3])
+        known = self._swerves >= _LEAP_MEMORY / 4
+        self._swerves = min(self._swerves + 1, _LEAP_MEMORY)
+        counted2 = np.minimum(swerve2, limit2) if known else swerve2
+        self._swerve2 += (counted2 - self._swerve2) / self._swerves
+        return float(np.sqrt(swerve2.sum())) if known and (swerve2 > limit2).any() else 0.0
+
+    def shift(self, delta: Array) -> None:
+        """Move the last fix, as a change of the lens in use will move the next."""
+        if self._last:
+            self._last = self._last[0], self._last[1].plus(delta)
+
+    def forget_steps(self) -> None:
+        """Take the last step for a fault, and not for motion."""
+        self._rates = []
+
+    def twist(self) -> Twist:
+        """Return the twist at the last fix."""
+        assert self._last
+        unknown = Twist.unknown(self._last[1])
+        if not self._rates:
+            return unknown
+        usual = unknown.usual
+        seconds, rate = self._rates[-1]
+        noise = 2 * self._noise / seconds**2
+        if len(self._rates) == 1:
+            return Twist(rate, noise + usual * (_USUAL_CHANGE * seconds / 2) ** 2, usual)
+        earlier_s, earlier = self._rates[-2]
+        gained = (rate - earlier) * (seconds / (seconds + earlier_s))  # Since the step's middle.
+        return Twist(rate + gained, 3 * noise + np.outer(gained, gained) / 4, usual)
