@@ -11,7 +11,8 @@ from ros2_posenet.core.images import Frame
 from ros2_posenet.core.rig import load_rig, save_rig
 from ros2_posenet.core.tum import read_tum
 from ros2_posenet.data.bag_writer import BagWriter
-from ros2_posenet.estimation.estimator import NO_GRAVITY, Estimator
+from ros2_posenet.estimation.estimator import Estimator
+from ros2_posenet.estimation.inertial import NO_GRAVITY
 from ros2_posenet.estimation.model import DEMO_MODEL, Model
 from ros2_posenet.estimation.results import Rejected
 from test.helpers import fail, succeed

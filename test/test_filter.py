@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 from ros2_posenet.core.pose import Pose, exp_rotation
 from ros2_posenet.estimation import filter as kalman
-from ros2_posenet.estimation.fusion import NO_IMU, WRONG_MOUNT, Fusion
+from ros2_posenet.estimation.fusion import Fusion
 from ros2_posenet.estimation.lead import Lead
 from ros2_posenet.estimation.results import Fix, Rejected
 from ros2_posenet.evaluation.replay import Answers
@@ -54,21 +54,23 @@ def test_slopes_match_finite_differences(seed):
         assert_allclose(after.covariance, np.outer(column, column), atol=1e-3)
 
 
-def fly(seed=0, hertz=50, late_s=0.15, mount=MOUNT, tamper=lambda n, fix: fix, silent=(0, 0)):
+def fly(seed=0, hertz=50, late_s=0.15, tamper=lambda n, fix: fix, silent=(0, 0)):
     """Return the fusion, its answers, vision's, and the truth."""
     rng, path = np.random.default_rng(seed), Path3D(DiveSettings(seconds=20, seed=seed))
     imu_s = np.arange(-1, 21, 1 / hertz)
     imu = measure_imu(lambda t: WORLD_FROM_VALVE @ path.valve_from_camera(t) @ MOUNT, imu_s, rng)
     truth = path.valve_from_camera(FRAME_S).inverse()
     noisy = truth.plus(rng.normal(0, SIGMA, (len(truth), 6)))
-    fusion, results, sent = Fusion(mount, NOISE), [], 0
+    fusion, results, sent = Fusion(MOUNT, NOISE), [], 0
     for n, seconds in enumerate(FRAME_S):
         while imu_s[sent] <= seconds + late_s:
             if not silent[0] < imu_s[sent] < silent[1]:
                 fusion.imu.add(round(imu_s[sent] * 1e9), imu[sent])
             sent += 1
         results.append(
-            fusion.add_frame(round(seconds * 1e9), tamper(n, Fix(noisy[n], np.diag(SIGMA**2))))
+            fusion.add_frame(
+                round(seconds * 1e9), tamper(n, Fix(noisy[n], np.diag(SIGMA**2)))
+            ).result
         )
     return fusion, Answers.of(results), noisy, truth
 
@@ -105,28 +107,12 @@ def test_an_outlier_is_never_published_and_a_wrong_lock_is_left():
     assert fused.poses.valid[43:150].all()
 
 
-def test_a_wrong_mount_falls_back_to_vision_and_says_so():
-    fusion, fused, vision, truth = fly(mount=MOUNT @ Pose(np.diag([1.0, -1, -1]), np.zeros(3)))
-    assert fusion.vision_only == WRONG_MOUNT
-    assert (rms(fused.poses, truth) < 1.2 * rms(vision, truth)).all()
-
-
 def test_a_silent_imu_leaves_vision_and_fusion_resumes():
-    assert fly(silent=(15, 99))[0].vision_only == NO_IMU
+    assert fly(silent=(15, 99))[0].imu_silent
     fusion, fused, vision, _ = fly(silent=(5, 9))
     assert np.array_equal(fused.poses.xyz[80:130], vision.xyz[80:130])
-    assert not fusion.vision_only
+    assert not fusion.imu_silent
     assert Lead(fusion).odometry() is not None
-
-
-@pytest.mark.parametrize(('degrees', 'noticed'), [(0, False), (1, False), (6, True)])
-def test_a_tilted_camera_is_noticed(degrees, noticed):
-    def sharp(n, fix):
-        truth = Path3D(DiveSettings(seconds=20)).valve_from_camera(FRAME_S[n : n + 1])[0].inverse()
-        return Fix(truth.plus(fix.camera_from_valve.minus(truth) / 20), fix.covariance / 400)
-
-    tilt = Pose.identity().plus(np.r_[0, 0, 0, np.radians(degrees), 0, 0])
-    assert (fly(mount=tilt @ MOUNT, tamper=sharp)[0].vision_only == WRONG_MOUNT) == noticed
 
 
 def test_frames_out_of_order_gaps_and_a_loop():
@@ -144,7 +130,9 @@ def test_frames_out_of_order_gaps_and_a_loop():
             while imu_s[sent] <= seconds + 0.2:
                 fusion.imu.add(round(imu_s[sent] * 1e9), imu[sent])
                 sent += 1
-            results.append(fusion.add_frame(round(seconds * 1e9), Fix(noisy[n], np.diag(SIGMA**2))))
+            results.append(
+                fusion.add_frame(round(seconds * 1e9), Fix(noisy[n], np.diag(SIGMA**2))).result
+            )
         fused = Answers.of(results).poses
         assert fused.valid.all()
         assert (rms(fused, truth) < (0.9, 0.6) * rms(noisy, truth)).all()

@@ -158,15 +158,22 @@ def test_under_a_flood_the_newest_frame_wins_and_drops_are_counted(dive_set, tru
         assert len(vehicle.poses()) < 300
 
 
-def test_a_tilted_camera_drops_to_vision_and_a_reset_starts_anew(dive, dive_set, truth, tmp_path):
+def test_a_tilted_camera_is_measured_and_saved_and_a_reset_starts_anew(
+    dive, dive_set, truth, tmp_path
+):
     rig = load_rig(dive / 'rig.yaml')
     tilted = rig.vehicle_from_camera.pose @ Transform(rpy_deg=(8, 0, 0)).pose
     save_rig(
         tmp_path / 'rig.yaml', rig.model_copy(update={'vehicle_from_camera': Transform.of(tilted)})
     )
-    with running(*COMPRESSED, '-p', f'rig:={tmp_path / "rig.yaml"}') as (vehicle, _):
+    files = '-p', f'rig:={tmp_path / "rig.yaml"}', '-p', f'saved_rig:={tmp_path / "saved.yaml"}'
+    with running(*COMPRESSED, *files) as (vehicle, _):
         Flight(vehicle, dive_set).play(range(150))
-        vehicle.until(lambda: 'the gyro and the camera disagree' in vehicle.status())
+        vehicle.until(lambda: 'the camera is turned' in vehicle.value('mount'))
+        assert (vehicle.value('lens'), vehicle.value('vision_only')) == ('as given', '')
+        assert vehicle.call(Trigger, 'save_rig', Trigger.Request()).success
+        saved = load_rig(tmp_path / 'saved.yaml').vehicle_from_camera.pose
+        assert saved.distance(rig.vehicle_from_camera.pose)[1] < 1
         assert_right(vehicle, truth, range(150))
         vehicle.until(
             lambda: (
@@ -182,7 +189,7 @@ def test_a_tilted_camera_drops_to_vision_and_a_reset_starts_anew(dive, dive_set,
             < 0.005
         )
         assert vehicle.call(Trigger, 'reset', Trigger.Request()).success
-        vehicle.until(lambda: not vehicle.value('vision_only'))
+        vehicle.until(lambda: vehicle.value('mount') == 'not yet confirmed')
 
 
 def test_tracking_cannot_stay_one_repeat_off(tmp_path):

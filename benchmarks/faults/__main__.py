@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from pathlib import Path
 
-import cv2
 import numpy as np
 import tyro
 
@@ -25,7 +24,6 @@ _COLUMNS = ('dives', 'poses', 'wrong', 'beyond 3x, %', 'median mm', '5 mm, %', '
 
 
 def _pilot() -> Callable[[Trial], Score]:
-    cv2.setNumThreads(1)
     return fly
 
 
@@ -55,7 +53,9 @@ def _report(targets: Targets, name: str, pairs: list[tuple[Score, Score]]) -> No
     for score, _ in pairs:
         if (frames := np.flatnonzero(score.wrong)).size:
             worst = 1e3 * np.nanmax(score.error[:, 0])
-            print(f'{len(frames)} wrong from frame {frames[0]}, up to {worst:.0f} mm: {score.about}')
+            print(
+                f'{len(frames)} wrong from frame {frames[0]}, up to {worst:.0f} mm: {score.about}'
+            )
     seeable, unseeable = (
         sum(int(score.wrong.sum()) for score, _ in pairs if _unseeable(score) == case)
         for case in (False, True)

@@ -151,4 +151,6 @@ def fly(trial: Trial) -> Score:
     settled_s = SETTLING_S + max([0, *(start_s for _, start_s in trial.faults)])
     error, claim = measure(estimates, truth)
     reasons = [estimate.reason for estimate in estimates]
-    return Score(trial.kinds, trial.with_imu, settled_s, about, inputs.frame_s, error, claim, reasons)
+    return Score(
+        trial.kinds, trial.with_imu, settled_s, about, inputs.frame_s, error, claim, reasons
+    )

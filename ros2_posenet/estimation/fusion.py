@@ -1,5 +1,6 @@
 """Runs the filter from frame to frame, as the state machine in modes.py decides."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,6 +24,7 @@ _CONFLICT = (0.02, 0.035)  # Metres and radians. This far apart, the fix or the 
 _BLURRING_RATE = 0.25  # rad/s. In a fast turn, fixes err alike from frame to frame.
 _SETTLED_FIXES = 3
 _SLIGHT = (3.0, 20_000_000)  # Degrees and nanoseconds. The state outlasts a smaller realignment.
+_SLIGHT_SCALE = 0.05
 _MAX_FRAME_GAP_NS = 1_000_000_000
 _BLIND_SPELL_S = 0.3
 _LONGEST_BLIND_S = 10.0  # The state is kept for this long, or for as long as it may coast.
@@ -95,7 +97,7 @@ class Fusion:
     def realign(self, camera_from_imu: Pose, gyro_scale: float, earlier_ns: int) -> None:
         """Take a new mount and unit, and frames that are so much earlier than was thought."""
         state, old_mount = self._state, self.camera_from_imu
-        same_unit = gyro_scale == self.imu.gains[0]
+        same_unit = math.isclose(gyro_scale, self.imu.gains[0], rel_tol=_SLIGHT_SCALE)
         self.camera_from_imu, self.imu.gains[:3] = camera_from_imu, gyro_scale
         self._previous_ns -= earlier_ns
         self._bridge = self._bridged = self._prediction = None
@@ -275,6 +277,8 @@ class Fusion:
 
     def _fuse(self, state: kalman.State, fix: Fix) -> Fix | Rejected:
         self._accept(state, fix)
+        if self.standing.mode is Mode.STARTING:
+            return fix  # The IMU has yet to show that it is sound.
         fused = self._report(state)
         if self._limits.allow(fix.covariance) and not self._allowed(fused):
             return CONFLICT  # The LSTM has disowned the fix, and the filter knows no better.

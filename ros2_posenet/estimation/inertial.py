@@ -12,7 +12,6 @@ from ros2_posenet.core.stamps import seconds_to_ns
 from ros2_posenet.estimation.advisor import Advisor
 from ros2_posenet.estimation.bridge import Picture
 from ros2_posenet.estimation.calibration.accel_unit import AccelUnit
-from ros2_posenet.estimation.calibration.cadence import Cadence
 from ros2_posenet.estimation.calibration.config import ImuConfig
 from ros2_posenet.estimation.calibration.gyro_fit import Alignment
 from ros2_posenet.estimation.calibration.imu_calibrator import DISAGREE, ImuCalibrator
@@ -44,7 +43,6 @@ class Inertial:
         self._aligned = Alignment(rig.camera.delay_s - rig.imu.delay_s, self._mount.rotation)
         self.calibrator = ImuCalibrator(self._aligned, self.fusion.imu, noise.gyro)
         self.accel_unit, self._stuck, self._lead = AccelUnit(), StuckWatch(), Lead(self.fusion)
-        self._cadence = Cadence()
         self.camera_tilted = True
         """Whether a wrong mount is put down to the camera, and not to the IMU."""
 
@@ -94,8 +92,7 @@ class Inertial:
         self, stamp_ns: int, seen: Fix | Rejected, motion: Motion, picture: Picture | None
     ) -> Fix | Rejected:
         """`motion` must have taken the fix."""
-        if slip_s := self._cadence.add(stamp_ns):
-            self.calibrator.slip(slip_s)
+        self.calibrator.add_stamp(stamp_ns)
         untimed = seen
         if isinstance(seen, Fix):
             self.calibrator.add(stamp_ns, seen)
@@ -119,7 +116,7 @@ class Inertial:
 
     def _timed(self, fix: Fix, motion: Motion) -> Fix:
         """Add to a fix's covariance how far the valve may have moved by the time of its stamp."""
-        error_s = self.calibrator.delay_error
+        error_s = self.calibrator.stamp_error
         if not self.calibrator.checkable:
             return fix
         return fix.with_lasting(error_s**2 * motion.twist().over(error_s))

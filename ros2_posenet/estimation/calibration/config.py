@@ -104,7 +104,7 @@ class ImuConfig:
     """How many independent turns the window counts for at most."""
     earliest_s: float = -0.25
     """The search runs from an IMU whose stamps are this much later than the images'..."""
-    latest_s: float = 0.6
+    latest_s: float = 1.0
     """...to images whose stamps are this much later than the IMU's."""
     doubt: float = 0.03
     """The chance that the given delay is off. Likewise for the mount, and for the gyro's unit."""
@@ -130,9 +130,12 @@ class ImuConfig:
     """The time between two checks, before and after that."""
     usable: tuple[float, float] = (0.03, 0.1)
     """Once found wrong, they must be known this well before the IMU is used again."""
-    unexplained: float = 0.3
-    """Camera and gyro disagree if this share of the turning is left under the best account..."""
+    missed: tuple[float, float] = (0.1, 0.3)
+    """Shares of the turning. An account must miss less than the first. If the best misses more
+    than the second, the camera and the gyro disagree."""
+    proving_s: float = 3.5
+    """How much motion it takes to end a disagreement, or to change both the delay and the mount."""
     least_rate: float = 0.01
-    """...and that is more than this many rad/s."""
+    """A miss of this many rad/s does not count."""
     largest_tilt: float = 0.9
     """A mount that is off by up to this many radians is taken for a camera that was tilted."""

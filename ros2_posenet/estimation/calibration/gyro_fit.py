@@ -23,7 +23,7 @@ _NEAR_S = 0.00025 * 1.4 ** np.arange(14)  # The grid is dense about the delay in
 _STEP_S = 0.01
 _SMALL_DELAY_S = 0.005  # A wrong delay is as likely to be 5 to 15 ms off as 150 to 450.
 _NOISE_DEGREES = 4  # Of freedom: how firmly the spans' own variances are believed.
-_CLEAR_TURNING = 25.0  # Times the noise. Less tells nothing of a unit.
+_CLEAR_TURNING, _CLEAR_MISS = 9.0, 6.0  # Times the noise's variance. Less tells nothing.
 _ODD_SCALES = (0.2, 5.0)  # A gyro in a known unit may be set to the wrong range.
 _ODD_SPAN = 25.0  # Times the usual squared miss.
 _SAME, _TURNED, _MIRRORED = range(3)
@@ -57,7 +57,9 @@ class GyroFit:
     mount_error: tuple[float, float]  # Likewise, in radians.
     odd: Array  # The spans that what is in use misses much more than the others.
     turning: bool  # Whether the camera's turning stands well out from the noise.
-    unexplained: bool  # Whether even the best account misses much of it.
+    at_rest: bool  # Whether neither the camera's does, nor the gyro's.
+    missed: float  # The share of the turning that even the best account misses, beyond the noise.
+    clearly_missed: float  # The same, beyond what a shaken gyro may miss too.
     gyro_still: bool  # Whether the gyro has felt next to none of it.
 
 
@@ -126,7 +128,9 @@ def fit_gyro(
     spread = config.mount_sigma * math.sqrt((1 / narrowing[at]).sum())
     angle = float(norm(log_rotation(turned @ used.camera_from_imu.T)))
 
-    floor = config.least_rate**2 * worth * (pulls @ seconds) + _CLEAR_TURNING / 4 * degrees
+    slight = config.least_rate**2 * worth * (pulls @ seconds)
+    missed = np.sqrt(np.maximum(chi2.min() - _CLEAR_MISS * degrees - [0, slight], 0) / (seen2 + 1))
+    unsteady = [norm((turns / seconds[:, None]).std(0)) for turns in (felt[0], spans.turns)]
     return GyroFit(
         Alignment(mean_s, turned, turned_scale),
         gyro_scale,
@@ -137,13 +141,13 @@ def fit_gyro(
         (math.hypot(angle, spread), spread),
         odd,
         turning,
-        unexplained=bool(turning and chi2.min() > config.unexplained**2 * seen2 + floor),
-        gyro_still=bool(_unsteadiness(felt[0], seconds) < _ODD_SCALES[0] * _unsteadiness(spans.turns, seconds)),
+        at_rest=bool(
+            not turning and used.gyro_scale**2 * felt2.max() < _CLEAR_TURNING * degrees + slight
+        ),
+        missed=float(missed[0]),
+        clearly_missed=float(missed[1]),
+        gyro_still=bool(unsteady[0] < _ODD_SCALES[0] * unsteady[1]),
     )
-
-
-def _unsteadiness(turns: Array, seconds: Array) -> float:
-    return float(norm((turns / seconds[:, None]).std(0)))
 
 
 def _grid(used_s: float, search_s: tuple[float, float], doubt: float) -> tuple[Array, Array]:

@@ -5,8 +5,9 @@ from collections import deque
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array
+from ros2_posenet.core.arrays import Array, norm
 from ros2_posenet.core.pose import log_rotation
+from ros2_posenet.estimation.calibration.cadence import Cadence
 from ros2_posenet.estimation.calibration.config import ImuConfig
 from ros2_posenet.estimation.calibration.gyro_fit import Alignment, GyroFit, Spans, fit_gyro
 from ros2_posenet.estimation.imu_buffer import ImuBuffer
@@ -20,7 +21,6 @@ DISAGREE = (
 )
 _LONGEST_SPAN = 2.5  # Times the usual. A longer one holds a gap.
 _FEW_SPANS, _FULL_SPANS = 4, 8
-_FAULTY_WINDOW_S = 2.0  # Short, so that the end of a fault soon shows.
 _UNLEARNED = 2.5  # An error grows to this many times the least that was shown, and no further.
 _HELD_S = 0.04  # How far past the gyro's samples a span may reach.
 _BEST_CASE = 0.6  # A new account must leave this share of the old one's error at most.
@@ -34,7 +34,7 @@ class ImuCalibrator:
     ) -> None:
         self._config = config = config or ImuConfig()
         self._imu, self._gyro_noise = imu, gyro_noise
-        self.given = self.in_use = given
+        self.given = self.in_use = self._proven = given
         self._search_s = (
             min(given.delay_s, 0) + config.earliest_s,
             max(given.delay_s, 0) + config.latest_s,
@@ -42,6 +42,7 @@ class ImuCalibrator:
         self._fixes = deque[tuple[int, Array, float]]()  # Stamp, rotation and its variance.
         self._checked_ns = 0
         self._fault = ''
+        self._cadence = Cadence()
         self._doubt = config.doubt
         self._delay = _Trust(config.delay_sigma, config.unresolved, config)
         self._mount = _Trust(config.mount_sigma, 0.0, config)
@@ -50,6 +51,11 @@ class ImuCalibrator:
     def delay_error(self) -> float:
         """The expected error of the delay in use, in seconds."""
         return self._delay.error
+
+    @property
+    def stamp_error(self) -> float:
+        """The same for one image, whose stamp may jitter."""
+        return math.hypot(self._delay.error, self._cadence.jitter_s)
 
     @property
     def mount_error(self) -> float:
@@ -83,16 +89,17 @@ class ImuCalibrator:
         self._delay.reopen(self._doubt)
         self._mount.reopen(self._doubt)
 
-    def slip(self, seconds: float) -> None:
-        """The delay may have changed by this much."""
-        self._fixes.clear()
-        self._doubt = self._config.doubt_after_change
-        self._delay.widen_to(math.hypot(self.delay_error, seconds))
+    def add_stamp(self, stamp_ns: int) -> None:
+        """Take the stamp of every image, with or without a fix."""
+        if slip_s := self._cadence.add(stamp_ns):
+            self._fixes.clear()
+            self._doubt = self._config.doubt_after_change
+            self._delay.widen_to(math.hypot(self.delay_error, slip_s))
 
     def add(self, stamp_ns: int, fix: Fix) -> None:
         """Take a fix. Until all is confirmed it is checked at once, since its pose is at stake."""
         fixes = self._fixes
-        window_ns = 1e9 * (_FAULTY_WINDOW_S if self._fault else self._config.window_s)
+        window_ns = 1e9 * self._config.window_s
         if fixes and stamp_ns <= fixes[-1][0]:
             if fixes[-1][0] - stamp_ns < 1e9:
                 return
@@ -125,7 +132,7 @@ class ImuCalibrator:
             if fit.odd[-4:].sum() >= _LASTING_ODD:
                 self._forget_until(now_ns + 1e9 * spans.end_s[-4:][fit.odd[-4:]][0])
                 return
-            self._take(fit, len(spans.turns))
+            self._take(fit, spans.end_s - spans.start_s)
             if self.in_use is before:
                 return
 
@@ -157,28 +164,49 @@ class ImuCalibrator:
             return None
         turns = log_rotation(rotations[start] @ rotations[end].transpose(0, 2, 1))
         noise = variances[start] + variances[end] + self._gyro_noise**2 * seconds[whole]
+        noise += 2 / 3 * (self._cadence.jitter_s * norm(turns) / seconds[whole]) ** 2
         return Spans(time_s[start], time_s[end], turns, noise)
 
-    def _take(self, fit: GyroFit, spans: int) -> None:
+    def _take(self, fit: GyroFit, spans_s: Array) -> None:
         config, used, best = self._config, self.in_use, fit.best
-        if fit.turning and spans >= _FEW_SPANS:
-            still = fit.gyro_still and used.gyro_scale == 1
-            self._fault = (STILL_GYRO if still else DISAGREE) * fit.unexplained
+        if fit.at_rest:
+            return
+        telling = fit.turning and len(spans_s) >= _FEW_SPANS
+        if telling and fit.clearly_missed > config.missed[0]:
+            self._delay.reopen(config.doubt_after_change)  # The fit's own errors are void.
+            self._mount.reopen(config.doubt_after_change)
+            if fit.clearly_missed > config.missed[1] or self._fault:
+                self._fault = STILL_GYRO if fit.gyro_still and used.gyro_scale == 1 else DISAGREE
+            return
+        explained = telling and fit.missed < config.missed[0]
+        # A short stretch of smooth motion fits some pair of a delay and a mount by chance.
+        proving = explained and spans_s.sum() >= config.proving_s
+        if proving:
+            self._fault, self._proven = '', used
         new_delay = self._delay.weigh(fit.delay_chance, fit.delay_error, self._doubt)
         new_mount = self._mount.weigh(fit.mount_chance, fit.mount_error, self._doubt)
-        if fit.unexplained or self._fault:
+        if self._fault or not explained:
             return
         if min(fit.delay_chance, fit.mount_chance, fit.scale_chance) < config.rejected:
             self._doubt = config.doubt_after_change
-        delay_s, rotation, scale = used.delay_s, used.camera_from_imu, fit.unturned_scale
+        found = Alignment(
+            best.delay_s if new_delay else used.delay_s,
+            best.camera_from_imu if new_mount else used.camera_from_imu,
+            best.gyro_scale if new_mount else fit.unturned_scale,
+        )
+        if not proving and self._both_changed(found):
+            return
         if new_delay:
-            delay_s = best.delay_s
             self._delay.measured(fit.delay_error[1])
         if new_mount:
-            rotation, scale = best.camera_from_imu, best.gyro_scale
             self._mount.measured(fit.mount_error[1])
-        if new_delay or new_mount or scale != used.gyro_scale:
-            self.in_use = Alignment(delay_s, rotation, scale)
+        if new_delay or new_mount or found.gyro_scale != used.gyro_scale:
+            self.in_use = found
+
+    def _both_changed(self, found: Alignment) -> bool:
+        turn = log_rotation(found.camera_from_imu @ self._proven.camera_from_imu.T)
+        delay_s, radians = self._config.usable
+        return abs(found.delay_s - self._proven.delay_s) > delay_s and bool(norm(turn) > radians)
 
 
 class _Trust:
