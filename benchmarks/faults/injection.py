@@ -96,14 +96,16 @@ def zoom(inputs: Inputs, start_s: float, rng: Rng) -> str:
 
 def rectified(inputs: Inputs, start_s: float, rng: Rng) -> str:
     """The images are rectified, on a topic whose name does not say so."""
-    raw, k = inputs.cameras[0], rng.uniform(0.93, 1.0)
-    cx, cy = np.array([raw.cx, raw.cy]) + rng.uniform(-2, 2, 2)
-    ideal = Camera(raw.width, raw.height, k * raw.fx, (1 + 2 * k) / 3 * raw.fy, cx, cy)
+    raw, alpha = inputs.cameras[0], rng.choice([0, 0, np.nan, rng.uniform(0, 0.5)])
+    size, p = (raw.width, raw.height), raw.matrix
+    if np.isfinite(alpha):  # ROS's calibrator gives P like this, by default with an alpha of 0.
+        p = cv2.getOptimalNewCameraMatrix(raw.matrix, raw.coefficients, size, alpha)[0]
+    ideal = Camera.from_matrix(*size, p.ravel(), '', ())
     maps = raw.view_maps(ideal, np.eye(3))
     inputs.edit(
         inputs.frames_from(start_s), lambda _, image: cv2.remap(image, *maps, cv2.INTER_CUBIC)
     )
-    return f'x{k:.3f}'
+    return f'alpha {alpha:.1f}'
 
 
 def frozen(inputs: Inputs, start_s: float, rng: Rng) -> str:

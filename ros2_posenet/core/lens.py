@@ -1,12 +1,15 @@
 """A lens as nine numbers that do not depend on the resolution, for fitting it to images."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.camera import Camera
+from ros2_posenet.core.errors import ConfigError
 
 # The logarithms of the focal length in widths and of fy / fx, the centre in widths, the first
 # four distortion coefficients, and the readout time in seconds.
@@ -32,6 +35,21 @@ def from_vector(vector: Array, like: Camera) -> Camera:
         distortion=(*vector[K1:READOUT], *like.distortion[4:]),
         readout_s=vector[READOUT],
     )
+
+
+def rectified(camera: Camera) -> list[Camera]:
+    """Return the usual lenses of rectified images: with K as it is, and as ROS chooses P.
+
+    There are none where the nine numbers cannot take the distortion away.
+    """
+    terms = camera.coefficients
+    if camera.model == 'equidistant' or terms[4:].any() or not terms.any():
+        return []
+    kept = replace(camera, distortion=())
+    p = cv2.getOptimalNewCameraMatrix(camera.matrix, terms, (camera.width, camera.height), 0)[0]
+    with suppress(ConfigError):  # A polynomial that folds back gives no P.
+        return [kept, replace(kept, fx=p[0, 0], fy=p[1, 1], cx=p[0, 2], cy=p[1, 2])]
+    return [kept]
 
 
 def linearise(camera: Camera, x: Array, y: Array) -> tuple[Array, Array, Array]:

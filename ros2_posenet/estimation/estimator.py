@@ -165,8 +165,8 @@ class Estimator:
             return FROZEN
         self._motion.add(stamp_ns, fix)
         corrected = self.lens.add(stamp_ns, fix, self._motion)
-        if self.inertial and self.lens.pose_shift.any():
-            self.inertial.fusion.loosen(self.lens.pose_shift)
+        if (shift := self.lens.take_pose_shift()).any() and self.inertial:
+            self.inertial.fusion.loosen(shift)
         if isinstance(corrected, Fix) and not self.limits.allow(corrected.covariance):
             return DOUBTFUL_LENS if self.limits.allow(fix.covariance) else corrected
         return corrected

@@ -47,7 +47,7 @@ def corrections(estimator: Estimator) -> list[str]:
 def _of_lens(lenses: LensFilter) -> dict[str, Finding]:
     given, found = lenses.given, lenses.estimate
     optics = readout = ''
-    if not np.allclose(*(lens.to_vector(each)[: lens.READOUT] for each in (given, found))):
+    if not np.allclose((lens.to_vector(found) - lens.to_vector(given))[: lens.READOUT], 0):
         optics = (
             f'focal length {found.focal:.1f} px (given {given.focal:.1f}), '
             f'centre {found.cx:.1f}, {found.cy:.1f} (given {given.cx:.1f}, {given.cy:.1f}), '

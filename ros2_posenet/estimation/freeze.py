@@ -13,6 +13,7 @@ from ros2_posenet.estimation.imu_buffer import ImuBuffer
 from ros2_posenet.estimation.results import Observations
 
 _STILL_PX = 0.1  # The map's points lie this close in two encodings of one picture.
+_THAW = 2.0  # Times that.
 _MOVING_PX = 0.3  # A frame.
 _STEADY = 1.6  # A step that is this many times the next is slowing.
 _DEAD_STOP, _DEAD_STOP_SLOWING = 0.2, 0.08  # Of the step before.
@@ -49,7 +50,9 @@ class FreezeWatch:
         """Tell whether the frame is a stale picture."""
         was_frozen = self._stopped or self._turned
         flow_px = _flow_px(self._first[1], seen) if self._first else math.inf
-        if not self._first or flow_px > _STILL_PX:
+        if self._first and was_frozen and seen.camera != self._first[1].camera:
+            self._first = self._first[0], seen  # Another lens finds other points.
+        elif not self._first or flow_px > _STILL_PX * (_THAW if was_frozen else 1):
             self._first, self._stopped, self._turned = (time_ns, seen), False, False
         elif not self._turned:
             since_ns = self._first[0]

@@ -20,6 +20,7 @@ from ros2_posenet.estimation.results import Fix, Rejected
 
 _GATE_CHI2 = 45.0  # Far out, for six degrees of freedom: real errors have heavy tails.
 _DOUBT_CHI2 = 16.8  # Passes 99% of sound fixes.
+_DISOWNED_CHI2 = 200.0  # Of a fix, from the pose that it was fused into.
 _CONFLICT = (0.02, 0.035)  # Metres and radians. This far apart, the fix or the filter is wrong.
 _BLURRING_RATE = 0.25  # rad/s. In a fast turn, fixes err alike from frame to frame.
 _SETTLED_FIXES = 3
@@ -29,7 +30,7 @@ _MAX_FRAME_GAP_NS = 1_000_000_000
 _BLIND_SPELL_S = 0.3
 _LONGEST_BLIND_S = 10.0  # The state is kept for this long, or for as long as it may coast.
 _ADVICE_LASTS_S = 2.0  # The LSTM's velocity errs alike for about this long.
-_TURN_LASTS_S = 0.4  # So does the gyro's rate under a wrong mount.
+_TURN_LASTS_S = 1.0  # So does the gyro's rate under a wrong mount.
 _REPEATED_SHARE = 0.25  # Of a frame's own variance. Similar views err alike, and never average out.
 CONFLICT = Rejected('the fix and the IMU conflict')
 NO_IMU = 'no IMU samples at the time of the images'
@@ -108,6 +109,9 @@ class Fusion:
             pose = state.valve_from_imu @ old_mount.inverse() @ camera_from_imu
             moved = replace(state, time_ns=state.time_ns - earlier_ns, valve_from_imu=pose)
             self._state = kalman.inherit(moved, state)
+            tipped = GRAVITY_M_S2 * math.radians(old_mount.distance(camera_from_imu)[1])
+            for part in (kalman.ACCEL_BIAS, kalman.GRAVITY):  # They had made up for the old mount.
+                self._state.covariance[part, part] += tipped**2 * np.eye(3)
             self.accel_sign.start(self._state)
             self._last_fix = replace(self._last_fix, time_ns=self._last_fix.time_ns - earlier_ns)
             return
@@ -143,7 +147,7 @@ class Fusion:
         # Under a wrong mount each turn is misread, and so tips gravity into the accelerations.
         misread2 = self.mount_error**2 * (rate @ rate) * _TURN_LASTS_S
         variances[kalman.ANGLE] += misread2
-        variances[kalman.VELOCITY] += misread2 * (GRAVITY_M_S2 * _TURN_LASTS_S) ** 2
+        variances[kalman.ACCEL_BIAS] += misread2 * GRAVITY_M_S2**2
         return kalman.propagate(state, time_ns, steps, variances)
 
     def expect(self, time_ns: int) -> Pose | None:
@@ -170,7 +174,7 @@ class Fusion:
         earlier, self._picture, self._previous_ns = self._picture, picture, time_ns
         self.imu_silent = (steps := prediction.steps) is None
         jolted = steps is not None and self._jolts.add(steps)
-        if not (prediction.carried and self._state) or (jolted and isinstance(seen, Rejected)):
+        if not (prediction.carried and self._state) or jolted:
             self.forget()
             if steps is None or isinstance(seen, Rejected):
                 return Outcome(Decision.PASS, seen)
@@ -280,6 +284,11 @@ class Fusion:
         if self.standing.mode is Mode.STARTING:
             return fix  # The IMU has yet to show that it is sound.
         fused = self._report(state)
+        left = fix.camera_from_valve.minus(fused.camera_from_valve)
+        if left @ np.linalg.solve(fix.passing, left) > _DISOWNED_CHI2:
+            # The fix has counted for next to nothing, so this image does not bear the pose out.
+            fused = replace(fused, covariance=fused.covariance + np.outer(left, left))
+            return fused if self._allowed(fused) and self._limits.max_coast_s else CONFLICT
         if self._limits.allow(fix.covariance) and not self._allowed(fused):
             return CONFLICT  # The LSTM has disowned the fix, and the filter knows no better.
         return replace(fix, camera_from_valve=fused.camera_from_valve, covariance=fused.covariance)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 WIDEST_FOCAL = 0.25
 _FOCAL = (WIDEST_FOCAL, 0, 0, 0, 0, 0, 0, 0)  # A port, a zoom or a crop about the middle.
 _CROP = (WIDEST_FOCAL, 0, 0.06, 0.04, 0, 0, 0, 0)
-_RECTIFIED = (0.1, 0.02, 0.006, 0.006, 0, 0, 0, 0)
+_RECTIFIED = (0.06, 0.02, 0.006, 0.006, 0, 0, 0, 0)
+_WATER = (WIDEST_FOCAL, 0.003, 0.006, 0.006, 0.2, 0.1, 0.001, 0.001)  # The same sensor and glass.
 _ALL = (WIDEST_FOCAL, 0.02, 0.03, 0.02, 0.2, 0.1, 0.003, 0.003)  # Another lens altogether.
 
 
@@ -18,8 +19,6 @@ class Way:
     size: float = 1.0
     tolerant: bool = False
     """Whether the map errs as well, by the tolerance."""
-    rectified: bool = False
-    """Whether the images have lost their distortion."""
 
     @property
     def sigmas(self) -> list[float]:
@@ -34,16 +33,19 @@ class LensConfig:
         Way(_FOCAL, tolerant=True),
         Way(_FOCAL, 0.03),
         Way(_CROP, 0.3),
-        Way(_RECTIFIED, rectified=True),
-        Way(_RECTIFIED, tolerant=True, rectified=True),
+        Way(_WATER, tolerant=True),
         Way(_ALL),
         Way(_ALL, 0.1),
     )
+    rectified: tuple[Way, ...] = (Way(_RECTIFIED), Way(_RECTIFIED, tolerant=True))
+    """The same for each way in which the images may have been rectified."""
+    rectified_share: float = 0.2
+    """Of the doubt in a lens."""
     tolerance: tuple[float, ...] = (0.002, 0.001, 0.002, 0.002, 0.008, 0.01, 4e-4, 4e-4, 0.001)
     """How far, as sigmas, a real map's errors make a sound lens seem off."""
     floor: float = 0.25
     """An estimated lens keeps this share of the tolerance as its error."""
-    widening: float = 1.5
+    widening: float = 1.8
     """Its sigmas are widened by this too, since the matches favour the lens in use."""
     readouts: tuple[tuple[float, float], ...] = ((0.8, 0.0), (0.2, 0.02))
     """The chance, and the sigma in seconds, of each way in which the readout time may be off."""
@@ -67,8 +69,10 @@ class LensConfig:
     """How many independent coordinates a frame counts for at most, if its fit is honest."""
     keyframes: int = 12
     """How many viewpoints count. The map's own errors would outvote a sound lens with more."""
-    keyframe_s: float = 0.25
-    """The least time between two."""
+    calm_frames: int = 15
+    """Once so many frames agree on a new lens, only keyframes are weighed."""
+    keyframe_s: tuple[float, float] = (0.25, 0.7)
+    """The time between two, at first and after twice that many."""
     same_view: float = 0.04
     """Viewpoints within this many radians, and this share of the range, are one."""
     same_lens: float = 1e-3
@@ -83,6 +87,8 @@ class LensConfig:
 class SearchConfig:
     rival_zooms: tuple[float, ...] = (1.33, 0.75, 1.15, 0.87)
     """The focal lengths to try on a frame that does not fit. A flat port gives the first."""
+    rectified_zoom: float = 0.92
+    """One more to try, without distortion."""
     rival_s: float = 0.19
     """The least time between two tries."""
     resolved: float = 0.002
@@ -134,7 +140,7 @@ class ImuConfig:
     """Shares of the turning. An account must miss less than the first. If the best misses more
     than the second, the camera and the gyro disagree."""
     proving_s: float = 3.5
-    """How much motion it takes to end a disagreement, or to change both the delay and the mount."""
+    """How much motion it takes to end a disagreement, or to believe a far-fetched account."""
     least_rate: float = 0.01
     """A miss of this many rad/s does not count."""
     largest_tilt: float = 0.9

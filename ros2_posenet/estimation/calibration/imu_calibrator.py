@@ -7,6 +7,7 @@ import numpy as np
 
 from ros2_posenet.core.arrays import Array, norm
 from ros2_posenet.core.pose import log_rotation
+from ros2_posenet.core.stamps import is_due
 from ros2_posenet.estimation.calibration.cadence import Cadence
 from ros2_posenet.estimation.calibration.config import ImuConfig
 from ros2_posenet.estimation.calibration.gyro_fit import Alignment, GyroFit, Spans, fit_gyro
@@ -118,7 +119,7 @@ class ImuCalibrator:
             self._check()
 
     def _due(self, period_s: float) -> bool:
-        return bool(self._fixes) and abs(self._fixes[-1][0] - self._checked_ns) >= 1e9 * period_s
+        return bool(self._fixes) and is_due(self._fixes[-1][0], self._checked_ns, period_s)
 
     def _check(self) -> None:
         now_ns = self._checked_ns = self._fixes[-1][0]
@@ -194,7 +195,7 @@ class ImuCalibrator:
             best.camera_from_imu if new_mount else used.camera_from_imu,
             best.gyro_scale if new_mount else fit.unturned_scale,
         )
-        if not proving and self._both_changed(found):
+        if not proving and self._far_fetched(found):
             return
         if new_delay:
             self._delay.measured(fit.delay_error[1])
@@ -203,10 +204,12 @@ class ImuCalibrator:
         if new_delay or new_mount or found.gyro_scale != used.gyro_scale:
             self.in_use = found
 
-    def _both_changed(self, found: Alignment) -> bool:
-        turn = log_rotation(found.camera_from_imu @ self._proven.camera_from_imu.T)
+    def _far_fetched(self, found: Alignment) -> bool:
+        """Tell whether the mount has changed grossly, or together with the delay."""
+        turn = norm(log_rotation(found.camera_from_imu @ self._proven.camera_from_imu.T))
         delay_s, radians = self._config.usable
-        return abs(found.delay_s - self._proven.delay_s) > delay_s and bool(norm(turn) > radians)
+        delayed = abs(found.delay_s - self._proven.delay_s) > delay_s
+        return bool(turn > (radians if delayed else self._config.largest_tilt))
 
 
 class _Trust:

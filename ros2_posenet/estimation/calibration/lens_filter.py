@@ -15,6 +15,7 @@ from ros2_posenet.core.arrays import Array, norm
 from ros2_posenet.core.camera import Camera, same_shape
 from ros2_posenet.core.errors import ConfigError
 from ros2_posenet.core.pose import Pose
+from ros2_posenet.core.stamps import is_due
 from ros2_posenet.estimation.calibration.config import WIDEST_FOCAL, LensConfig
 from ros2_posenet.estimation.calibration.lens_evidence import Evidence, weigh
 from ros2_posenet.estimation.calibration.lens_hypotheses import Hypotheses
@@ -49,16 +50,18 @@ class LensFilter:
             second = np.r_[lens.to_vector(known)[: lens.READOUT], first[lens.READOUT]]
             familiar = _apart(first, second) < config.same_lens
             self._stored += [] if familiar else [second]
+        self.rectified = lens.rectified(self.given)
+        """The lenses that the images would have if they were rectified without a word."""
         doubt = config.doubt_in_known if familiar else config.doubt_in_new
-        self._prior = self._belief = Hypotheses.around(self._stored, doubt, config)
+        self._prior = self._belief = self._suspects(self._stored, doubt)
         self._changes = self._after_change()
         self._keyframes: list[_Keyframe] = []
         self._keyframe_ns: int | None = None
         self._error = self._belief.second_moment(first)
-        self._settled: Array | None = None  # The pose covariance to add, while frames go unweighed.
+        self._calm = 0  # Frames that have been weighed since the lens was last in doubt.
+        self._added: Array | None = None  # To the last fix's covariance, if that may serve again.
         self._deferred: tuple[int, Fix, Motion] | None = None
-        self.pose_shift = np.zeros(6)
-        """How far the last frame's news of the lens moved its pose."""
+        self._pose_shift = np.zeros(6)
 
     @property
     def estimate(self) -> Camera:
@@ -91,14 +94,20 @@ class LensFilter:
 
     def add(self, stamp_ns: int, fix: Fix, motion: Motion) -> Fix | Rejected:
         """Return the fix as the best lens gives it. `motion` must have taken the fix."""
-        self.pose_shift = np.zeros(6)
         if fix.observations is None:
             return fix
-        if self._settled is None or motion.leap_m or not motion.steps:
+        if self._added is None or motion.leap_m or not motion.steps:
             return self._weigh(stamp_ns, fix, motion)
         if self._keyframe_due(stamp_ns):
             self._deferred = stamp_ns, fix, motion
-        return fix.with_lasting(self._settled)
+        if self.in_use.readout_s:
+            return self._corrected(fix, self._evidence(fix, motion.twist()))
+        return fix.with_lasting(self._added)
+
+    def take_pose_shift(self) -> Array:
+        """Return how far news of the lens has moved the poses since this was last asked."""
+        shift, self._pose_shift = self._pose_shift, np.zeros(6)
+        return shift
 
     def prepare(self) -> None:
         """Do the work between two frames."""
@@ -125,7 +134,7 @@ class LensFilter:
         """Keep open from now on that the lens has changed. One frame may be too weak to tell."""
         known = self._belief.likeliest(self._config.kept_hypotheses)
         self._prior = self._belief = known.joined(changes, self._config.change_after_leap)
-        self._keyframes, self._keyframe_ns, self._settled = [], None, None
+        self._keyframes, self._keyframe_ns, self._added, self._calm = [], None, None, 0
 
     def _evidence(self, fix: Fix, twist: Twist) -> Evidence:
         assert fix.observations
@@ -133,8 +142,8 @@ class LensFilter:
         return weigh(fix.observations, fix.camera_from_valve, twist, readout_s, self._worth)
 
     def _keyframe_due(self, stamp_ns: int) -> bool:
-        last_ns = self._keyframe_ns
-        return last_ns is None or abs(stamp_ns - last_ns) >= 1e9 * self._config.keyframe_s
+        period_s = self._config.keyframe_s[self._calm > 2 * self._config.calm_frames]
+        return is_due(stamp_ns, self._keyframe_ns, period_s)
 
     def _weigh(self, stamp_ns: int, fix: Fix, motion: Motion) -> Fix | Rejected:
         config, before, pose = self._config, self._estimate, fix.camera_from_valve
@@ -158,18 +167,20 @@ class LensFilter:
             floor = np.diag((config.floor * np.array(config.tolerance)) ** 2)
             self._error = config.widening**2 * self._error + floor
         if changed := best >= len(self._belief):
-            self._keyframes, self._prior = [], self._changes
+            self._keyframes, self._prior, self._calm = [], self._changes, 0
             motion.forget_steps()
-        self.pose_shift = evidence.pose_jacobian @ (estimate - before)
+        self._pose_shift += evidence.pose_jacobian @ (estimate - before)
         corrected = self._corrected(fix, evidence)
-        exact = not belief.credits[best].any()
-        if moved := _apart(estimate, self._in_use) > (0 if exact else config.step):
+        self._calm = self._calm + 1 if _apart(estimate, before) < config.trusted else 0
+        calm = not belief.credits[best].any() or self._calm > config.calm_frames
+        if moved := _apart(estimate, self._in_use) > (0 if calm else config.step):
             motion.shift(evidence.pose_jacobian @ (estimate - self._in_use))
             self.in_use, self._in_use = self._camera(estimate), estimate
         if changed or moved or self._keyframe_due(stamp_ns):
-            self._keep(stamp_ns, frame)
-        settled = exact and not estimate[lens.READOUT] and len(motion.steps) > 1
-        self._settled = corrected.covariance - fix.covariance if settled else None
+            self._keep(stamp_ns, frame, moved)
+        # From here on only keyframes are weighed, and only once their poses are out.
+        reusable = calm and len(motion.steps) > 1
+        self._added = corrected.covariance - fix.covariance if reusable else None
         return corrected
 
     def _corrected(self, fix: Fix, evidence: Evidence) -> Fix:
@@ -186,9 +197,19 @@ class LensFilter:
         latest, config = self._estimate, self._config
         stored = [np.r_[each[: lens.READOUT], latest[lens.READOUT]] for each in self._stored]
         new = all(_apart(latest, each) > config.same_lens for each in stored)
-        return Hypotheses.around([*stored, *[latest] * new], config.doubt_after_change, config)
+        return self._suspects([*stored, *[latest] * new], config.doubt_after_change)
 
-    def _keep(self, stamp_ns: int, frame: _Keyframe) -> None:
+    def _suspects(self, centres: list[Array], doubt: float) -> Hypotheses:
+        config = self._config
+        usual = Hypotheses.around(centres, doubt, config)
+        if not self.rectified:
+            return usual
+        readout_s = centres[0][lens.READOUT]
+        ideal = [lens.to_vector(replace(each, readout_s=readout_s)) for each in self.rectified]
+        rectified = Hypotheses.of(ideal, config.rectified, config)
+        return usual.joined(rectified, doubt * config.rectified_share)
+
+    def _keep(self, stamp_ns: int, frame: _Keyframe, moved: bool) -> None:
         """Keep one frame for each viewpoint, since the same view would repeat the same errors."""
         config, kept = self._config, self._keyframes
         if kept:
@@ -203,7 +224,8 @@ class LensFilter:
         trust = 1 / (1 + chi2 * norm(away * _REACH) ** 2)
         pull = trust @ np.array([k.pull for k in self._keyframes])
         self._belief = self._prior.given(np.tensordot(trust, informations, 1), pull)
-        self._changes = self._after_change()
+        if moved:
+            self._changes = self._after_change()
 
 
 def _apart(first: Array, second: Array) -> float:

@@ -10,16 +10,8 @@ from itertools import product
 
 import numpy as np
 
-from ros2_posenet.core import lens
 from ros2_posenet.core.arrays import Array
 from ros2_posenet.estimation.calibration.config import LensConfig, Way
-
-
-def _kept(way: Way) -> Array:
-    """Return which of a lens's numbers a way starts from."""
-    kept = np.ones(lens.SIZE)
-    kept[lens.K1 : lens.READOUT] = not way.rectified
-    return kept
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,11 +35,16 @@ class Hypotheses:
 
         `size` scales all those ways.
         """
-        ways = [((1 - doubt) / len(config.sound), way) for way in config.sound]
-        ways += [(doubt / len(config.faults), way) for way in config.faults]
+        sound = Hypotheses.of(centres, config.sound, config, size)
+        return sound.joined(Hypotheses.of(centres, config.faults, config, size), doubt)
+
+    @staticmethod
+    def of(
+        centres: list[Array], ways: tuple[Way, ...], config: LensConfig, size: float = 1.0
+    ) -> Hypotheses:
         rows = [
-            (chance * share, centre * _kept(way), (*way.sigmas, readout_s), way.tolerant)
-            for centre, (chance, way), (share, readout_s) in product(centres, ways, config.readouts)
+            (chance, centre, (*way.sigmas, readout_s), way.tolerant)
+            for centre, way, (chance, readout_s) in product(centres, ways, config.readouts)
         ]
         weights, means, sigmas, tolerant = map(np.array, zip(*rows, strict=True))
         sigmas = size * sigmas

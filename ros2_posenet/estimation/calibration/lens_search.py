@@ -15,6 +15,7 @@ from ros2_posenet.core.camera import Camera
 from ros2_posenet.core.errors import ConfigError
 from ros2_posenet.core.images import Frame
 from ros2_posenet.core.pose import Pose
+from ros2_posenet.core.stamps import is_due
 from ros2_posenet.estimation.calibration.config import WIDEST_FOCAL, SearchConfig
 from ros2_posenet.estimation.calibration.lens_evidence import weigh
 from ros2_posenet.estimation.calibration.lens_filter import LensFilter
@@ -41,7 +42,7 @@ class LensSearch:
     ) -> Fix | Rejected:
         """Return `seen`, or a better result through another lens, which is then the one in use."""
         with suppress(ConfigError):  # No rival of this lens is a lens.
-            if seen in MISFITS and _due(stamp_ns, self._tried_ns, self._config.rival_s):
+            if seen in MISFITS and is_due(stamp_ns, self._tried_ns, self._config.rival_s):
                 self._tried_ns = stamp_ns
                 seen = self._try_rival(frame, twist) or seen
             if isinstance(seen, Fix) and self._worth_a_sweep(stamp_ns, seen):
@@ -51,9 +52,10 @@ class LensSearch:
 
     def _try_rival(self, frame: Frame, twist: Array | None) -> Fix | None:
         given = self._lenses.given
-        rectified = lens.to_vector(given)
-        rectified[lens.K1 : lens.READOUT] = 0
-        rivals = [*self._lenses.stored[::-1], lens.from_vector(rectified, given)]
+        rivals = [*self._lenses.stored[::-1], *self._lenses.rectified]
+        rivals += [
+            _zoomed(each, self._config.rectified_zoom) for each in self._lenses.rectified[:1]
+        ]
         rivals += [_zoomed(given, zoom) for zoom in self._config.rival_zooms]
         rivals = [rival for rival in rivals if rival != self._lenses.in_use]
         rival, self._tries = rivals[self._tries % len(rivals)], self._tries + 1
@@ -62,7 +64,9 @@ class LensSearch:
 
     def _worth_a_sweep(self, stamp_ns: int, fix: Fix) -> bool:
         unsure = self._lenses.focal_resolution > self._config.resolved
-        return _found(fix) is not None and unsure and _due(stamp_ns, self._swept_ns, self._sweep_s)
+        return (
+            _found(fix) is not None and unsure and is_due(stamp_ns, self._swept_ns, self._sweep_s)
+        )
 
     def _sweep(self, frame: Frame, fix: Fix, twist: Array | None) -> Fix | None:
         """A longer lens puts the panel further off, and shows its surroundings elsewhere."""
@@ -114,7 +118,3 @@ def _fitted(fix: Fix, camera: Camera) -> Camera:
     vector = lens.to_vector(camera)
     vector[free] += np.linalg.solve(information, evidence.gradient[free])
     return lens.from_vector(vector, camera)
-
-
-def _due(stamp_ns: int, last_ns: int | None, period_s: float) -> bool:
-    return last_ns is None or abs(stamp_ns - last_ns) >= 1e9 * period_s
