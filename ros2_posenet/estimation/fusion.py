@@ -55,7 +55,8 @@ class _LastFix:
     time_ns: int
     rotation: Array  # Of valve_from_imu.
     velocity: Array
-    lasting: Array
+    repeated: Array  # The covariance that the last fixes share by being alike.
+    lasting: Array  # That, and what lasts longer still.
 
 
 class Fusion:
@@ -79,7 +80,7 @@ class Fusion:
         self.imu_silent = False
         self.standing = Standing()
         self._state: kalman.State | None = None
-        self._last_fix = _LastFix(0, np.eye(3), np.zeros(3), np.zeros((6, 6)))
+        self._last_fix = _LastFix(0, np.eye(3), np.zeros(3), *np.zeros((2, 6, 6)))
         self._refused_miss = np.zeros(6)  # Of the last fix. The truth may lie at either end.
         self._previous_ns = -(2**62)
         self._picture: Picture | None = None
@@ -217,9 +218,15 @@ class Fusion:
 
     def _accept(self, state: kalman.State, fix: Fix) -> None:
         self._state, self._refused_miss = state, np.zeros(6)
-        lasting = _REPEATED_SHARE * fix.passing + fix.lasting
+        repeated = _REPEATED_SHARE * fix.passing
+        if self.standing.accepted > 1:  # A weak fix has brought in only what the filter let it.
+            slope = kalman.observe(state, self.camera_from_imu)[1]
+            most = self._last_fix.repeated + slope @ state.covariance @ slope.T
+            repeated = min(repeated, most, key=np.trace)
         rotation, velocity = state.valve_from_imu.rotation, kalman.observe_velocity(state)[0]
-        self._last_fix = _LastFix(state.time_ns, rotation, velocity, lasting)
+        self._last_fix = _LastFix(
+            state.time_ns, rotation, velocity, repeated, repeated + fix.lasting
+        )
 
     def _blind_s(self, state: kalman.State) -> float:
         return (state.time_ns - self._last_fix.time_ns) / 1e9

@@ -37,7 +37,10 @@ class Twist:
 
     def over(self, seconds: float) -> Array:
         """Return the second moment of the mean twist over so long a time from now."""
-        return self.second_moment + self.usual * min(_USUAL_CHANGE * seconds, 1) ** 2
+        usual, noise = (each[:3, :3].trace() for each in (self.usual, self.covariance))
+        known = usual / (usual + noise)  # Weak fixes give a twist that is mostly their noise.
+        moment = known**2 * self.second_moment + (1 - known**2) * min(noise / usual, 1) * self.usual
+        return moment + self.usual * min(_USUAL_CHANGE * seconds, 1) ** 2
 
 
 class Motion:
