@@ -159,16 +159,19 @@ class Estimator:
     def _checked(self, stamp_ns: int, fix: Fix) -> Fix | Rejected:
         """Return the fix as the best lens gives it, unless its picture is stale."""
         imu_ns = self.inertial.imu_time(stamp_ns) if self.inertial else stamp_ns
-        if fix.observations and self._freezes.add(imu_ns, fix.observations):
+        if fix.observations and self._freezes.add(imu_ns, fix.camera_from_valve, fix.observations):
             if self.inertial and self._freezes.late:
                 self.inertial.doubt()
             return FROZEN
         self._motion.add(stamp_ns, fix)
         corrected = self.lens.add(stamp_ns, fix, self._motion)
-        if (shift := self.lens.take_pose_shift()).any() and self.inertial:
-            self.inertial.fusion.loosen(shift)
-        if isinstance(corrected, Fix) and not self.limits.allow(corrected.covariance):
-            return DOUBTFUL_LENS if self.limits.allow(fix.covariance) else corrected
+        shift = self.lens.take_pose_shift()
+        if isinstance(corrected, Rejected):
+            return corrected
+        if self.limits.allow(fix.covariance) and not self.limits.allow(corrected.covariance):
+            return DOUBTFUL_LENS
+        if self.inertial:
+            self.inertial.fusion.allow_for_lens(shift, corrected.covariance - fix.covariance)
         return corrected
 
     def _gated(self, result: Fix | Rejected) -> Fix | Rejected:

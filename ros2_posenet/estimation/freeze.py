@@ -9,11 +9,12 @@ from collections import deque
 import numpy as np
 
 from ros2_posenet.core.arrays import norm
+from ros2_posenet.core.pose import Pose
 from ros2_posenet.estimation.imu_buffer import ImuBuffer
 from ros2_posenet.estimation.results import Observations
 
 _STILL_PX = 0.1  # The map's points lie this close in two encodings of one picture.
-_THAW = 2.0  # Times that.
+_SAME_VIEW, _EXCUSES = 0.05, 2  # In radians and as a share of the range; and frames.
 _MOVING_PX = 0.3  # A frame.
 _STEADY = 1.6  # A step that is this many times the next is slowing.
 _DEAD_STOP, _DEAD_STOP_SLOWING = 0.2, 0.08  # Of the step before.
@@ -43,17 +44,19 @@ class FreezeWatch:
         self._recent = deque[tuple[int, Observations]](maxlen=3)
         self._first: tuple[int, Observations] | None = None  # Of the picture that stands.
         self._stopped = self._turned = False
+        self._pose, self._excused = Pose.identity(), 0
         self.late = False
         """Whether frames of this picture were let through before it was found frozen."""
 
-    def add(self, time_ns: int, seen: Observations) -> bool:
+    def add(self, time_ns: int, camera_from_valve: Pose, seen: Observations) -> bool:
         """Tell whether the frame is a stale picture."""
         was_frozen = self._stopped or self._turned
         flow_px = _flow_px(self._first[1], seen) if self._first else math.inf
-        if self._first and was_frozen and seen.camera != self._first[1].camera:
-            self._first = self._first[0], seen  # Another lens finds other points.
-        elif not self._first or flow_px > _STILL_PX * (_THAW if was_frozen else 1):
+        if self._first and was_frozen and flow_px > _STILL_PX and self._stands(camera_from_valve):
+            self._first, self._excused = (self._first[0], seen), self._excused + 1
+        elif not self._first or flow_px > _STILL_PX:
             self._first, self._stopped, self._turned = (time_ns, seen), False, False
+            self._pose, self._excused = camera_from_valve, 0
         elif not self._turned:
             since_ns = self._first[0]
             self._stopped |= since_ns == self._recent[-1][0] and self._dead_stop(time_ns, flow_px)
@@ -65,6 +68,12 @@ class FreezeWatch:
         self.late = frozen and not was_frozen and self._first[0] != self._recent[-1][0]
         self._recent.append((time_ns, seen))
         return frozen
+
+    def _stands(self, camera_from_valve: Pose) -> bool:
+        """Another lens or start finds other points in the same picture, but only once or twice."""
+        metres, degrees = camera_from_valve.distance(self._pose)
+        near = metres < _SAME_VIEW * norm(self._pose.xyz) and math.radians(degrees) < _SAME_VIEW
+        return bool(near) and self._excused < _EXCUSES
 
     def _dead_stop(self, time_ns: int, flow_px: float) -> bool:
         times, frames = zip(*self._recent, strict=True)

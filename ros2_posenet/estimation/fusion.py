@@ -31,6 +31,10 @@ _BLIND_SPELL_S = 0.3
 _LONGEST_BLIND_S = 10.0  # The state is kept for this long, or for as long as it may coast.
 _ADVICE_LASTS_S = 2.0  # The LSTM's velocity errs alike for about this long.
 _TURN_LASTS_S = 1.0  # So does the gyro's rate under a wrong mount.
+_LENS_DRIFT_S, _MOST_LENS_DRIFT = (
+    0.4,
+    2.5,
+)  # The lens's error is added again in that time, so often.
 _REPEATED_SHARE = 0.25  # Of a frame's own variance. Similar views err alike, and never average out.
 CONFLICT = Rejected('the fix and the IMU conflict')
 NO_IMU = 'no IMU samples at the time of the images'
@@ -41,6 +45,7 @@ class Outcome:
     decision: Decision
     result: Fix | Rejected
     innovation: tuple[Array, Array] | None = None  # With its covariance.
+    far: bool = False  # Whether the fix lay so far off that it or the filter was wrong.
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +82,7 @@ class Fusion:
         """By how many radians camera_from_imu may be off."""
         self.lever_error = np.zeros(3)
         """By how much its position may be."""
+        self._lens_covariance = np.zeros((6, 6))  # It changes with the view, and so fakes motion.
         self.imu_silent = False
         self.standing = Standing()
         self._state: kalman.State | None = None
@@ -120,9 +126,10 @@ class Fusion:
         self.accel_sign.reopen()
         self._stress = 1.0  # The fault was not the noise's.
 
-    def loosen(self, shift: Array) -> None:
-        """Allow for the next fix being moved by this much, through no motion."""
-        if state := self._state:
+    def allow_for_lens(self, shift: Array, covariance: Array) -> None:
+        """Take how far news of the lens has moved the next fix, and the lens's doubt in it."""
+        self._lens_covariance = covariance
+        if shift.any() and (state := self._state):
             more = kalman.into_state(state, self.camera_from_imu, 4 * np.outer(shift, shift))
             covariance = state.covariance.copy()
             covariance[kalman.POSE, kalman.POSE] += more
@@ -263,7 +270,7 @@ class Fusion:
                 self._start(state.time_ns, fix, steps, state if heir else None)
             case _:
                 self._start(state.time_ns, fix, steps)
-        return Outcome(decision, result, innovation)
+        return Outcome(decision, result, innovation, finding is Finding.CONFLICTS)
 
     def _examine(
         self, fix: Fix, miss: Array, spread: Array, noise: Array, after_blind: bool
@@ -329,7 +336,8 @@ class Fusion:
         swing = (state.valve_from_imu.rotation - self._last_fix.rotation) @ lever
         shifts = np.array([swing, self.accel_sign.doubt(state)]) @ slope[:, kalman.POSITION].T
         misses = np.vstack([self._refused_miss, shifts])
-        return self._last_fix.lasting + misses.T @ misses
+        faked = min(self._blind_s(state) / _LENS_DRIFT_S, _MOST_LENS_DRIFT) ** 2
+        return self._last_fix.lasting + misses.T @ misses + faked * self._lens_covariance
 
     def _allowed(self, report: Fix) -> bool:
         return self._limits.allow(report.covariance, self._limits.coast_slack)

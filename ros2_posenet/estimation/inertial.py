@@ -8,7 +8,7 @@ from ros2_posenet.core.arrays import Array, norm
 from ros2_posenet.core.imu import plausible
 from ros2_posenet.core.pose import Pose, log_rotation
 from ros2_posenet.core.rig import Rig
-from ros2_posenet.core.stamps import seconds_to_ns
+from ros2_posenet.core.stamps import is_due, seconds_to_ns
 from ros2_posenet.estimation.advisor import Advisor
 from ros2_posenet.estimation.bridge import Picture
 from ros2_posenet.estimation.calibration.accel_unit import AccelUnit
@@ -16,7 +16,7 @@ from ros2_posenet.estimation.calibration.config import ImuConfig
 from ros2_posenet.estimation.calibration.gyro_fit import Alignment
 from ros2_posenet.estimation.calibration.imu_calibrator import DISAGREE, ImuCalibrator
 from ros2_posenet.estimation.filter import FilterNoise
-from ros2_posenet.estimation.fusion import NO_IMU, Fusion
+from ros2_posenet.estimation.fusion import CONFLICT, NO_IMU, Fusion, Outcome
 from ros2_posenet.estimation.imu_watch import StuckWatch
 from ros2_posenet.estimation.lead import Lead, Odometry
 from ros2_posenet.estimation.limits import Limits
@@ -24,6 +24,7 @@ from ros2_posenet.estimation.modes import Decision
 from ros2_posenet.estimation.motion import Motion
 from ros2_posenet.estimation.results import Fix, Rejected
 
+_UNTANGLING_S = 0.3  # After a conflict, the gyro needs this long to show a frozen or late picture.
 NO_GRAVITY = 'the accelerometer does not show gravity, in m/s^2, g or mg'
 UNTIMED = Rejected("the camera's delay is not yet known well enough for this speed")
 
@@ -43,6 +44,7 @@ class Inertial:
         self._aligned = Alignment(rig.camera.delay_s - rig.imu.delay_s, self._mount.rotation)
         self.calibrator = ImuCalibrator(self._aligned, self.fusion.imu, noise.gyro)
         self.accel_unit, self._stuck, self._lead = AccelUnit(), StuckWatch(), Lead(self.fusion)
+        self._conflict_ns: int | None = None
         self.camera_tilted = True
         """Whether a wrong mount is put down to the camera, and not to the IMU."""
 
@@ -93,26 +95,30 @@ class Inertial:
     ) -> Fix | Rejected:
         """`motion` must have taken the fix."""
         self.calibrator.add_stamp(stamp_ns)
-        untimed = seen
-        if isinstance(seen, Fix):
-            self.calibrator.add(stamp_ns, seen)
-            self._follow_calibrator()
-            seen = self._timed(seen, motion)
-        if self.calibrator.fault or self.accel_unit.scale is None:
-            self.fusion.forget()
-        outcome = self.fusion.add_frame(self.imu_time(stamp_ns), seen, picture)
-        result = outcome.result
-        if outcome.decision is Decision.OVERRULE and isinstance(untimed, Fix):
-            self.calibrator.doubt()  # The clocks may have jumped, or the camera been tilted.
-            result = self._timed(untimed, motion)
-        if self.fusion.imu_silent or isinstance(untimed, Rejected) or isinstance(result, Rejected):
-            return untimed if self.fusion.imu_silent else result
+        if isinstance(seen, Rejected):
+            return self._fuse(stamp_ns, seen, picture).result
+        self.calibrator.add(stamp_ns, seen)
+        self._follow_calibrator()
+        outcome = self._fuse(stamp_ns, self._timed(seen, motion), picture)
+        if self.fusion.imu_silent:
+            return seen
         if self.calibrator.fault == DISAGREE:
             return Rejected(DISAGREE)  # The images may be late by any amount.
-        spoilt = self._limits.allow(untimed.covariance) and not self._limits.allow(
-            result.covariance
-        )
-        return UNTIMED if spoilt and not result.coasted else result
+        result = outcome.result
+        if outcome.decision is Decision.OVERRULE:
+            self.calibrator.doubt()  # The clocks may have jumped, or the camera been tilted.
+            result = self._timed(seen, motion)
+            self._conflict_ns = stamp_ns if outcome.far else None
+        if not (self.calibrator.confirmed or is_due(stamp_ns, self._conflict_ns, _UNTANGLING_S)):
+            return CONFLICT
+        if isinstance(result, Rejected) or result.coasted or self._limits.allow(result.covariance):
+            return result
+        return UNTIMED if self._limits.allow(seen.covariance) else result
+
+    def _fuse(self, stamp_ns: int, seen: Fix | Rejected, picture: Picture | None) -> Outcome:
+        if self.calibrator.fault or self.accel_unit.scale is None:
+            self.fusion.forget()
+        return self.fusion.add_frame(self.imu_time(stamp_ns), seen, picture)
 
     def _timed(self, fix: Fix, motion: Motion) -> Fix:
         """Add to a fix's covariance how far the valve may have moved by the time of its stamp."""

@@ -59,10 +59,12 @@ class LensConfig:
     """The chance that the lens changes from one frame to the next."""
     change_after_leap: float = 0.5
     """The same where the pose has leapt."""
-    change_for_rival: float = 1e-3
+    change_after_gap: float = 0.005
     """The same after a gap, or where another lens gives a better fix."""
     leap_margin: float = 1.5
     """A leap by a share of the range may be a change of about this many times that share."""
+    larger_than_leap: float = 0.01
+    """The chance that it is larger, as new distortion may hardly move the pose."""
     kept_hypotheses: int = 14
     """How many of the earlier ones stay once a change is suspected."""
     frame_worth: float = 120.0
@@ -75,6 +77,10 @@ class LensConfig:
     """The time between two, at first and after twice that many."""
     same_view: float = 0.04
     """Viewpoints within this many radians, and this share of the range, are one."""
+    replacing: float = 0.5
+    """A new frame replaces one of the same viewpoint if it tells this share as much."""
+    refuted: float = 1e-9
+    """A stored lens whose chance falls below this is given up."""
     same_lens: float = 1e-3
     """Lenses that agree within this share of the focal length are one."""
     trusted: float = 0.015

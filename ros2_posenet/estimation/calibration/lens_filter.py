@@ -34,6 +34,9 @@ class _Keyframe:
     information: Array
     pull: Array
 
+    def worth(self) -> float:
+        return float(self.information[lens.FOCAL, lens.FOCAL])
+
 
 class LensFilter:
     def __init__(
@@ -85,7 +88,7 @@ class LensFilter:
     @property
     def focal_resolution(self) -> float:
         """To what share the keyframes fix the focal length, if nothing else is off."""
-        information = sum(k.information[lens.FOCAL, lens.FOCAL] for k in self._keyframes)
+        information = sum(map(_Keyframe.worth, self._keyframes))
         return (information + WIDEST_FOCAL**-2) ** -0.5
 
     def _camera(self, vector: Array) -> Camera:
@@ -121,19 +124,19 @@ class LensFilter:
         pose, vector = fix.camera_from_valve, lens.to_vector(rival)
         evidence = self._evidence(fix, Twist.unknown(pose))
         pull = evidence.gradient + evidence.information @ vector
-        belief = self._belief.joined(self._changes, self._config.change_for_rival)
+        belief = self._belief.joined(self._changes, self._config.change_after_gap)
         belief = belief.given(evidence.information, pull)
         best = belief.estimate(int(belief.log_weights.argmax()))
         if _apart(best, self._estimate) < _apart(vector, self._estimate) / 2:
             return False
-        self._suspect(self._changes)
+        self._suspect(self._changes, self._config.change_after_leap)
         self.in_use, self._in_use = rival, vector
         return True
 
-    def _suspect(self, changes: Hypotheses) -> None:
+    def _suspect(self, changes: Hypotheses, chance: float) -> None:
         """Keep open from now on that the lens has changed. One frame may be too weak to tell."""
         known = self._belief.likeliest(self._config.kept_hypotheses)
-        self._prior = self._belief = known.joined(changes, self._config.change_after_leap)
+        self._prior = self._belief = known.joined(changes, chance)
         self._keyframes, self._keyframe_ns, self._added, self._calm = [], None, None, 0
 
     def _evidence(self, fix: Fix, twist: Twist) -> Evidence:
@@ -150,13 +153,16 @@ class LensFilter:
         twist = motion.twist()
         if motion.leap_m:  # That may have been no motion at all.
             size = min(config.leap_margin * motion.leap_m / norm(pose.xyz) / WIDEST_FOCAL, 1)
-            self._suspect(Hypotheses.around([before], config.doubt_after_change, config, size))
+            as_large = Hypotheses.around([before], config.doubt_after_change, config, size)
+            changes = as_large.joined(self._changes, config.larger_than_leap)
+            self._suspect(changes, config.change_after_leap)
             twist = replace(twist, mean=0 * twist.mean, covariance=twist.second_moment)
+        elif not motion.steps and self._calm > 1:
+            self._suspect(self._changes, config.change_after_gap)
         evidence = self._evidence(fix, twist)
         pull = evidence.gradient + evidence.information @ self._in_use
         frame = _Keyframe(pose, self._in_use, evidence.information, pull)
-        chance = config.change if motion.steps and not motion.leap_m else config.change_for_rival
-        belief = self._belief.joined(self._changes, chance).given(frame.information, pull)
+        belief = self._belief.joined(self._changes, config.change).given(frame.information, pull)
         best = int(belief.log_weights.argmax())
         try:
             self._camera(estimate := belief.estimate(best))
@@ -215,7 +221,10 @@ class LensFilter:
         if kept:
             metres, degrees = Pose.stack([k.viewpoint for k in kept]).distance(frame.viewpoint)
             apart = np.maximum(metres / norm(frame.viewpoint.xyz), np.radians(degrees))
-            kept = [k for k, far in zip(kept, apart > config.same_view, strict=True) if far]
+            alike = [k for k, far in zip(kept, apart > config.same_view, strict=True) if not far]
+            kept = [k for k in kept if k not in alike]
+            best = max(alike, key=_Keyframe.worth, default=frame)
+            frame = frame if frame.worth() > config.replacing * best.worth() else best
         self._keyframes, self._keyframe_ns = [*kept, frame][-config.keyframes :], stamp_ns
         informations = np.array([k.information for k in self._keyframes])
         # A frame's linear model errs by about the square of the distance from its own lens.
@@ -224,6 +233,8 @@ class LensFilter:
         trust = 1 / (1 + chi2 * norm(away * _REACH) ** 2)
         pull = trust @ np.array([k.pull for k in self._keyframes])
         self._belief = self._prior.given(np.tensordot(trust, informations, 1), pull)
+        # A stored lens that was refuted must stay so, when only weak keyframes are left.
+        self._prior = self._prior.without(self._belief.refuted(config.refuted))
         if moved:
             self._changes = self._after_change()
 

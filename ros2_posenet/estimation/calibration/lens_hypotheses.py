@@ -10,8 +10,11 @@ from itertools import product
 
 import numpy as np
 
+from ros2_posenet.core import lens
 from ros2_posenet.core.arrays import Array
 from ros2_posenet.estimation.calibration.config import LensConfig, Way
+
+_NEXT_TO_NEVER = 20.0  # A logarithm of odds.
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +64,16 @@ class Hypotheses:
     def likeliest(self, count: int) -> Hypotheses:
         rows = self.log_weights.argsort()[-count:]
         return Hypotheses(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def refuted(self, chance: float) -> Array:
+        """Tell which of those that take a lens as sound have less than this chance."""
+        return (self.weights < chance) & ~self.credits[:, : lens.READOUT].any(1)
+
+    def without(self, rows: Array) -> Hypotheses:
+        """Return the same hypotheses, with next to no weight on these."""
+        least = self.log_weights.max() - _NEXT_TO_NEVER
+        lowered = np.minimum(self.log_weights, least)
+        return replace(self, log_weights=np.where(rows, lowered, self.log_weights))
 
     def joined(self, other: Hypotheses, chance: float) -> Hypotheses:
         """Return these followed by the other's, which together get this chance."""
