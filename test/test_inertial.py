@@ -152,6 +152,15 @@ def test_where_it_cannot_tell_which_is_wrong_nothing_is_published():
     assert set(flight.answers.reasons[75:120]) == {DISAGREE}
 
 
+def test_a_vehicle_that_is_shoved_and_then_rests_gets_its_poses_and_its_imu_back():
+    def path(time_s):
+        return PATH(0 * time_s).plus(np.outer(time_s > 2, [0, 0.05, 0, 0, 0, 0]))
+
+    flight = Flight(path=path, change=lambda imu: np.where(np.abs(imu) > 20, 0, imu))
+    assert flight.found is flight.inertial.calibrator.given
+    assert (flight.metres[60:125] < 0.005).all()
+
+
 def test_the_coasting_limit_is_kept():
     for seconds, frames in ((0, 0), (0.3, 4)):
         assert Flight(limits=Limits(max_coast_s=seconds)).answers.poses.valid.sum() == 120 + frames

@@ -155,7 +155,7 @@ def test_no_pose_in_real_underwater_photographs(estimator, real):
         ('map.npz', lambda b: b[:999], 'map.npz is damaged'),
         ('fusion.onnx', lambda b: b'', 'fusion.onnx is damaged'),
         ('model.json', lambda b: b[:99], 'model.json is damaged'),
-        ('model.json', lambda b: b.replace(b'version": 1', b'version": 2'), 'newer'),
+        ('model.json', lambda b: b.replace(b'version": 1', b'version": 99'), 'newer'),
     ],
 )
 def test_a_broken_model_is_refused(tmp_path, file, damage, message):

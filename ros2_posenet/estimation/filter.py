@@ -14,8 +14,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.pose import Pose, exp_rotation, skew
+from ros2_posenet.core.arrays import Array, norm
+from ros2_posenet.core.imu import GRAVITY_M_S2
+from ros2_posenet.core.pose import Pose, exp_rotation, log_rotation, skew
 from ros2_posenet.core.settings import Settings
 
 POSE = slice(0, 6)
@@ -88,6 +89,23 @@ def inherit(new: State, old: State) -> State:
     covariance[6:, 6:] = 2 * turn @ old.covariance[6:, 6:] @ turn.T
     covariance[VELOCITY, VELOCITY] += 0.1**2 * _EYE3
     return State(new.time_ns, new.valve_from_imu, turn @ old.rest, covariance)
+
+
+def remount(state: State, earlier_ns: int, old_from_new: Pose) -> State:
+    """Return the state of an IMU that is mounted a little differently from what was thought."""
+    pose = state.valve_from_imu @ old_from_new
+    new = inherit(State(state.time_ns - earlier_ns, pose, state.rest, state.covariance), state)
+    tipped = GRAVITY_M_S2 * norm(log_rotation(old_from_new.rotation))
+    for part in (ACCEL_BIAS, GRAVITY):  # They had made up for the old mount.
+        new.covariance[part, part] += tipped**2 * _EYE3
+    return new
+
+
+def loosen(state: State, camera_from_imu: Pose, covariance: Array) -> State:
+    """Add a covariance of camera_from_valve to the state's."""
+    looser = state.covariance.copy()
+    looser[POSE, POSE] += into_state(state, camera_from_imu, covariance)
+    return State(state.time_ns, state.valve_from_imu, state.rest, looser)
 
 
 def propagate(state: State, time_ns: int, steps: Array, variances: Array) -> tuple[State, Array]:

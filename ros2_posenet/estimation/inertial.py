@@ -86,7 +86,7 @@ class Inertial:
 
     def prepare(self) -> None:
         """Do the work between two frames."""
-        self.fusion.consult()
+        self.fusion.gate.consult()
         self.calibrator.prepare()
         self._follow_calibrator()
 
@@ -137,7 +137,8 @@ class Inertial:
         small = norm(log_rotation(turn)) < ImuConfig().largest_tilt
         self.camera_tilted = bool(small and found.gyro_scale > 0)
         tilted, turned = turn @ self._mount.xyz, self._mount.xyz
-        xyz, self.fusion.lever_error = tilted if self.camera_tilted else turned, tilted - turned
+        xyz = tilted if self.camera_tilted else turned
+        self.fusion.unseen.lever_error = (tilted - turned) @ found.camera_from_imu
         self.fusion.realign(Pose(found.camera_from_imu, xyz), found.gyro_scale, earlier_ns)
         # Only the difference of the two delays shows. No image is stamped before it is taken.
         camera_s, imu_s = self._delays_s

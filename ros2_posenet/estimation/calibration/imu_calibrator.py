@@ -11,6 +11,7 @@ from ros2_posenet.core.stamps import is_due
 from ros2_posenet.estimation.calibration.cadence import Cadence
 from ros2_posenet.estimation.calibration.config import ImuConfig
 from ros2_posenet.estimation.calibration.gyro_fit import Alignment, GyroFit, Spans, fit_gyro
+from ros2_posenet.estimation.calibration.trust import Trust
 from ros2_posenet.estimation.imu_buffer import ImuBuffer
 from ros2_posenet.estimation.results import Fix
 
@@ -22,10 +23,8 @@ DISAGREE = (
 )
 _LONGEST_SPAN = 2.5  # Times the usual. A longer one holds a gap.
 _FEW_SPANS, _FULL_SPANS = 4, 8
-_UNLEARNED = 2.5  # An error grows to this many times the least that was shown, and no further.
+_REST_S = 1.0
 _HELD_S = 0.04  # How far past the gyro's samples a span may reach.
-_BEST_CASE = 0.6  # A new account must leave this share of the old one's error at most.
-_AGAINST = 3.0  # Odds. Evidence this strong outweighs what earlier windows showed.
 _LASTING_ODD = 3  # Of the last four spans. Then something has changed.
 
 
@@ -43,10 +42,13 @@ class ImuCalibrator:
         self._fixes = deque[tuple[int, Array, float]]()  # Stamp, rotation and its variance.
         self._checked_ns = 0
         self._fault = ''
+        self._refuted = (
+            False  # Whether what is in use was rejected, and nothing usable found since.
+        )
         self._cadence = Cadence()
         self._doubt = config.doubt
-        self._delay = _Trust(config.delay_sigma, config.unresolved, config)
-        self._mount = _Trust(config.mount_sigma, 0.0, config)
+        self._delay = Trust(config.delay_sigma, config.unresolved, config)
+        self._mount = Trust(config.mount_sigma, 0.0, config)
 
     @property
     def delay_error(self) -> float:
@@ -77,15 +79,13 @@ class ImuCalibrator:
     @property
     def fault(self) -> str:
         """Why the IMU cannot be used; empty if it can."""
-        wrong = self._doubt > self._config.doubt and not self._within(self._config.usable)
-        return self._fault or CALIBRATING * wrong
+        return self._fault or CALIBRATING * self._refuted
 
     def doubt(self) -> None:
         """Something has changed, so that what was seen before tells nothing."""
         self._fixes.clear()
-        self._fault = self._fault * (
-            self._fault == DISAGREE
-        )  # That one stands until it is cleared.
+        if self._fault != DISAGREE:  # That one stands until some account is proven.
+            self._fault = ''
         self._doubt = self._config.doubt_after_change
         self._delay.reopen(self._doubt)
         self._mount.reopen(self._doubt)
@@ -134,6 +134,7 @@ class ImuCalibrator:
                 self._forget_until(now_ns + 1e9 * spans.end_s[-4:][fit.odd[-4:]][0])
                 return
             self._take(fit, spans.end_s - spans.start_s)
+            self._refuted &= not self._within(self._config.usable)
             if self.in_use is before:
                 return
 
@@ -171,6 +172,9 @@ class ImuCalibrator:
     def _take(self, fit: GyroFit, spans_s: Array) -> None:
         config, used, best = self._config, self.in_use, fit.best
         if fit.at_rest:
+            if spans_s.sum() > _REST_S and not self._refuted:  # Then neither can do much harm.
+                self._delay.relax()
+                self._mount.relax()
             return
         telling = fit.turning and len(spans_s) >= _FEW_SPANS
         if telling and fit.clearly_missed > config.missed[0]:
@@ -189,7 +193,7 @@ class ImuCalibrator:
         if self._fault or not explained:
             return
         if min(fit.delay_chance, fit.mount_chance, fit.scale_chance) < config.rejected:
-            self._doubt = config.doubt_after_change
+            self._doubt, self._refuted = config.doubt_after_change, True
         found = Alignment(
             best.delay_s if new_delay else used.delay_s,
             best.camera_from_imu if new_mount else used.camera_from_imu,
@@ -210,34 +214,3 @@ class ImuCalibrator:
         delay_s, radians = self._config.usable
         delayed = abs(found.delay_s - self._proven.delay_s) > delay_s
         return bool(turn > (radians if delayed else self._config.largest_tilt))
-
-
-class _Trust:
-    """How far the delay or the mount in use may be off."""
-
-    def __init__(self, sigma: float, unresolved: float, config: ImuConfig) -> None:
-        self._sigma, self._unresolved, self._config = sigma, unresolved, config
-        self._given = True  # Then it may be exact, which a measured one is not.
-        self.reopen(config.doubt)
-
-    def reopen(self, doubt: float) -> None:
-        self.widen_to(math.sqrt(doubt) * self._sigma)
-
-    def widen_to(self, error: float) -> None:
-        self.error = self._least = self._most = error
-
-    def measured(self, error: float) -> None:
-        self._given, self.error, self._least = False, error, error
-
-    def weigh(self, chance: float, errors: tuple[float, float], doubt: float) -> bool:
-        """Take a fit's figures, and tell whether its own value should replace that in use."""
-        config, (own, best) = self._config, errors
-        error = own * math.sqrt(max(1 - chance, 0)) if self._given else own
-        if (1 - chance) * (1 - doubt) > _AGAINST * chance * doubt:
-            self.error = self._least = max(error, min(self._unresolved * own, self._most))
-        else:  # A vehicle that holds still unlearns little.
-            error = max(error, self._unresolved * own)
-            self._least = min(self._least, error)
-            self.error = min(error, _UNLEARNED * self._least, max(self._most, self._least))
-        limit = config.rejected if self._given else config.improved
-        return chance < limit and best < _BEST_CASE * own
