@@ -23,6 +23,7 @@ from ros2_posenet.sim.dive import Dive
 from ros2_posenet.sim.settings import DiveSettings
 from ros2_posenet.sim.vehicle import VEHICLE_FROM_CAMERA, VEHICLE_FROM_IMU
 from test.helpers import fail, succeed
+from test.short_dive import write_start
 
 torch = pytest.importorskip('torch')
 
@@ -101,7 +102,9 @@ def test_the_imu_alone_gives_the_shape_of_the_path():
     assert np.linalg.norm(felt - true) < 0.5 * np.linalg.norm(true)
 
 
-def test_a_tiny_run_from_a_bag_without_motion_capture(dive, truth, tmp_path):
+def test_a_tiny_run_from_a_bag_without_motion_capture(jpegs, truth, tmp_path):
+    (dive := tmp_path / 'dive').mkdir()
+    write_start(dive, jpegs, len(truth := truth[:150]))
     lines = (dive / 'rig.yaml').read_text().splitlines()
     kept = (
         lines[: lines.index('mocap:')]

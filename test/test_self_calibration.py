@@ -147,7 +147,7 @@ def test_saving_keeps_a_file_of_the_users_and_does_not_pin_a_sound_lens(images, 
 
 
 def test_estimate_bag_tells_what_it_corrected_and_writes_the_rig(jpegs, truth, tmp_path):
-    true = write_start(tmp_path, jpegs, 90)
+    true = write_start(tmp_path, jpegs, 180)
     camera = true.camera.model_copy(update={'intrinsics': zoomed(TRUE, 0.75), 'delay_s': 0.1})
     tilted = true.vehicle_from_camera.pose.plus(np.radians([0, 0, 0, 0, 10, 0]))
     wrong = {'camera': camera, 'vehicle_from_camera': true.vehicle_from_camera.of(tilted)}
@@ -163,5 +163,5 @@ def test_estimate_bag_tells_what_it_corrected_and_writes_the_rig(jpegs, truth, t
     with (tmp_path / 'out' / 'poses.csv').open() as file:
         rows = [row for row in csv.DictReader(file) if row['x']]
     assert (np.diff([int(row['capture_ns']) for row in rows]) > 0).all()
-    assert abs(int(rows[-1]['capture_ns']) - truth.stamp_ns[89]) < 4e6
+    assert abs(int(rows[-1]['capture_ns']) - truth.stamp_ns[179]) < 4e6
     assert 'max_coast_s' in fail(*job, '--max-coast-s', -1).replace('-', '_')

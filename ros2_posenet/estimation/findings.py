@@ -18,6 +18,7 @@ from ros2_posenet.estimation.inertial import Inertial
 
 # A finding is settled once its expected error is below these.
 _FOCAL_SHARE, _READOUT_S, _DELAY_S, _MOUNT_RAD = 0.003, 0.003, 0.005, 0.03
+_OF_CORRECTION = 0.15  # Or below this share of the correction, if that is more.
 
 
 @dataclass(frozen=True)
@@ -72,11 +73,14 @@ def _of_imu(inertial: Inertial) -> dict[str, Finding]:
         )
     if degrees := inertial.mount_correction_deg:
         mount = f'the camera is turned {degrees:.1f} degrees from the given mount, against the IMU'
-    aligned = sound and calibrator.mount_error < _MOUNT_RAD
+    aligned = calibrator.mount_error < max(_MOUNT_RAD, _OF_CORRECTION * math.radians(degrees))
+    timed = calibrator.delay_error < max(
+        _DELAY_S, _OF_CORRECTION * abs(found.delay_s - given.delay_s)
+    )
     return {
-        'delay': Finding(delay, sound and calibrator.delay_error < _DELAY_S),
-        'mount': Finding(mount, aligned),
-        'units': Finding(', '.join(_odd_units(inertial)), aligned),
+        'delay': Finding(delay, sound and timed),
+        'mount': Finding(mount, sound and aligned),
+        'units': Finding(', '.join(_odd_units(inertial)), sound and aligned),
     }
 
 

@@ -6,6 +6,7 @@ from ros2_posenet.estimation.calibration.config import ImuConfig
 
 _UNLEARNED = 2.5  # An error grows to this many times the least that was shown, and no further.
 _BEST_CASE = 0.6  # A new account must leave this share of the old one's error at most.
+_WIDENING = 1.5  # The gyro's noise roughens the fit, which makes it seem surer than it is.
 _AGAINST = 3.0  # Odds. Evidence this strong outweighs what earlier windows showed.
 
 
@@ -13,7 +14,7 @@ class Trust:
     def __init__(self, sigma: float, unresolved: float, config: ImuConfig) -> None:
         """A wrong value is off by `sigma`. ImuConfig explains `unresolved`."""
         self._sigma, self._unresolved, self._config = sigma, unresolved, config
-        self._given = True  # Then it may be exact, which a measured one is not.
+        self._measured: float | None = None  # How well. A given value may be exact instead.
         self.reopen(config.doubt)
 
     def reopen(self, doubt: float) -> None:
@@ -27,17 +28,21 @@ class Trust:
         self.widen_to(min(self.error, math.sqrt(self._config.doubt) * self._sigma))
 
     def measured(self, error: float) -> None:
-        self._given, self.error, self._least = False, error, error
+        self._measured = self.error = self._least = error
 
     def weigh(self, chance: float, errors: tuple[float, float], doubt: float) -> bool:
         """Take a fit's figures, and tell whether its own value should replace that in use."""
         config, (own, best) = self._config, errors
-        error = own * math.sqrt(max(1 - chance, 0)) if self._given else own
+        error = _WIDENING * own if self._measured else own * math.sqrt(max(1 - chance, 0))
         if (1 - chance) * (1 - doubt) > _AGAINST * chance * doubt:
             self.error = self._least = max(error, min(self._unresolved * own, self._most))
         else:  # A vehicle that holds still unlearns little.
             error = max(error, self._unresolved * own)
             self._least = min(self._least, error)
             self.error = min(error, _UNLEARNED * self._least, max(self._most, self._least))
-        limit = config.rejected if self._given else config.improved
-        return chance < limit and best < _BEST_CASE * own
+        if self._measured and best < _BEST_CASE * self._measured:
+            return True
+        return (
+            chance < (config.improved if self._measured else config.rejected)
+            and best < _BEST_CASE * own
+        )
