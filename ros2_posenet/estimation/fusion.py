@@ -149,7 +149,8 @@ class Fusion:
         prediction, self._prediction = self._predict(time_ns), None
         earlier, self._picture, self._previous_ns = self._picture, picture, time_ns
         self.imu_silent = (steps := prediction.steps) is None
-        jolted = steps is not None and self._jolts.add(steps)
+        if jolted := steps is not None and self._jolts.add(steps):
+            self.accel_sign.reopen()
         if not (prediction.carried and self._state) or jolted:
             self.forget()
             if steps is None or isinstance(seen, Rejected):

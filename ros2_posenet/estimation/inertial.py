@@ -21,7 +21,7 @@ from ros2_posenet.estimation.imu_watch import StuckWatch
 from ros2_posenet.estimation.lead import Lead, Odometry
 from ros2_posenet.estimation.limits import Limits
 from ros2_posenet.estimation.modes import Decision
-from ros2_posenet.estimation.motion import Motion
+from ros2_posenet.estimation.motion import Motion, Twist
 from ros2_posenet.estimation.results import Fix, Rejected
 
 _UNTANGLING_S = 0.3  # After a conflict, the gyro needs this long to show a frozen or late picture.
@@ -125,7 +125,11 @@ class Inertial:
         error_s = self.calibrator.stamp_error
         if not self.calibrator.checkable:
             return fix
-        return fix.with_lasting(error_s**2 * motion.twist().over(error_s))
+        twist = motion.twist()
+        if not motion.steps and self.fusion.imu.newest_ns is not None:
+            turning = self.fusion.camera_from_imu.rotate(self.fusion.imu.newest[:3])
+            twist = Twist.unknown(fix.camera_from_valve, turning)
+        return fix.with_lasting(error_s**2 * twist.over(error_s))
 
     def _follow_calibrator(self) -> None:
         self.fusion.mount_error = self.calibrator.mount_error

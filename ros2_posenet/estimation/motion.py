@@ -10,6 +10,7 @@ from ros2_posenet.estimation.results import Fix
 
 _LONGEST_STEP_S = 0.35  # Fixes further apart tell nothing of the motion at either.
 _USUAL_SPEED = np.repeat([0.08, 0.1], 3)  # Of a vehicle at work: m/s and rad/s, on each axis.
+_UNFELT_SPEED = np.repeat([0.08, 0.03], 3)  # What a gyro leaves open: the surge, and its bias.
 _USUAL_CHANGE = 3.0  # Times the usual speed, in a second.
 _FASTEST_TURN = 4.0  # rad/s. Pictures that lie further apart are unrelated.
 _LEAP_SIGMAS = 5.0
@@ -25,11 +26,14 @@ class Twist:
     usual: Array  # The second moment of a twist of which nothing is known.
 
     @staticmethod
-    def unknown(camera_from_valve: Pose) -> Twist:
+    def unknown(camera_from_valve: Pose, turning: Array | None = None) -> Twist:
+        """`turning` is the camera's own rate of turn, if a gyro tells that."""
         lever = np.eye(6)  # The camera turns about itself, which moves a far valve further.
         lever[:3, 3:] = -skew(camera_from_valve.xyz)
         usual = lever * _USUAL_SPEED**2 @ lever.T
-        return Twist(np.zeros(6), usual, usual)
+        if turning is None:
+            return Twist(np.zeros(6), usual, usual)
+        return Twist(lever[:, 3:] @ -turning, lever * _UNFELT_SPEED**2 @ lever.T, usual)
 
     @property
     def second_moment(self) -> Array:
@@ -37,9 +41,9 @@ class Twist:
 
     def over(self, seconds: float) -> Array:
         """Return the second moment of the mean twist over so long a time from now."""
+        # Weak fixes give a twist that is mostly their noise, and no vehicle is as fast as that.
         usual, noise = (each[:3, :3].trace() for each in (self.usual, self.covariance))
-        known = usual / (usual + noise)  # Weak fixes give a twist that is mostly their noise.
-        moment = known**2 * self.second_moment + (1 - known**2) * min(noise / usual, 1) * self.usual
+        moment = self.second_moment * min(usual / noise, 1)
         return moment + self.usual * min(_USUAL_CHANGE * seconds, 1) ** 2
 
 
