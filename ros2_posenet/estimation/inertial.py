@@ -38,7 +38,8 @@ class Inertial:
         assert rig.imu
         assert rig.camera_from_imu is not None
         self._limits, self._mount = limits, rig.camera_from_imu
-        self._delays_s = self.delays_s = rig.camera.delay_s, rig.imu.delay_s
+        self._given_delays_s = rig.camera.delay_s, rig.imu.delay_s
+        self.delays_s = self._given_delays_s
         """The best estimates of how late the camera and the IMU stamp."""
         self.fusion = Fusion(self._mount, noise, advisor, limits)
         self._aligned = Alignment(rig.camera.delay_s - rig.imu.delay_s, self._mount.rotation)
@@ -145,7 +146,7 @@ class Inertial:
         self.fusion.unseen.lever_error = (tilted - turned) @ found.camera_from_imu
         self.fusion.realign(Pose(found.camera_from_imu, xyz), found.gyro_scale, earlier_ns)
         # Only the difference of the two delays shows. No image is stamped before it is taken.
-        camera_s, imu_s = self._delays_s
+        camera_s, imu_s = self._given_delays_s
         camera_s = max(imu_s + found.delay_s, min(camera_s, 0))
         self.delays_s = camera_s, camera_s - found.delay_s
 

@@ -10,7 +10,7 @@ from ros2_posenet.estimation.results import Fix
 
 _LONGEST_STEP_S = 0.35  # Fixes further apart tell nothing of the motion at either.
 _USUAL_SPEED = np.repeat([0.08, 0.1], 3)  # Of a vehicle at work: m/s and rad/s, on each axis.
-_UNFELT_SPEED = np.repeat([0.08, 0.03], 3)  # What a gyro leaves open: the surge, and its bias.
+_UNFELT_SPEED = np.repeat([0.08, 0.03], 3)  # A gyro leaves open the travel and its own bias.
 _USUAL_CHANGE = 3.0  # Times the usual speed, in a second.
 _FASTEST_TURN = 4.0  # rad/s. Pictures that lie further apart are unrelated.
 _LEAP_SIGMAS = 5.0

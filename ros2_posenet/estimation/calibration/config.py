@@ -28,6 +28,7 @@ class Way:
 @dataclass(frozen=True, kw_only=True)
 class LensConfig:
     sound: tuple[Way, ...] = (Way(size=0), Way(size=0, tolerant=True))
+    """Within each of these three lists, the ways are equally likely."""
     faults: tuple[Way, ...] = (
         Way(_FOCAL),
         Way(_FOCAL, tolerant=True),
@@ -38,9 +39,9 @@ class LensConfig:
         Way(_ALL, 0.1),
     )
     rectified: tuple[Way, ...] = (Way(_RECTIFIED), Way(_RECTIFIED, tolerant=True))
-    """The same for each way in which the images may have been rectified."""
+    """About each lens that the images would have if they were rectified."""
     rectified_share: float = 0.2
-    """Of the doubt in a lens."""
+    """The share of the doubt in a lens that goes to those."""
     tolerance: tuple[float, ...] = (0.002, 0.001, 0.002, 0.002, 0.008, 0.01, 4e-4, 4e-4, 0.001)
     """How far, as sigmas, a real map's errors make a sound lens seem off."""
     floor: float = 0.25
@@ -100,6 +101,7 @@ class SearchConfig:
     resolved: float = 0.002
     """A focal length that has been measured to this share is not swept."""
     sweep_zooms: tuple[float, ...] = tuple(1.025**n for n in (1, -1, 2, -2, 3, -3, 4, -4))
+    """The focal lengths to sweep, in order. Each finds far points within half a step of it."""
     sweep_s: tuple[float, float] = (0.25, 16.0)
     """The time between two sweeps doubles from the first to the second while they find nothing."""
     least_found: int = 8
@@ -124,12 +126,12 @@ class ImuConfig:
     """The same once something has changed, or has been found wrong."""
     rejected: float = 0.02
     """What is in use is given up when its chance falls below this."""
+    improved: float = 0.3
+    """The same for what was measured before, which a better measurement replaces."""
     delay_sigma: float = 0.2
     """By how many seconds a wrong delay is off."""
     unresolved: float = 0.5
     """A given delay that fits is still doubted by this share of what the gyro can resolve."""
-    improved: float = 0.3
-    """The same for what was measured before, which a better measurement replaces."""
     mount_sigma: float = 0.5
     """By how many radians a wrong mount is off."""
     bias_sigma: float = 0.03
