@@ -1,6 +1,5 @@
 """Flies dives with faults, and holds what is published to its claim."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,7 @@ from benchmarks.contest import Training
 from benchmarks.dives import frames_of
 from benchmarks.faults.board import fly_board
 from benchmarks.faults.footage import footage
-from benchmarks.faults.trials import Score, Trial, draw, fly
+from benchmarks.faults.trials import Score, draw, pilot
 from benchmarks.real_accuracy import folders
 from ros2_posenet.core.progress import progress
 from ros2_posenet.core.report import as_text
@@ -21,10 +20,6 @@ from ros2_posenet.estimation.model import Model
 
 _MENDED = ('focal', 'rectified', 'delay', 'mount', 'units')
 _COLUMNS = ('dives', 'poses', 'wrong', 'beyond 3x, %', 'median mm', '5 mm, %', 'if sound, %')
-
-
-def _pilot() -> Callable[[Trial], Score]:
-    return fly
 
 
 def _unseeable(score: Score) -> bool:
@@ -80,7 +75,7 @@ def main(
     for settings in progress(footage(seed), 'Rendering'):
         frames_of(settings)
     trials = draw(seed, dives)
-    scores = list(progress(process_map(_pilot, trials), 'Flying', len(trials)))
+    scores = list(progress(process_map(pilot, trials), 'Flying', len(trials)))
     flown = list(zip(trials, scores, strict=True))
     sound = {(trial.settings, trial.with_imu): score for trial, score in flown if not trial.faults}
     _report(targets, 'simulated', [(s, sound[t.settings, t.with_imu]) for t, s in flown])

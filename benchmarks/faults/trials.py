@@ -1,5 +1,6 @@
 """Draws dives with faults, and flies them through the estimator."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
@@ -154,3 +155,8 @@ def fly(trial: Trial) -> Score:
     return Score(
         trial.kinds, trial.with_imu, settled_s, about, inputs.frame_s, error, claim, reasons
     )
+
+
+def pilot() -> Callable[[Trial], Score]:
+    """For process_map."""
+    return fly
