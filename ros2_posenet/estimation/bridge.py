@@ -119,7 +119,11 @@ class Bridge:
             self._shift = np.zeros_like(self._shift)  # The IMU says that these corners move.
             return None
         gained = cross[:, :18].T @ solved[:, 1:]
-        return self.prior.plus(self._shift[:18], prior - (gained + gained.T) / 2)
+        covariance = prior - (gained + gained.T) / 2
+        # One step may overshoot, as when the corners that held the scale leave the view.
+        moved = (self._shift[rows] - before)[-6:]
+        covariance[POSE, POSE] += np.outer(moved, moved)
+        return self.prior.plus(self._shift[:18], covariance)
 
     def _linearise(self, used: Array, focal: float) -> Array:
         rays, place = self._corners.rays[used], self._corners.place[used]
