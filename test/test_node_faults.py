@@ -255,7 +255,7 @@ def test_a_lifecycle_manager_starts_and_stops_it(dive_set, truth):
     ('file', 'old', 'new', 'words'),
     [
         ('vision.onnx', b'bgr', b'rgb', 'damaged'),
-        ('model.json', b'version": 1', b'version": 2', 'newer'),
+        ('model.json', b'version": 1', b'version": 99', 'newer'),
     ],
 )
 def test_a_damaged_or_newer_model_is_refused_at_start(tmp_path, file, old, new, words):
