@@ -128,6 +128,8 @@ class ImuConfig:
     """What is in use is given up when its chance falls below this."""
     improved: float = 0.3
     """The same for what was measured before, which a better measurement replaces."""
+    rejected_early: float = 1e-4
+    """The chance must be below this while there is less motion than `proving_s`."""
     delay_sigma: float = 0.2
     """By how many seconds a wrong delay is off."""
     unresolved: float = 0.5

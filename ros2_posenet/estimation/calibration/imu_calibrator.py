@@ -46,6 +46,7 @@ class ImuCalibrator:
             False  # Whether what is in use was rejected, and nothing usable found since.
         )
         self._cadence = Cadence()
+        self._slipped = False  # Whether the stamps have left their beat since the last proof.
         self._doubt = config.doubt
         self._delay = Trust(config.delay_sigma, config.unresolved, config)
         self._mount = Trust(config.mount_sigma, 0.0, config)
@@ -95,6 +96,7 @@ class ImuCalibrator:
         if slip_s := self._cadence.add(stamp_ns):
             self._fixes.clear()
             self._doubt = self._config.doubt_after_change
+            self._slipped = True
             self._delay.widen_to(math.hypot(self.delay_error, slip_s))
 
     def add(self, stamp_ns: int, fix: Fix) -> None:
@@ -133,7 +135,7 @@ class ImuCalibrator:
             if fit.odd[-4:].sum() >= _LASTING_ODD:
                 self._forget_until(now_ns + 1e9 * spans.end_s[-4:][fit.odd[-4:]][0])
                 return
-            self._take(fit, spans.end_s - spans.start_s)
+            self._take(fit, spans.end_s - spans.start_s, imu_s[-1] - imu_s[0])
             self._refuted &= not self._within(self._config.usable)
             if self.in_use is before:
                 return
@@ -169,7 +171,7 @@ class ImuCalibrator:
         noise += 2 / 3 * (self._cadence.jitter_s * norm(turns) / seconds[whole]) ** 2
         return Spans(time_s[start], time_s[end], turns, noise)
 
-    def _take(self, fit: GyroFit, spans_s: Array) -> None:
+    def _take(self, fit: GyroFit, spans_s: Array, history_s: float) -> None:
         config, used, best = self._config, self.in_use, fit.best
         if fit.at_rest:
             if spans_s.sum() > _REST_S and not self._refuted:  # Then neither can do much harm.
@@ -187,12 +189,16 @@ class ImuCalibrator:
         # A short stretch of smooth motion fits some pair of a delay and a mount by chance.
         proving = explained and spans_s.sum() >= config.proving_s
         if proving:
-            self._fault, self._proven = '', used
+            self._fault, self._proven, self._slipped = '', used, False
         new_delay = self._delay.weigh(fit.delay_chance, fit.delay_error, self._doubt)
         new_mount = self._mount.weigh(fit.mount_chance, fit.mount_error, self._doubt)
-        if self._fault or not explained:
+        # Until the gyro has run for as long as the search, other delays rest on held readings.
+        if self._fault or not explained or history_s < config.latest_s:
             return
-        if min(fit.delay_chance, fit.mount_chance, fit.scale_chance) < config.rejected:
+        chance = min(fit.delay_chance, fit.mount_chance, fit.scale_chance)
+        if chance > config.rejected_early and not (proving or self._refuted or self._slipped):
+            return
+        if chance < config.rejected:
             self._doubt, self._refuted = config.doubt_after_change, True
         found = Alignment(
             best.delay_s if new_delay else used.delay_s,
