@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks import real_imu
+from ros2_posenet.core.imu import ImuSamples
 from ros2_posenet.core.pose import Pose, exp_rotation
 from ros2_posenet.core.rig import Rig, Transform
 from ros2_posenet.estimation.calibration.imu_calibrator import DISAGREE, STILL_GYRO
@@ -37,11 +38,11 @@ def rig_of(camera_from_imu):
 
 def feed(inertial, stamps, fixes, imu_ns, samples):
     """Return the results, and the times that they are stamped with."""
-    motion, results, times, sent = Motion(), [], [], 0
-    for stamp_ns, seen in zip(stamps.tolist(), fixes, strict=True):
-        while sent < len(imu_ns) and imu_ns[sent] <= stamp_ns:
-            inertial.add_sample(int(imu_ns[sent]), samples[sent])
-            sent += 1
+    motion, results, times = Motion(), [], []
+    arrivals = ImuSamples(imu_ns, *np.hsplit(samples, 2)).arrivals(stamps)
+    for stamp_ns, seen, arrived in zip(stamps.tolist(), fixes, arrivals, strict=True):
+        for sample in arrived:
+            inertial.add_sample(*sample)
         inertial.prepare()
         if isinstance(seen, Fix):
             motion.add(stamp_ns, seen)
@@ -78,6 +79,14 @@ def test_a_sound_rig_stays_as_given_and_loses_no_pose():
     assert flight.found is flight.inertial.calibrator.given
     assert flight.answers.poses.valid.all()
     flight.assert_mended(0)
+
+
+@pytest.mark.parametrize('seed', range(4))
+def test_gaps_in_the_imu_leave_a_sound_rig_as_given(seed):
+    path = Path3D(DiveSettings(seconds=10, seed=seed)).valve_from_camera
+    silent = ((IMU_S % 3) > 2)[:, None]
+    flight = Flight(path=path, change=lambda imu: np.where(silent, np.nan, imu))
+    assert flight.found is flight.inertial.calibrator.given
 
 
 def test_a_vehicle_at_rest_keeps_its_rig_and_its_poses():
@@ -120,7 +129,9 @@ def test_a_wrong_mount_is_found_with_or_without_a_delay(degrees):
     flight.assert_mended(coasted=3)  # Either may have been turned, so the lever arm is in doubt.
 
 
-@pytest.mark.parametrize(('gyro', 'accel'), [(DEGREES, 1), (1, -1), (DEGREES, -1 / 9.81), (2, 1)])
+@pytest.mark.parametrize(
+    ('gyro', 'accel'), [(DEGREES, 1), (1, -1), (DEGREES, -1 / 9.81), (2, 1), (-1, -1)]
+)
 def test_other_units_are_found(gyro, accel):
     flight = Flight(change=lambda imu: imu * np.repeat([gyro, accel], 3))
     assert flight.found.gyro_scale == pytest.approx(1 / gyro, rel=0.01)

@@ -117,7 +117,7 @@ def test_it_carries_on(dive_set, truth, sim_time):
             vehicle.pause(0.1)
         vehicle.until(lambda: int(vehicle.value('images')) > count and 'lost' in vehicle.status())
         assert not vehicle.poses()
-        vehicle.show(flight.images, image_message(0, good))
+        vehicle.show(flight.images, image_message(0, dive_set.frame(130)))
         (stamp_ns,) = vehicle.poses(1)
         assert stamp_ns / 1e9 == pytest.approx(
             truth.stamp_ns[100] / 1e9 if sim_time else time.time(), abs=30

@@ -12,7 +12,8 @@ from ros2_posenet.core.pose import Pose
 from ros2_posenet.core.rig import load_rig, save_rig
 from ros2_posenet.estimation.results import expected_error
 from ros2_posenet.sim.dive import Dive
-from ros2_posenet.sim.render import Renderer, make_camera
+from ros2_posenet.sim.render import Renderer, make_camera, make_path
+from ros2_posenet.sim.settings import DiveSettings, WaterSettings
 from test.conftest import DIVE
 from test.helpers import fail, succeed
 from test.short_dive import write_start
@@ -165,3 +166,15 @@ def test_estimate_bag_tells_what_it_corrected_and_writes_the_rig(jpegs, truth, t
     assert (np.diff([int(row['capture_ns']) for row in rows]) > 0).all()
     assert abs(int(rows[-1]['capture_ns']) - truth.stamp_ns[179]) < 4e6
     assert 'max_coast_s' in fail(*job, '--max-coast-s', -1).replace('-', '_')
+
+
+@pytest.mark.parametrize('zoom', [1.04, 1.07, 1.1])
+def test_a_far_panel_without_its_surroundings_cannot_hide_a_zoom(zoom):
+    settings = DiveSettings(seed=2013, nearest_m=1.8, farthest_m=3, water=WaterSettings(murk=2))
+    valve_from_camera = make_path(settings).valve_from_camera(np.zeros(1))[0]
+    image = Renderer(settings).picture(valve_from_camera, 0, np.zeros(2))
+    result = ValveLocator(DEMO_MODEL).add_image(0, enlarged(image, zoom))
+    if result.camera_from_valve is None:
+        assert 'lens' in result.reason
+    else:
+        assert result.camera_from_valve.distance(valve_from_camera.inverse())[0] < 0.02

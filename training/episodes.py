@@ -17,7 +17,6 @@ from ros2_posenet.estimation.advisor import Advisor
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.filter import FilterNoise
 from ros2_posenet.estimation.fusion import Fusion
-from ros2_posenet.estimation.limits import Limits
 from ros2_posenet.estimation.results import Fix, Rejected
 
 log = logging.getLogger('ros2_posenet')
@@ -34,10 +33,10 @@ class Episode:
     lead_ns: int = 0  # How far the IMU has got past a frame's capture when that frame arrives.
 
     def play(
-        self, noise: FilterNoise, advisor: Advisor | None = None, limits: Limits | None = None
+        self, noise: FilterNoise, advisor: Advisor | None = None
     ) -> tuple[list[Fix | Rejected], list[tuple[Array, Array]]]:
         """Return the fused results, and each innovation with its covariance."""
-        fusion = Fusion(self.camera_from_imu, noise, advisor, limits)
+        fusion = Fusion(self.camera_from_imu, noise, advisor)
         results, innovations = [], []
         arrivals = self.imu.arrivals(self.time_ns + self.lead_ns)
         for time_ns, seen, samples in zip(self.time_ns.tolist(), self.seen, arrivals, strict=True):

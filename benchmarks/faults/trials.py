@@ -12,6 +12,7 @@ from benchmarks.faults.footage import footage
 from benchmarks.faults.injection import OF_THE_IMU, OF_THE_LENS, Fault, Inputs
 from ros2_posenet.core.arrays import Array
 from ros2_posenet.core.images import Frame, Layout
+from ros2_posenet.core.imu import ImuSamples
 from ros2_posenet.core.pose import Pose
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.lead import UPRIGHT_FROM_VALVE
@@ -34,9 +35,8 @@ _frames = lru_cache(2)(frames_of)
 class Trial:
     settings: DiveSettings
     with_imu: bool
-    faults: tuple[
-        tuple[Fault, float], ...
-    ] = ()  # Each with its start; negative if before the dive.
+    faults: tuple[tuple[Fault, float], ...] = ()
+    """Each with its start, which is negative if before the dive."""
     seed: int = 0
 
     @property
@@ -122,17 +122,15 @@ def prepare(trial: Trial) -> tuple[Inputs, str]:
 
 
 def feed(estimator: Estimator, inputs: Inputs, with_imu: bool) -> list[Estimate]:
-    stamps, imu_ns = (
-        (1e9 * each).round().astype(int).tolist()
-        for each in (inputs.frame_s + inputs.delay_s, inputs.imu_s)
-    )
-    estimates, sent = [], 0
-    for n, stamp_ns in enumerate(stamps):
-        while with_imu and sent < len(imu_ns) and imu_ns[sent] <= stamp_ns:
-            estimator.add_imu(imu_ns[sent], inputs.samples[sent])
-            sent += 1
+    stamp_ns = (1e9 * (inputs.frame_s + inputs.delay_s)).round().astype(int)
+    imu_ns = (1e9 * inputs.imu_s).round().astype(int)
+    imu = ImuSamples(imu_ns, *np.hsplit(inputs.samples, 2)) if with_imu else ImuSamples.empty()
+    estimates = []
+    for n, samples in enumerate(imu.arrivals(stamp_ns)):
+        for sample in samples:
+            estimator.add_imu(*sample)
         frame = Frame(inputs.jpeg(n), Layout('jpeg'))
-        estimates.append(estimator.add_image(stamp_ns, frame, inputs.cameras[n]))
+        estimates.append(estimator.add_image(int(stamp_ns[n]), frame, inputs.cameras[n]))
     return estimates
 
 

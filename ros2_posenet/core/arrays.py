@@ -10,6 +10,8 @@ Array = NDArray[Any]
 
 def norm(vectors: Array) -> Array:
     """Return the lengths along the last axis."""
+    if vectors.ndim == 1:  # Several times faster, and the estimator's usual case.
+        return np.sqrt(vectors.dot(vectors))
     return np.sqrt(np.einsum('...i,...i->...', vectors, vectors))
 
 

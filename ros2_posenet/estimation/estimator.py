@@ -1,6 +1,5 @@
 """The estimator that the node, the commands and the Python interface all drive."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -102,7 +101,7 @@ class Estimator:
             self._tracker.restart(stamp_ns, seen)
         elif (better := self._search.improve(stamp_ns, frame, seen, twist)) is not seen:
             self._tracker.restart(stamp_ns, seen := better)
-        return self.add_seen(stamp_ns, seen, lambda: frame, self.lens.in_use)
+        return self.add_seen(stamp_ns, seen, frame, self.lens.in_use)
 
     def prepare(self) -> None:
         """Do now the work between two frames, which would otherwise delay the next add_image."""
@@ -135,15 +134,15 @@ class Estimator:
         self,
         stamp_ns: int,
         seen: Fix | Rejected,
-        frame: Callable[[], Frame] | None = None,
+        frame: Frame | None = None,
         camera: Camera | None = None,
     ) -> Estimate:
-        """Check and fuse what vision found. The frame is fetched only while there is no fix."""
+        """Check and fuse what vision found. The frame is decoded only while there is no fix."""
 
         def picture() -> tuple[Array, Camera] | None:
             with suppress(ImageError, ConfigError):
                 if frame:
-                    return self.vision.decode(frame(), camera or self.camera, grey=True)
+                    return self.vision.decode(frame, camera or self.camera, grey=True)
             return None
 
         if isinstance(seen, Fix):
@@ -168,6 +167,8 @@ class Estimator:
         shift = self.lens.take_pose_shift()
         if isinstance(corrected, Rejected):
             return corrected
+        if self.lens.may_hide_a_zoom(fix):
+            return DOUBTFUL_LENS
         if self.limits.allow(fix.covariance) and not self.limits.allow(corrected.covariance):
             return DOUBTFUL_LENS
         if self.inertial:

@@ -24,14 +24,20 @@ _WATCHED_NS = 2_000_000_000
 _REST_NS = 1_000_000_000  # A gyro that is quiet for this long shows that the stop was real.
 _TURN_SIGMAS = 5.0
 _LEAST_STEPS = 8
+_POINT_KEY = np.sqrt([1.0, 2.0, 3.0])  # Gives each of a map's points a number of its own.
+_SAME_KEY = 1e-12
 
 
 def _flow_px(before: Observations, after: Observations) -> float:
     """Return how far the points that both frames show have moved; infinity if they are too few."""
-    _, old, new = np.intersect1d(before.points[:, 1], after.points[:, 1], return_indices=True)
+    old_keys, new_keys = before.points @ _POINT_KEY, after.points @ _POINT_KEY
+    order = old_keys.argsort()
+    nearest = order.take(old_keys.searchsorted(new_keys - _SAME_KEY, sorter=order), mode='clip')
+    (new,) = (np.abs(old_keys[nearest] - new_keys) <= _SAME_KEY).nonzero()
+    old = nearest[new]
     if len(new) < _LEAST_SHARED:
         return math.inf
-    moves = after.pixels[new] - before.pixels[old]
+    moves = after.pixels.take(new, 0) - before.pixels.take(old, 0)
     sizes = norm(moves) if after.across is None else np.abs((moves * after.across[new]).sum(1))
     return float(np.partition(sizes, len(sizes) // 2)[len(sizes) // 2])
 
@@ -77,7 +83,8 @@ class FreezeWatch:
 
     def _dead_stop(self, time_ns: int, flow_px: float) -> bool:
         times, frames = zip(*self._recent, strict=True)
-        if len(times) < 3 or not 0 < np.diff([*times, time_ns]).max() < _NEIGHBOURS_NS:
+        gaps_ns = np.diff([*times, time_ns])
+        if len(times) < 3 or gaps_ns.min() < 0 or gaps_ns.max() >= _NEIGHBOURS_NS:
             return False
         earlier_px, before_px = _flow_px(*frames[:2]), _flow_px(*frames[1:])
         steady = before_px > _MOVING_PX and earlier_px < _STEADY * before_px

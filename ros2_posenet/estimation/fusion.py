@@ -11,7 +11,7 @@ from ros2_posenet.core.pose import Pose
 from ros2_posenet.estimation import advisor as lstm
 from ros2_posenet.estimation import filter as kalman
 from ros2_posenet.estimation.bridge import Bridge, Picture
-from ros2_posenet.estimation.calibration.accel_sign import AccelSign
+from ros2_posenet.estimation.calibration.accel_sign import NEGATED_STEPS, AccelSign
 from ros2_posenet.estimation.fix_gate import FixGate
 from ros2_posenet.estimation.imu_buffer import ImuBuffer
 from ros2_posenet.estimation.imu_watch import JoltWatch
@@ -215,7 +215,7 @@ class Fusion:
         sign, fused = self.accel_sign, decision is Decision.FUSE
         if sign.weigh(fix.camera_from_valve, noise, innovation, self.camera_from_imu, fused):
             self.imu.gains[3:] = sign.sign
-            steps, self.gate.stress = steps * np.repeat([1, -1], [4, 3]), 1.0
+            steps, self.gate.stress = steps * NEGATED_STEPS, 1.0
             decision, self.standing = Standing().next(finding)
         result: Fix | Rejected = fix
         match decision:

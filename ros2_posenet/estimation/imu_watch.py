@@ -1,13 +1,13 @@
 """Notices an IMU that breaks between two frames, which no fix would show while coasting."""
 
-import numpy as np
+import math
 
-from ros2_posenet.core.arrays import Array, norm
+from ros2_posenet.core.arrays import Array
 
 _LIVE_SAMPLES = 10
 _JOLT_MEMORY = 30  # Frames.
 _JOLT = 10.0  # Times the usual change from one frame to the next.
-_LEAST_JOLT = np.array([0.15, 1.0])  # rad/s and m/s^2
+_LEAST_JOLT = (0.15, 1.0)  # rad/s and m/s^2
 
 
 class StuckWatch:
@@ -32,17 +32,21 @@ class JoltWatch:
     """A driver that restarts with other units or axes makes the readings jump. So does a knock."""
 
     def __init__(self) -> None:
-        self._previous: Array | None = None
-        self._usual2, self._count = np.zeros(2), 0
+        self._previous: list[float] | None = None
+        self._usual2, self._count = [0.0, 0.0], 0
 
     def add(self, steps: Array) -> bool:
         """Take the steps between two frames, and tell whether they are unlike those before."""
-        mean = steps[:, 0] @ steps[:, 1:] / steps[:, 0].sum()
+        seconds = steps[:, 0]
+        mean = (seconds @ steps[:, 1:] / seconds.sum()).tolist()
         previous, self._previous = self._previous, mean
         if previous is None:
             return False
-        change2 = norm((mean - previous).reshape(2, 3)) ** 2
-        limit2 = _JOLT**2 * self._usual2 + _LEAST_JOLT**2
         self._count = min(self._count + 1, _JOLT_MEMORY)
-        self._usual2 += (np.minimum(change2, limit2) - self._usual2) / self._count
-        return bool((change2 > limit2).any())
+        jolted = False
+        for sensor, axes in enumerate((slice(3), slice(3, 6))):
+            change2 = math.dist(mean[axes], previous[axes]) ** 2
+            limit2 = _JOLT**2 * self._usual2[sensor] + _LEAST_JOLT[sensor] ** 2
+            self._usual2[sensor] += (min(change2, limit2) - self._usual2[sensor]) / self._count
+            jolted |= change2 > limit2
+        return jolted

@@ -124,10 +124,10 @@ class Inertial:
     def _timed(self, fix: Fix, motion: Motion) -> Fix:
         """Add to a fix's covariance how far the valve may have moved by the time of its stamp."""
         error_s = self.calibrator.stamp_error
-        if not self.calibrator.checkable:
+        if not self.calibrator.checkable or self.fusion.imu.newest_ns is None:
             return fix
         twist = motion.twist()
-        if not motion.steps and self.fusion.imu.newest_ns is not None:
+        if not motion.steps:
             turning = self.fusion.camera_from_imu.rotate(self.fusion.imu.newest[:3])
             twist = Twist.unknown(fix.camera_from_valve, turning)
         return fix.with_lasting(error_s**2 * twist.over(error_s))

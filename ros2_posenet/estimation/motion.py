@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.pose import Pose, skew
+from ros2_posenet.core.pose import Pose
 from ros2_posenet.estimation.results import Fix
+from ros2_posenet.estimation.uncertainty import camera_lever
 
 _LONGEST_STEP_S = 0.35  # Fixes further apart tell nothing of the motion at either.
 _USUAL_SPEED = np.repeat([0.08, 0.1], 3)  # Of a vehicle at work: m/s and rad/s, on each axis.
@@ -28,8 +29,7 @@ class Twist:
     @staticmethod
     def unknown(camera_from_valve: Pose, turning: Array | None = None) -> Twist:
         """`turning` is the camera's own rate of turn, if a gyro tells that."""
-        lever = np.eye(6)  # The camera turns about itself, which moves a far valve further.
-        lever[:3, 3:] = -skew(camera_from_valve.xyz)
+        lever = camera_lever(camera_from_valve)
         usual = lever * _USUAL_SPEED**2 @ lever.T
         if turning is None:
             return Twist(np.zeros(6), usual, usual)
@@ -37,12 +37,13 @@ class Twist:
 
     @property
     def second_moment(self) -> Array:
-        return self.covariance + np.outer(self.mean, self.mean)
+        return self.covariance + self.mean[:, None] * self.mean
 
     def over(self, seconds: float) -> Array:
         """Return the second moment of the mean twist over so long a time from now."""
         # Weak fixes give a twist that is mostly their noise, and no vehicle is as fast as that.
-        usual, noise = (each[:3, :3].trace() for each in (self.usual, self.covariance))
+        usual = sum(self.usual.diagonal()[:3].tolist())
+        noise = sum(self.covariance.diagonal()[:3].tolist())
         moment = self.second_moment * min(usual / noise, 1)
         return moment + self.usual * min(_USUAL_CHANGE * seconds, 1) ** 2
 
@@ -59,9 +60,9 @@ class Motion:
         """How far the valve is from where it was heading, if that is far more than of late."""
 
     @property
-    def steps(self) -> list[tuple[float, Array]]:
-        """The seconds and the rate of up to two steps that led to the last fix, oldest first."""
-        return self._rates
+    def steps(self) -> int:
+        """How many steps without a gap led to the last fix, up to two."""
+        return len(self._rates)
 
     def _seconds_to(self, stamp_ns: int) -> float | None:
         seconds = (stamp_ns - self._last[0]) / 1e9 if self._last else 0.0
@@ -113,4 +114,4 @@ class Motion:
             return Twist(rate, noise + usual * (_USUAL_CHANGE * seconds / 2) ** 2, usual)
         earlier_s, earlier = self._rates[-2]
         gained = (rate - earlier) * (seconds / (seconds + earlier_s))  # Since the step's middle.
-        return Twist(rate + gained, 3 * noise + np.outer(gained, gained) / 4, usual)
+        return Twist(rate + gained, 3 * noise + gained[:, None] * gained / 4, usual)

@@ -1,5 +1,6 @@
 """What the estimator returns. A frame without a pose is an ordinary result, with a reason."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -92,5 +93,5 @@ MISFITS = (NO_MATCH, NO_CONSENSUS)  # Something like the valve is in view, so th
 
 def expected_error(covariance: Array) -> tuple[float, float]:
     """Return the RMS error that a covariance stands for, in metres and in degrees."""
-    variances = covariance.diagonal()
-    return float(np.sqrt(variances[:3].sum())), float(np.degrees(np.sqrt(variances[3:].sum())))
+    x, y, z, roll, pitch, yaw = covariance.diagonal().tolist()
+    return math.sqrt(abs(x + y + z)), math.degrees(math.sqrt(abs(roll + pitch + yaw)))

@@ -10,6 +10,17 @@ from ros2_posenet.core.pose import Pose, skew
 from ros2_posenet.core.settings import Settings
 
 Sigmas = tuple[Annotated[float, Field(ge=0)], Annotated[float, Field(ge=0)]]
+_IDENTITY = np.eye(6)
+
+
+def camera_lever(camera_from_valve: Pose) -> Array:
+    """Return the 6x6 matrix from a motion about the camera to a delta of Pose.plus.
+
+    The camera turns about itself, which moves a far valve further.
+    """
+    lever = _IDENTITY.copy()
+    lever[:3, 3:] = -skew(camera_from_valve.xyz)
+    return lever
 
 
 class Uncertainty(Settings):
@@ -24,7 +35,7 @@ class Uncertainty(Settings):
 
     def lasting(self, camera_from_valve: Pose) -> Array:
         """Return the part of the covariance that is the same in neighbouring frames."""
-        lever = np.concatenate([-skew(camera_from_valve.xyz), np.eye(3)]) * self.camera[1]
+        lever = camera_lever(camera_from_valve)[:, 3:] * self.camera[1]
         variances = [self.valve[0] ** 2 + self.camera[0] ** 2] * 3 + [self.valve[1] ** 2] * 3
         return lever @ lever.T + np.diag(variances)
 

@@ -102,6 +102,14 @@ class Vision:
     ) -> Fix | Rejected:
         return self._checked(self._refiner.refine(bgr, camera, start, twist=twist))
 
+    def refine_nearby(
+        self, frame: Frame, camera: Camera, start: Pose, twist: Array | None
+    ) -> Fix | Rejected:
+        """Like `refine`, from a start that is within a pixel or two."""
+        image, small = self.decode(frame, camera, grey=not self._refiner.colour)
+        chosen = self.choose(small, start)
+        return self._checked(self._refiner.refine(image, small, start, chosen, twist))
+
     def _checked(self, fix: Fix | Rejected) -> Fix | Rejected:
         if isinstance(fix, Rejected):
             return fix

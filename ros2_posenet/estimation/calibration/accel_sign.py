@@ -17,7 +17,7 @@ _CONFIRMED, _REJECTED = 10.0, -8.0  # Logarithms of the odds for the sign in use
 _MOST_A_FIX = 3.0  # One outlier must not decide.
 _TEMPERED = 0.5  # Neighbouring fixes err alike, so each counts for this much.
 _DOUBT = 0.25  # Of the rivals' squared distance goes into the covariance, at even odds or worse.
-_NEGATED_STEPS = np.repeat([1, -1], [4, 3])
+NEGATED_STEPS = np.repeat([1, -1], [4, 3])
 _NEGATED_STATE = np.repeat([1, -1], [12, 6])  # The accelerometer's bias, and gravity.
 
 
@@ -39,7 +39,7 @@ class AccelSign:
 
     def carry(self, propagate: Propagate, time_ns: int, steps: Array) -> None:
         if self._rival:
-            self._rival = propagate(self._rival, time_ns, steps * _NEGATED_STEPS)[0]
+            self._rival = propagate(self._rival, time_ns, steps * NEGATED_STEPS)[0]
 
     def weigh(
         self, fix: Pose, noise: Array, own: tuple[Array, Array], camera_from_imu: Pose, fused: bool

@@ -86,6 +86,9 @@ class LensConfig:
     """Lenses that agree within this share of the focal length are one."""
     trusted: float = 0.015
     """Corners are followed only through a lens that is known to this, likewise."""
+    unresolved_range_m: float = 0.04
+    """Without its surroundings a panel gives no pose, until the images alone have fixed the focal
+    length so well that it leaves this sigma in the range."""
     step: float = 5e-4
     """How far, likewise, the estimate may be from the lens in use. The pose is corrected for it."""
 
@@ -112,6 +115,8 @@ class SearchConfig:
 class ImuConfig:
     window_s: float = 6.0
     """How far back the camera's turns are compared with the gyro's."""
+    shortest_window_s: float = 1.5
+    """How much of that is kept even if the gyro has only just started."""
     span_s: float = 0.25
     """How long each of those turns is, once there are enough."""
     worth: int = 12
@@ -129,7 +134,8 @@ class ImuConfig:
     improved: float = 0.3
     """The same for what was measured before, which a better measurement replaces."""
     rejected_early: float = 1e-4
-    """The chance must be below this while there is less motion than `proving_s`."""
+    """The chance must be below this while there is less motion than `proving_s`. Each delay meets
+    other samples of the gyro's noise, so over a short stretch one may fit far better by luck."""
     delay_sigma: float = 0.2
     """By how many seconds a wrong delay is off."""
     unresolved: float = 0.5

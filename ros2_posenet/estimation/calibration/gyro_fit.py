@@ -127,6 +127,8 @@ def fit_gyro(
     turned = _nearest_rotation(turned_scale * products[at[2]] + prior)
     spread = config.mount_sigma * math.sqrt((1 / narrowing[at]).sum())
     angle = float(norm(log_rotation(turned @ used.camera_from_imu.T)))
+    if rotation == _MIRRORED:  # The mount may be as given, but then every turn is misread.
+        angle = math.pi
 
     slight = config.least_rate**2 * worth * (pulls @ seconds)
     missed = np.sqrt(np.maximum(chi2.min() - _CLEAR_MISS * degrees - [0, slight], 0) / (seen2 + 1))

@@ -42,9 +42,8 @@ class ImuCalibrator:
         self._fixes = deque[tuple[int, Array, float]]()  # Stamp, rotation and its variance.
         self._checked_ns = 0
         self._fault = ''
-        self._refuted = (
-            False  # Whether what is in use was rejected, and nothing usable found since.
-        )
+        # Whether what is in use was rejected, and nothing usable has been found since.
+        self._refuted = False
         self._cadence = Cadence()
         self._slipped = False  # Whether the stamps have left their beat since the last proof.
         self._doubt = config.doubt
@@ -107,7 +106,7 @@ class ImuCalibrator:
             if fixes[-1][0] - stamp_ns < 1e9:
                 return
             fixes.clear()
-        variance = float(fix.passing.diagonal()[3:].mean())
+        variance = sum(fix.passing.diagonal()[3:].tolist()) / 3
         fixes.append((stamp_ns, fix.camera_from_valve.rotation, variance))
         while stamp_ns - fixes[0][0] > window_ns:
             fixes.popleft()
@@ -135,7 +134,7 @@ class ImuCalibrator:
             if fit.odd[-4:].sum() >= _LASTING_ODD:
                 self._forget_until(now_ns + 1e9 * spans.end_s[-4:][fit.odd[-4:]][0])
                 return
-            self._take(fit, spans.end_s - spans.start_s, imu_s[-1] - imu_s[0])
+            self._take(fit, spans.end_s - spans.start_s)
             self._refuted &= not self._within(self._config.usable)
             if self.in_use is before:
                 return
@@ -151,11 +150,15 @@ class ImuCalibrator:
         config = self._config
         stamps, rotations, variances = map(np.array, zip(*self._fixes, strict=True))
         time_s = (stamps - now_ns) / 1e9
-        # Every delay must be tried on the same spans. A young IMU has only that in use covered.
-        for first_s in (imu_s[0] + self._search_s[1], imu_s[0] + self.in_use.delay_s - _HELD_S):
-            covered = (time_s >= first_s) & (time_s <= imu_s[-1] + self.in_use.delay_s + _HELD_S)
-            if (index := np.flatnonzero(covered)).size > _FEW_SPANS:
-                break
+        # Long delays reach back before the gyro's first sample, where its reading is only held.
+        # So the oldest fixes are left out, but only as far as they can be spared.
+        first_s = np.clip(
+            time_s[-1] - config.shortest_window_s,
+            imu_s[0] + self.in_use.delay_s - _HELD_S,
+            imu_s[0] + self._search_s[1],
+        )
+        last_s = imu_s[-1] + self.in_use.delay_s + _HELD_S
+        index = np.flatnonzero((time_s >= first_s) & (time_s <= last_s))
         if len(index) < 2:
             return None
         step_s = float(np.median(np.diff(time_s[index])))
@@ -171,7 +174,7 @@ class ImuCalibrator:
         noise += 2 / 3 * (self._cadence.jitter_s * norm(turns) / seconds[whole]) ** 2
         return Spans(time_s[start], time_s[end], turns, noise)
 
-    def _take(self, fit: GyroFit, spans_s: Array, history_s: float) -> None:
+    def _take(self, fit: GyroFit, spans_s: Array) -> None:
         config, used, best = self._config, self.in_use, fit.best
         if fit.at_rest:
             if spans_s.sum() > _REST_S and not self._refuted:  # Then neither can do much harm.
@@ -192,11 +195,11 @@ class ImuCalibrator:
             self._fault, self._proven, self._slipped = '', used, False
         new_delay = self._delay.weigh(fit.delay_chance, fit.delay_error, self._doubt)
         new_mount = self._mount.weigh(fit.mount_chance, fit.mount_error, self._doubt)
-        # Until the gyro has run for as long as the search, other delays rest on held readings.
-        if self._fault or not explained or history_s < config.latest_s:
+        if self._fault or not explained:
             return
         chance = min(fit.delay_chance, fit.mount_chance, fit.scale_chance)
-        if chance > config.rejected_early and not (proving or self._refuted or self._slipped):
+        under_suspicion = self._refuted or self._slipped
+        if chance > config.rejected_early and not (proving or under_suspicion):
             return
         if chance < config.rejected:
             self._doubt, self._refuted = config.doubt_after_change, True
@@ -219,4 +222,5 @@ class ImuCalibrator:
         turn = norm(log_rotation(found.camera_from_imu @ self._proven.camera_from_imu.T))
         delay_s, radians = self._config.usable
         delayed = abs(found.delay_s - self._proven.delay_s) > delay_s
-        return bool(turn > (radians if delayed else self._config.largest_tilt))
+        mirrored = found.gyro_scale * self._proven.gyro_scale < 0
+        return mirrored or bool(turn > (radians if delayed else self._config.largest_tilt))

@@ -65,6 +65,7 @@ class LensFilter:
         self._added: Array | None = None  # To the last fix's covariance, if that may serve again.
         self._deferred: tuple[int, Fix, Motion] | None = None
         self._pose_shift = np.zeros(6)
+        self._best_resolution = WIDEST_FOCAL  # Since the lens last changed.
 
     @property
     def estimate(self) -> Camera:
@@ -90,6 +91,12 @@ class LensFilter:
         """To what share the keyframes fix the focal length, if nothing else is off."""
         information = sum(map(_Keyframe.worth, self._keyframes))
         return (information + WIDEST_FOCAL**-2) ** -0.5
+
+    def may_hide_a_zoom(self, fix: Fix) -> bool:
+        """A zoom makes the surroundings go missing, and a far panel alone cannot rule one out."""
+        missing = fix.observations and fix.observations.surroundings
+        range_error_m = self._best_resolution * norm(fix.camera_from_valve.xyz)
+        return bool(missing and range_error_m > self._config.unresolved_range_m)
 
     def _camera(self, vector: Array) -> Camera:
         same = np.array_equal(vector, self._stored[0])
@@ -174,6 +181,7 @@ class LensFilter:
             self._error = config.widening**2 * self._error + floor
         if changed := best >= len(self._belief):
             self._keyframes, self._prior, self._calm = [], self._changes, 0
+            self._best_resolution = WIDEST_FOCAL
             motion.forget_steps()
         self._pose_shift += evidence.pose_jacobian @ (estimate - before)
         corrected = self._corrected(fix, evidence)
@@ -185,7 +193,7 @@ class LensFilter:
         if changed or moved or self._keyframe_due(stamp_ns):
             self._keep(stamp_ns, frame, moved)
         # From here on only keyframes are weighed, and only once their poses are out.
-        reusable = calm and len(motion.steps) > 1
+        reusable = calm and motion.steps > 1
         self._added = corrected.covariance - fix.covariance if reusable else None
         return corrected
 
@@ -226,6 +234,7 @@ class LensFilter:
             best = max(alike, key=_Keyframe.worth, default=frame)
             frame = frame if frame.worth() > config.replacing * best.worth() else best
         self._keyframes, self._keyframe_ns = [*kept, frame][-config.keyframes :], stamp_ns
+        self._best_resolution = min(self._best_resolution, self.focal_resolution)
         informations = np.array([k.information for k in self._keyframes])
         # A frame's linear model errs by about the square of the distance from its own lens.
         away = self._estimate - np.array([k.fitted_with for k in self._keyframes])

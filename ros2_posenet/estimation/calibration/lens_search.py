@@ -73,8 +73,12 @@ class LensSearch:
         config, in_use = self._config, self._lenses.in_use
         self._sweep_s = min(2 * self._sweep_s, config.sweep_s[1])
         best, camera = fix, in_use
+        # Each zoom starts from its neighbour's pose, which spares the wide search.
+        neighbours = dict.fromkeys((False, True), (fix, in_use))
         for zoom in config.sweep_zooms:
-            found = self._through(rival := _zoomed(in_use, zoom), frame, fix, in_use, twist)
+            rival = _zoomed(in_use, zoom)
+            if found := self._through(rival, frame, *neighbours[zoom > 1], twist):
+                neighbours[zoom > 1] = found, rival
             if found and _found(found) is None:
                 best, camera = found, rival
                 break
@@ -95,7 +99,7 @@ class LensSearch:
         """Find again through a rival what was found through `camera`."""
         pose, zoom = fix.camera_from_valve, rival.focal / camera.focal
         start = Pose(pose.rotation, pose.xyz * np.array([1, 1, zoom]))
-        found = self._vision.refine(*self._vision.decode(frame, rival, grey=True), start, twist)
+        found = self._vision.refine_nearby(frame, rival, start, twist)
         return found if isinstance(found, Fix) else None
 
 
