@@ -27,7 +27,7 @@ setup(
     packages=[
         *find_packages(include=[NAME, f'{NAME}.*']),
         f'{NAME}_training',
-        f'{NAME}_training.odometry',
+        *(f'{NAME}_training.{name}' for name in find_packages('training')),
     ],
     package_dir={f'{NAME}_training': 'training'},
     package_data={NAME: ['py.typed', 'demo_model/*', '*/*.html.j2', 'ros/*.xml']},

@@ -13,14 +13,14 @@ import tyro
 
 from benchmarks import real_accuracy, thesis_cases
 from benchmarks.common import Targets
-from benchmarks.contest import MARKER, OURS, POSENETS, SIFT, Contest, Score, Training
+from benchmarks.comparison import MARKER, OURS, POSENETS, SIFT, Comparison, Score, Training
 from benchmarks.store import dive
-from ros2_posenet.core.images import Frame
-from ros2_posenet.core.report import as_text
 from ros2_posenet.estimation.estimator import Estimator
-from ros2_posenet.estimation.model import Model
-from ros2_posenet.estimation.results import Fix
 from ros2_posenet.evaluation.metrics import headline
+from ros2_posenet.localization.results import Fix
+from ros2_posenet.model.valve_model import Model
+from ros2_posenet.reporting.page import as_text
+from ros2_posenet.sensors.images import Frame
 
 Part = Literal['main', 'changes', 'mesh', 'thesis', 'real']
 _ERRORS = (('position_mm', 'mm'), ('rotation_deg', 'deg'))
@@ -49,7 +49,7 @@ def _main(targets: Targets, box: Training, stick: Training) -> dict[str, Score]:
         ('box, murky', box, 'murky', (1.2, 0.25)),
         ('stick, clear', stick, 'stick-clear', (3, 0.6)),
     ):
-        contest = Contest(training, dive(folder))
+        contest = Comparison(training, dive(folder))
         scores = {method: contest.score(method) for method in (OURS, *POSENETS, SIFT, MARKER)}
         rows |= {f'{name}: {method}': score for method, score in scores.items()}
         ours = scores[OURS]
@@ -75,7 +75,7 @@ def _changes(box: Training, stick: Training) -> dict[str, Score]:
         'stick model on the box': (stick, 'clear'),
     }
     return {
-        f'{name}: {method}': Contest(training, dive(folder)).score(method)
+        f'{name}: {method}': Comparison(training, dive(folder)).score(method)
         for name, (training, folder) in cases.items()
         for method in (OURS, SIFT)[: 1 if 'model on' in name else 2]
     }
@@ -84,7 +84,7 @@ def _changes(box: Training, stick: Training) -> dict[str, Score]:
 def _mesh(targets: Targets, mesh: Training) -> dict[str, Score]:
     rows = {}
     for folder in ('clear', 'murky', 'moved', 'other-box', 'third-box', 'stick-clear'):
-        rows[f'mesh of the box, on {folder}: {OURS}'] = ours = Contest(mesh, dive(folder)).score(
+        rows[f'mesh of the box, on {folder}: {OURS}'] = ours = Comparison(mesh, dive(folder)).score(
             OURS
         )
         if folder in ('clear', 'murky', 'moved'):
@@ -94,7 +94,8 @@ def _mesh(targets: Targets, mesh: Training) -> dict[str, Score]:
 
 def _phantoms(model: Path, real: Path | None) -> int:
     """Count the poses in pictures that show no valve."""
-    rng, estimator = np.random.default_rng(0), Estimator(Model.load(model), device='cpu')
+    rng = np.random.default_rng(0)
+    estimator = Estimator(Model.load(model), device='cpu')
     images = [rng.integers(0, 256, (360, 640, 3), np.uint8) for _ in range(20)]
     images += [0 * images[0], 0 * images[0] + 255]
     for path in (real / 'underwater').glob('*/*') if real else ():
@@ -116,7 +117,8 @@ def main(
         parts: Which parts to run.
         posenets_everywhere: Train both PoseNets on each of the thesis's cases too.
     """
-    targets, rows = Targets(), dict[str, Score]()
+    targets = Targets()
+    rows = dict[str, Score]()
     box, stick = (Training(name, (dive(name),), minutes) for name in ('box', 'stick'))
     trained = [box, stick] if {'main', 'changes'} & set(parts) else []
     if 'main' in parts:

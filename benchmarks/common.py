@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ros2_posenet.core.report import as_text
+from ros2_posenet.reporting.page import as_text
 
 WORK = Path('out/benchmarks')
 
@@ -54,9 +54,9 @@ def googlenet() -> Path:
     if not (path := WORK / 'googlenet.onnx').exists():
         import torch
 
-        from ros2_posenet_training.export import to_onnx
-        from ros2_posenet_training.posenet import PoseNet
+        from ros2_posenet_training.runner.export import to_onnx
         from ros2_posenet_training.settings import TrainSettings
+        from ros2_posenet_training.vision.posenet import PoseNet
 
         network = PoseNet(
             torch.zeros(7), TrainSettings(arch='googlenet'), 75

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import WORK
-from ros2_posenet.core.arrays import Array
 from ros2_posenet.sim.dive import Dive
 from ros2_posenet.sim.settings import DiveSettings, Faults
+from ros2_posenet.util.arrays import Array
 
 
 def frames_of(settings: DiveSettings) -> list[Array]:

@@ -13,34 +13,37 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import real_imu
 from benchmarks.common import Targets
-from benchmarks.flights import Flight, blinded, fused_model, recoveries, rms
-from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.estimation.advisor import Advisor
-from ros2_posenet.estimation.filter import FilterNoise
-from ros2_posenet.estimation.model import FUSION, Model
-from ros2_posenet.estimation.runtime import Network
+from benchmarks.sequences import ReplaySequence, blinded, fused_model, recoveries, rms
 from ros2_posenet.evaluation.metrics import summarise
-from ros2_posenet.evaluation.replay import Answers
-from ros2_posenet_training.episodes import Episode
-from ros2_posenet_training.filter_tuning import tune_filter
+from ros2_posenet.fusion.eskf import FilterNoise
+from ros2_posenet.fusion.learned_noise import LearnedNoiseModel
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.localization.answers import Answers
+from ros2_posenet.model.runtime import Network
+from ros2_posenet.model.valve_model import FUSION, Model
+from ros2_posenet.util.arrays import Array
+from ros2_posenet_training.learned_noise.episodes import Episode
+from ros2_posenet_training.learned_noise.filter_tuning import tune_filter
 
 _UNITS = ('mm', 'deg')
 
 
 class _Bench:
     def __init__(self, model: Model) -> None:
-        self.targets, self._model, self._noise = Targets(), model, model.card.filter_noise
+        self.targets = Targets()
+        self._model = model
+        self._noise = model.card.filter_noise
         self._step = Network(model.files[FUSION]).run
         self.published = self.wrong = 0
 
     def _count(self, answers: Answers, truth: Pose) -> Answers:
         score = summarise(answers.poses, truth)
-        self.published, self.wrong = self.published + score['found'], self.wrong + score['wrong']
+        self.published = self.published + score['found']
+        self.wrong = self.wrong + score['wrong']
         return answers
 
     def _default(self, episode: Episode) -> Answers:
-        answers = Answers.of(episode.play(self._noise, Advisor(self._step))[0])
+        answers = Answers.of(episode.play(self._noise, LearnedNoiseModel(self._step))[0])
         return self._count(answers, episode.labels)
 
     def _coverage(self, name: str, answers: Answers, truth: Pose) -> None:
@@ -48,12 +51,10 @@ class _Bench:
         self.targets.between(f'{name}: fused, in the 95% ellipsoid, %', 100 * inside, 90, 99)
 
     def calm(self, name: str) -> None:
-        episode = Flight(self._model, name).episode
-        truth, vision, fused = (
-            episode.labels,
-            Answers.of(episode.seen).poses,
-            self._default(episode),
-        )
+        episode = ReplaySequence(self._model, name).episode
+        truth = episode.labels
+        vision = Answers.of(episode.seen).poses
+        fused = self._default(episode)
         tuned = Answers.of(episode.play(self._noise)[0]).poses
         errors = rms(truth, vision, tuned, fused.poses)
         for unit, (alone, plain, ours), share in zip(_UNITS, errors.T, (1, 0.5), strict=True):
@@ -62,12 +63,15 @@ class _Bench:
             self.targets.at_most(f'{name}: with the LSTM, RMS {unit}', ours, share * alone)
         self._coverage(name, fused, truth)
         # A lag shows as error along the motion. Vision's own is subtracted.
-        rate, miss = truth[2:].minus(truth[:-2]) * 15 / 2, fused.poses.minus(vision)[1:-1]
+        rate = truth[2:].minus(truth[:-2]) * 15 / 2
+        miss = fused.poses.minus(vision)[1:-1]
         lag_s = -np.nansum(miss * rate) / np.sum(rate**2)
         self.targets.between(f'{name}: added lag, ms', 1e3 * lag_s, -1, 1)
 
     def blind_second(self, name: str) -> None:
-        episode, errors, waits = Flight(self._model, name).episode, [], []
+        episode = ReplaySequence(self._model, name).episode
+        errors = []
+        waits = []
         for first in (45, 65, 85):
             starts = np.arange(first, len(episode.seen) - 25, 60)
             poses = self._default(blinded(episode, starts, 15)).poses
@@ -85,8 +89,9 @@ class _Bench:
             self.targets.at_most(f'{name}: median {unit}', median, limit)
 
     def looking_away(self) -> None:
-        flight = Flight(self._model, 'away')
-        truth, (lost, back) = flight.episode.labels, flight.spells(75)
+        flight = ReplaySequence(self._model, 'away')
+        truth = flight.episode.labels
+        (lost, back) = flight.spells(75)
         ours = self._count(flight.with_pictures(), truth)
         self._after('5 s away', np.array(ours.poses.distance(truth))[:, lost + 74], (20, 1))
         waits = recoveries(ours.poses, truth, back)
@@ -95,7 +100,9 @@ class _Bench:
 
     def troubled(self) -> None:
         rng = np.random.default_rng(0)
-        practice, test = (Flight(self._model, name).episode for name in ('silt-practice', 'silt'))
+        practice, test = (
+            ReplaySequence(self._model, name).episode for name in ('silt-practice', 'silt')
+        )
         noise = _tuned_for_trouble([practice.troubled(rng) for _ in range(2)], self._noise)
         for name, episodes in (
             ('silt', [test]),
@@ -139,10 +146,8 @@ def _real(targets: Targets, name: str, episode: Episode) -> None:
         replace(episode, time_ns=episode.time_ns[p], seen=episode.seen[p], labels=episode.labels[p])
         for p in (slice(third), slice(third, None))
     )
-    vision, fused = (
-        Answers.of(rest.seen).poses,
-        Answers.of(rest.play(tune_filter([first]))[0]).poses,
-    )
+    vision = Answers.of(rest.seen).poses
+    fused = Answers.of(rest.play(tune_filter([first]))[0]).poses
     for unit, (alone, ours) in zip(_UNITS, rms(rest.labels, vision, fused).T, strict=True):
         targets.at_most(f'{name}: fused RMS {unit}, against the fixes', ours, alone)
     targets.at_least(f'{name}: with a pose, %', 100 * fused.valid.mean(), 100 * vision.valid.mean())

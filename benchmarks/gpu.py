@@ -10,17 +10,18 @@ import tyro
 from benchmarks.common import Targets, googlenet
 from benchmarks.dives import frames_of
 from ros2_posenet.cli.common import plain_errors
-from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.images import Frame, Layout
 from ros2_posenet.estimation.estimator import Estimator
-from ros2_posenet.estimation.model import DEMO_MODEL, VISION, Model
-from ros2_posenet.estimation.runtime import Device, Network
-from ros2_posenet.evaluation.replay import Answers
+from ros2_posenet.localization.answers import Answers
+from ros2_posenet.model.runtime import Device, Network
+from ros2_posenet.model.valve_model import DEMO_MODEL, VISION, Model
+from ros2_posenet.sensors.images import Frame, Layout
 from ros2_posenet.sim.settings import DiveSettings
+from ros2_posenet.util.arrays import Array
 
 
 def _median_ms(run: Callable[[Array], object], shape: tuple[int, ...], pause_s: float) -> float:
-    rng, seconds = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    seconds = []
     for _ in range(60 if pause_s else 500):
         image = rng.integers(0, 256, shape, np.uint8)
         started = time.perf_counter()
@@ -32,10 +33,13 @@ def _median_ms(run: Callable[[Array], object], shape: tuple[int, ...], pause_s: 
 
 def main(device: Device = 'cuda') -> None:
     """Time bytes in to landmarks out, beside GoogLeNet on the same GPU, and compare poses."""
-    model, targets = Model.load(DEMO_MODEL), Targets()
-    ours, tuned = Network(model.files[VISION], device), Network(googlenet().read_bytes(), device)
+    model = Model.load(DEMO_MODEL)
+    targets = Targets()
+    ours = Network(model.files[VISION], device)
+    tuned = Network(googlenet().read_bytes(), device)
     plain = onnxruntime.InferenceSession(googlenet(), providers=[ours.provider])
-    shape, their_shape = ours.zeros()[0].shape, tuned.zeros()[0].shape
+    shape = ours.zeros()[0].shape
+    their_shape = tuned.zeros()[0].shape
     targets.at_least(f'{ours.provider}: in fp16, and as a graph if CUDA', ours.fast, 1)
     for name, pause_s in (('back to back', 0), ('at 15 Hz', 1 / 15)):  # An idle GPU slows down.
         ms = _median_ms(ours.run, shape, pause_s)

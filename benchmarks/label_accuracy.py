@@ -10,9 +10,9 @@ import tyro
 from benchmarks import real_data
 from benchmarks.common import WORK, Targets, label
 from benchmarks.dives import write_dive
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.rig import load_rig, save_rig
 from ros2_posenet.data.labelled_set import LabelledSet
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.sensors.rig import load_rig, save_rig
 from ros2_posenet.sim.dive import Dive
 from ros2_posenet.sim.render import make_camera
 from ros2_posenet.sim.settings import DiveSettings, Faults
@@ -47,7 +47,8 @@ def _faulty(targets: Targets, seed: int, delay_ms: int, seconds: float, lens: bo
         save_rig(FOLDER / 'rig.yaml', rig.model_copy(update={'camera': camera}))
     cost = label(FOLDER)
     data, millimetres, degrees = _errors(dive)
-    rig, labels = data.takes[0].rig, data.camera_from_valve
+    rig = data.segments[0].rig
+    labels = data.camera_from_valve
     assert rig.imu
     sound = np.interp(dive.frame_s, dive.mocap_s, dive.mocap_sound) == 1
     targets.at_most(f'{name}: delay error, ms', abs(1e3 * rig.camera.delay_s - delay_ms), 2)
@@ -95,18 +96,18 @@ def _labelled_with(lens: Camera) -> LabelledSet:
 
 def _lenses(targets: Targets, name: str, true: Camera, within_percent: float) -> None:
     """Label the recording in FOLDER with its true lens, and with false ones."""
-    found = _labelled_with(true).takes[0].camera
+    found = _labelled_with(true).segments[0].camera
     targets.at_most(f'{name}: true lens changed', int(replace(found, readout_s=0) != true), 0)
     targets.note(f'{name}: readout time, ms', 1e3 * found.readout_s)
     mount = load_rig(FOLDER / 'rig.yaml').vehicle_from_camera.pose
     for fault, lens in _falsified(true).items():
         if lens == true:
             continue
-        take = _labelled_with(lens).takes[0]
-        error = 100 * abs(take.camera.focal / true.focal - 1)
+        segment = _labelled_with(lens).segments[0]
+        error = 100 * abs(segment.camera.focal / true.focal - 1)
         targets.at_most(f'{name}, {fault}: focal error, %', error, within_percent)
-        targets.note(f'{name}, {fault}: k1', take.camera.coefficients[0])
-        moved_mm = 1e3 * float(take.rig.vehicle_from_camera.pose.distance(mount)[0])
+        targets.note(f'{name}, {fault}: k1', segment.camera.coefficients[0])
+        moved_mm = 1e3 * float(segment.rig.vehicle_from_camera.pose.distance(mount)[0])
         targets.at_most(f'{name}, {fault}: true mount moved, mm', moved_mm, 3)
 
 

@@ -12,14 +12,14 @@ import tyro
 
 from benchmarks.common import WORK, Targets, label, timed
 from benchmarks.dives import frames_of
-from ros2_posenet.core.images import Frame, Layout
-from ros2_posenet.core.rig import Transform
-from ros2_posenet.core.yaml_files import write_yaml
 from ros2_posenet.data.bag_writer import BagWriter
+from ros2_posenet.sensors.images import Frame, Layout
+from ros2_posenet.sensors.rig import Transform
 from ros2_posenet.sim.render import make_camera
 from ros2_posenet.sim.sensors import measure_poses
 from ros2_posenet.sim.settings import DiveSettings
 from ros2_posenet.sim.vehicle import VEHICLE_FROM_CAMERA, Path3D
+from ros2_posenet.util.yaml_files import write_yaml
 
 FOLDER = WORK / 'label_speed'
 
@@ -28,7 +28,8 @@ def _write(count: int, dive: DiveSettings, raw: bool) -> None:
     """Write a bag that plays a short dive forwards and backwards until it has `count` frames."""
     shutil.rmtree(FOLDER, ignore_errors=True)
     FOLDER.mkdir(parents=True)
-    jpegs, camera = frames_of(dive), make_camera(dive.image_width)
+    jpegs = frames_of(dive)
+    camera = make_camera(dive.image_width)
     last = len(jpegs) - 1
 
     def swing(frame: float) -> float:
@@ -77,7 +78,8 @@ def main(frames: int = 3000, sizes: tuple[int, ...] = (14_000, 140_000)) -> None
     targets = Targets()
     for kind in ('compressed', 'raw'):
         _prepare(frames, DiveSettings(seconds=10, seed=30, width=1280), kind == 'raw')
-        ours, plain = [], []
+        ours = []
+        plain = []
         for _ in range(3):
             _clear()
             ours.append(label(FOLDER, '--no-calibrate').seconds)

@@ -21,32 +21,36 @@ from threadpoolctl import threadpool_limits
 from benchmarks.common import Targets, googlenet
 from benchmarks.plain_node import Thesis
 from benchmarks.vehicle import Tape, Vehicle, usage, vehicle
-from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.report import as_text
 from ros2_posenet.estimation.estimator import Estimator
-from ros2_posenet.estimation.fusion import Fusion
-from ros2_posenet.estimation.model import DEMO_MODEL, Model
-from ros2_posenet.estimation.patch_refiner import PatchRefiner
-from ros2_posenet.estimation.vision import Vision
-from ros2_posenet.evaluation.replay import Answers
+from ros2_posenet.fusion.fusion import Fusion
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.localization.answers import Answers
+from ros2_posenet.localization.localizer import Localizer
+from ros2_posenet.localization.patch_refiner import PatchRefiner
+from ros2_posenet.model.valve_model import DEMO_MODEL, Model
+from ros2_posenet.reporting.page import as_text
 from ros2_posenet.ros import messages
 from ros2_posenet.ros.isolation import isolate
 from ros2_posenet.ros.live_demo import estimator_process
 from ros2_posenet.sim.settings import DiveSettings
+from ros2_posenet.util.arrays import Array
 
-_PERIOD_S, _WARM = 1 / 15, 10  # The first frames start the filter, and are not counted.
+# The first frames start the filter, and are not counted.
+_PERIOD_S = 1 / 15
+_WARM = 10
 _STAGES: dict[str, list[tuple[type, str]]] = {
-    'decode': [(Vision, 'decode')],
+    'decode': [(Localizer, 'decode')],
     'refine': [(PatchRefiner, 'refine')],
     'fuse': [(Fusion, 'expect'), (Fusion, 'add_frame')],
 }
 
 
 def _bare(tape: Tape) -> Array:
-    thesis, seconds = Thesis(str(googlenet())), []
+    thesis = Thesis(str(googlenet()))
+    seconds = []
     for frame in tape.frames[:60]:
-        msg, started = messages.image(messages.header(0, ''), frame), time.perf_counter()
+        msg = messages.image(messages.header(0, ''), frame)
+        started = time.perf_counter()
         thesis.pose(msg)
         seconds.append(time.perf_counter() - started)
         time.sleep(max(_PERIOD_S - seconds[-1], 0))
@@ -90,11 +94,14 @@ def _ours(tape: Tape, raw: bool) -> tuple[Array, Pose]:
 def _without_ros(tape: Tape) -> tuple[dict[str, float], Pose]:
     """Return each stage's median ms, paced, and the poses with the network on every frame."""
     estimator, everywhere = (Estimator(Model.load(DEMO_MODEL), device='cpu') for _ in range(2))
-    spent, rows, stamps = defaultdict[str, float](float), [], tape.dive.truth.stamp_ns
+    spent = defaultdict[str, float](float)
+    rows = []
+    stamps = tape.dive.truth.stamp_ns
 
     def timed(stage: str, function: Callable[..., Any]) -> Callable[..., Any]:
         def run(*arguments: Any, **options: Any) -> Any:
-            started, result = time.perf_counter(), function(*arguments, **options)
+            started = time.perf_counter()
+            result = function(*arguments, **options)
             spent[stage] += time.perf_counter() - started
             return result
 
@@ -140,7 +147,8 @@ def _footprint(targets: Targets, tape: Tape) -> None:
         other.meet(tape)
         for name in ('poses', 'poses and odometry'):
             other.wait(1.2)
-            before, started = usage(process.pid)[0], time.perf_counter()
+            before = usage(process.pid)[0]
+            started = time.perf_counter()
             other.play(tape)
             after, megabytes = usage(process.pid)
             share = 100 * (after - before) / (time.perf_counter() - started)
@@ -164,7 +172,8 @@ def main(
     if roomy:
         os.environ['FASTDDS_DEFAULT_PROFILES_FILE'] = 'config/fastdds_large_images.xml'
     googlenet()
-    targets, threads = Targets(), cv2.getNumThreads()
+    targets = Targets()
+    threads = cv2.getNumThreads()
     table = [['Median ms', 'bare', 'plain node', 'ours', 'ours, 99%', *_STAGES, 'ROS and the rest']]
     for width, raw in ((width, raw) for width in widths for raw in (False, True)[roomy:]):
         tape = Tape.of(DiveSettings(seconds=seconds, seed=seed, width=width), raw)
@@ -172,7 +181,8 @@ def main(
         cv2.setNumThreads(threads)
         bare, plain = (1e3 * np.median(each[_WARM:]) for each in (_bare(tape), _plain(tape, raw)))
         cv2.setNumThreads(1)
-        (taken, poses), (stages, slow_poses) = _ours(tape, raw), _without_ros(tape)
+        (taken, poses) = _ours(tape, raw)
+        (stages, slow_poses) = _without_ros(tape)
         median, tail = 1e3 * np.quantile(taken[_WARM:], [0.5, 0.99], method='inverted_cdf')
         parts = [stages[stage] for stage in _STAGES]
         table.append(

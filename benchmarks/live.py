@@ -7,8 +7,8 @@ import tyro
 from benchmarks.common import WORK, Targets, command, evaluate, label
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.evaluation.metrics import summarise
-from ros2_posenet.evaluation.replay import Answers
 from ros2_posenet.evaluation.scoring import read_truth
+from ros2_posenet.localization.answers import Answers
 from ros2_posenet.ros.live_demo import ask_node
 
 
@@ -27,7 +27,8 @@ def main(minutes: float = 4.25, seed: int = 40) -> None:
         minutes: For the network; mapping and export take the rest of five minutes.
         seed: Of the first dive.
     """
-    targets, model = Targets(), WORK / 'live' / 'model'
+    targets = Targets()
+    model = WORK / 'live' / 'model'
     train = _dive(targets, 'training', 400, '--seed', seed) / 'set.h5'
     cost = command('train_posenet', train, '-o', model, '--minutes', minutes, '--overwrite')
     targets.at_most('train_posenet, minutes', cost.seconds / 60, 5)

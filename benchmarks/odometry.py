@@ -9,17 +9,17 @@ import tyro
 
 from benchmarks import real_accuracy, real_data
 from benchmarks.common import Targets, command
-from benchmarks.flights import Flight, fused_model
+from benchmarks.sequences import ReplaySequence, fused_model
 from benchmarks.store import STORE, dive
-from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.rig import Rig, load_rig, save_rig
-from ros2_posenet.estimation import advisor as lstm
-from ros2_posenet.estimation.limits import Limits
-from ros2_posenet.estimation.model import Model
-from ros2_posenet.evaluation.replay import Answers
-from ros2_posenet.odometry.clips import clips_of
-from ros2_posenet.odometry.model import FUSED, SYSTEMS, OdometryModel
+from ros2_posenet.config.limits import Limits
+from ros2_posenet.egomotion.clips import clips_of
+from ros2_posenet.egomotion.model import FUSED, SYSTEMS, EgomotionModel
+from ros2_posenet.fusion import learned_noise as lstm
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.localization.answers import Answers
+from ros2_posenet.model.valve_model import Model
+from ros2_posenet.sensors.rig import Rig, load_rig, save_rig
+from ros2_posenet.util.arrays import Array
 
 
 def _without_mocap(folder: Path) -> Path:
@@ -48,31 +48,34 @@ def _paths(targets: Targets, name: str, sets: list[Path], test: Path, minutes: f
     return model
 
 
-class _Told(lstm.Advisor):
+class _Told(lstm.LearnedNoiseModel):
     """Tells the filter a velocity for each frame, as the LSTM would while blind."""
 
     def __init__(self, velocities: dict[int, Array], sigma: Array) -> None:
-        self._velocities, self._sigma = velocities, sigma
+        self._velocities = velocities
+        self._sigma = sigma
 
     def reset(self) -> None:
         return
 
-    def advise(self, moment: lstm.Moment) -> Array:
-        advice, velocity = np.zeros(lstm.OUTPUTS), self._velocities[moment.state.time_ns]
+    def advise(self, moment: lstm.FilterSnapshot) -> Array:
+        advice = np.zeros(lstm.OUTPUTS)
+        velocity = self._velocities[moment.state.time_ns]
         advice[lstm.VELOCITY_CHANGE] = (velocity - moment.last_velocity) / lstm.VELOCITY_UNIT
         advice[lstm.VELOCITY_LOG_SCALE] = np.log(self._sigma / lstm.VELOCITY_SIGMA)
         return advice
 
 
-def _aid(targets: Targets, odometry: OdometryModel) -> None:
+def _aid(targets: Targets, odometry: EgomotionModel) -> None:
     """Each network's motion becomes a velocity, by a regression on the truth of another dive."""
     model = Model.load(fused_model())
-    practice, test = flights = [Flight(model, name) for name in ('away-practice', 'away')]
+    practice, test = flights = [ReplaySequence(model, name) for name in ('away-practice', 'away')]
     steps = [odometry.steps(clips_of([flight.data], odometry.card.view)[0]) for flight in flights]
     imu = practice.episode.labels.inverse() @ practice.episode.camera_from_imu
     velocity = 15 * imu[1:].inverse().rotate(np.diff(imu.xyz, axis=0))
     blind = ~Answers.of(practice.episode.seen).poses.valid[1:]
-    noise, episode = model.card.filter_noise, test.episode
+    noise = model.card.filter_noise
+    episode = test.episode
 
     # The bound would silence the losers, and leave nothing to compare.
     with mock.patch.object(Limits, 'allow', return_value=True):
@@ -96,8 +99,9 @@ def _aid(targets: Targets, odometry: OdometryModel) -> None:
 
 def main(real: Path | None = None, minutes: float = 10) -> None:
     """Train on dives without motion capture, and score others. The kitchen gets a fifth as long."""
-    targets, sets = Targets(), [_without_mocap(dive(name)) for name in ('box', 'away-practice')]
-    _aid(targets, OdometryModel.load(_paths(targets, 'box', sets, dive('clear'), minutes)))
+    targets = Targets()
+    sets = [_without_mocap(dive(name)) for name in ('box', 'away-practice')]
+    _aid(targets, EgomotionModel.load(_paths(targets, 'box', sets, dive('clear'), minutes)))
     if real:
         train, test = real_accuracy.folders('kitchen', real_data.kitchen(real))
         _paths(targets, 'kitchen', [train / 'set.h5'], test, minutes / 5)

@@ -8,17 +8,21 @@ import poselib
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from ros2_posenet.core.arrays import Array, norm
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.images import to_grey
-from ros2_posenet.core.pose import Pose, exp_rotation
-from ros2_posenet.core.threads import thread_map
-from ros2_posenet.mapping.adjustment import Bundle, adjust
-from ros2_posenet.mapping.tracks import Sightings, sum_by, triangulate
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.geometry.correspondences import Observations
+from ros2_posenet.geometry.pose import Pose, exp_rotation
+from ros2_posenet.geometry.triangulation import triangulate
+from ros2_posenet.mapping.bundle_adjustment import Bundle, adjust
 from ros2_posenet.mapping.views import Views, farthest_first
+from ros2_posenet.sensors.images import to_grey
 from ros2_posenet.sim.scene import MARKER_DICTIONARY, MARKER_ID, MARKER_M
+from ros2_posenet.util.arrays import Array, norm, sum_by
+from ros2_posenet.util.threads import thread_map
 
-_KEYFRAMES, _PAIRS, _FEATURES, _LEAST_INLIERS = 200, 6, 1000, 12
+_KEYFRAMES = 200
+_PAIRS = 6
+_FEATURES = 1000
+_LEAST_INLIERS = 12
 _UNIT_POSELIB = poselib.Camera('SIMPLE_PINHOLE', [1.0, 0.0, 0.0], 1, 1)
 _TREES = {'algorithm': 1, 'trees': 4}
 
@@ -41,7 +45,8 @@ def match(first: Array, second: Array) -> tuple[Array, Array]:
     if min(len(first), len(second)) < 2:
         return np.empty(0, int), np.empty(0, int)
     distance = 2 - 2 * first @ second.T
-    best, two = distance.argmin(1), np.partition(distance, 1, 1)[:, :2]
+    best = distance.argmin(1)
+    two = np.partition(distance, 1, 1)[:, :2]
     mutual = distance.argmin(0)[best] == np.arange(len(first))
     index = np.flatnonzero(mutual & (two[:, 0] < 0.8**2 * two[:, 1]))
     return index, best[index]
@@ -63,26 +68,29 @@ class SiftMap:
     @staticmethod
     def build(views: Views) -> SiftMap:
         keys = farthest_first(views.viewpoints(), _KEYFRAMES)
-        poses, focal = views.camera_from_valve[keys], views.cameras[0].focal
+        poses = views.camera_from_valve[keys]
+        focal = views.cameras[0].focal
         features = list(thread_map(lambda n: sift(views.grey(n), views.cameras[n]), keys.tolist()))
         rays, descriptors = (np.concatenate(column) for column in zip(*features, strict=True))
         frame = np.repeat(np.arange(len(keys)), [len(rays) for rays, _ in features])
         point = _tracks(features, poses, views.viewpoints()[keys], 4 / focal)
         once = np.unique(np.c_[point, frame], axis=0, return_index=True)[1]
-        keep, labels = once[np.bincount(point[once])[point[once]] >= 3], poses.inverse()
+        keep = once[np.bincount(point[once])[point[once]] >= 3]
+        labels = poses.inverse()
         ideal = Camera(2, 2, focal, focal, 1, 1)
         for limit_px in (6, 2, 1.5):
             number = np.unique(point[keep], return_inverse=True)[1]
             points, parallax, _ = triangulate(
                 number, rays[keep], poses[frame[keep]], int(number.max()) + 1
             )
-            seen = Sightings(frame[keep], number, ideal.project(rays[keep]))
+            seen = Observations(frame[keep], number, ideal.project(rays[keep]))
             bundle = Bundle(poses.inverse(), points, np.empty(0), np.repeat([3e-3, 4e-3], 3))
             bundle = adjust(bundle, seen, lambda _: (ideal, labels), steps=2)
             poses = bundle.valve_from_camera.inverse()
             good = (bundle.errors_px(ideal, seen) < limit_px) & (parallax[number] > np.radians(3))
             good &= np.bincount(number, good)[number] >= 3
-            keep, number = keep[good], number[good]
+            keep = keep[good]
+            number = number[good]
         kept, number = np.unique(number, return_inverse=True)
         mean = sum_by(number, descriptors[keep], len(kept))
         mean = (mean / norm(mean)[:, None]).astype(np.float32)
@@ -114,7 +122,8 @@ def _tracks(
     features: list[tuple[Array, Array]], poses: Pose, viewpoints: Array, limit: float
 ) -> Array:
     """Return a track number for each feature of each keyframe, end to end."""
-    starts, links = np.cumsum([0, *(len(rays) for rays, _ in features)]), [np.empty((2, 0), int)]
+    starts = np.cumsum([0, *(len(rays) for rays, _ in features)])
+    links = [np.empty((2, 0), int)]
     nearest = norm(viewpoints[:, None] - viewpoints).argsort(1)[:, 1 : 1 + _PAIRS]
     for a, b in {(min(a, b), max(a, b)) for a, row in enumerate(nearest.tolist()) for b in row}:
         i, j = match(features[a][1], features[b][1])

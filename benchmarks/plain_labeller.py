@@ -24,7 +24,8 @@ def main(bag: str, output: str) -> None:
             msg: Any = reader.deserialize(raw, connection.msgtype)
             seconds = msg.header.stamp.sec + msg.header.stamp.nanosec / 1e9
             if connection.topic == '/rov':
-                p, q = msg.pose.position, msg.pose.orientation
+                p = msg.pose.position
+                q = msg.pose.orientation
                 poses.append((seconds, p.x, p.y, p.z, q.x, q.y, q.z, q.w))
                 continue
             if hasattr(msg, 'format'):
@@ -38,7 +39,8 @@ def main(bag: str, output: str) -> None:
         table = np.array(poses)
         nearest = np.interp(stamps, table[:, 0], np.arange(len(table))).round().astype(int)
         close = np.abs(table[nearest, 0] - stamps) <= 0.02
-        file['stamps'], file['poses'] = stamps, np.where(close[:, None], table[nearest, 1:], np.nan)
+        file['stamps'] = stamps
+        file['poses'] = np.where(close[:, None], table[nearest, 1:], np.nan)
 
 
 if __name__ == '__main__':

@@ -11,7 +11,7 @@ from geometry_msgs.msg import PoseStamped
 from rclpy.executors import ExternalShutdownException, SingleThreadedExecutor
 from sensor_msgs.msg import CompressedImage, Image
 
-from ros2_posenet.core.arrays import Array
+from ros2_posenet.util.arrays import Array
 
 
 class Thesis:
@@ -34,12 +34,14 @@ class Thesis:
 
 def main(graph: str, transport: str) -> None:
     rclpy.init()
-    node, thesis = rclpy.create_node('plain'), Thesis(graph)
+    node = rclpy.create_node('plain')
+    thesis = Thesis(graph)
     publisher = node.create_publisher(PoseStamped, 'valve/pose', 10)
 
     def on_image(msg: Image | CompressedImage) -> None:
         answer = PoseStamped(header=msg.header)
-        p, q = answer.pose.position, answer.pose.orientation
+        p = answer.pose.position
+        q = answer.pose.orientation
         p.x, p.y, p.z, q.x, q.y, q.z, q.w = thesis.pose(msg).tolist()
         publisher.publish(answer)
 

@@ -6,15 +6,15 @@ import numpy as np
 
 from benchmarks import real_data
 from benchmarks.common import Targets, label
-from benchmarks.contest import OURS, SIFT, Contest, Score, Training, score
+from benchmarks.comparison import OURS, SIFT, Comparison, Score, Training, score
 from benchmarks.peers import epipolar_error, match, sift
 from benchmarks.store import STORE
-from ros2_posenet.core.arrays import norm, spread
-from ros2_posenet.core.images import to_grey
-from ros2_posenet.core.pose import Pose
+from ros2_posenet.config.limits import Limits
 from ros2_posenet.data.labelled_set import LabelledSet
-from ros2_posenet.estimation.limits import Limits
+from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.mapping.build import build_map
+from ros2_posenet.sensors.images import to_grey
+from ros2_posenet.util.arrays import evenly_spaced, norm
 from ros2_posenet_training.frames import Frames
 
 # The kitchen's labels are centimetres off, which the usual limits refuse.
@@ -46,13 +46,14 @@ def _jitter_deg(poses: Pose) -> float:
     )
 
 
-def _epipolar_px(contest: Contest, ours: Pose) -> tuple[float, float]:
+def _epipolar_px(contest: Comparison, ours: Pose) -> tuple[float, float]:
     """Return how far SIFT matches between scored frames miss, under the labels and under our poses.
 
     Those frames and matches played no part in the map, so they judge both alike.
     """
-    found, camera = np.flatnonzero(ours.valid), contest.data.takes[0].camera
-    found = found[spread(len(found), 60)]
+    found = np.flatnonzero(ours.valid)
+    camera = contest.data.segments[0].camera
+    found = found[evenly_spaced(len(found), 60)]
     frames = map(contest.data.frame, contest.index[found].tolist())
     features = [sift(to_grey(frame.decode()), camera) for frame in frames]
     medians = []
@@ -71,7 +72,7 @@ def run(targets: Targets, real: Path, minutes: float) -> dict[str, Score]:
     rows = {}
     for name, limits in (('board', (0.2, 0.06)), ('kitchen', (30, 1.5))):
         train, test = folders(name, getattr(real_data, name)(real))
-        contest = Contest(Training(name, (train,), minutes, limits=_LIMITS[name]), test)
+        contest = Comparison(Training(name, (train,), minutes, limits=_LIMITS[name]), test)
         answers = {OURS: contest.answers().poses, SIFT: contest.peer(SIFT)}
         for method, poses in answers.items():
             pair = (

@@ -6,15 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.images import Frame, Layout
-from ros2_posenet.core.pose import Pose, exp_rotation, quaternion
-from ros2_posenet.core.trajectory import Trajectory
-from ros2_posenet.core.tum import write_tum
-from ros2_posenet.core.yaml_files import write_yaml
 from ros2_posenet.data.bag_writer import BagWriter
+from ros2_posenet.data.tum import write_tum
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.geometry.pose import Pose, exp_rotation, quaternion
+from ros2_posenet.geometry.trajectory import Trajectory
+from ros2_posenet.sensors.images import Frame, Layout
+from ros2_posenet.util.yaml_files import write_yaml
 
-_START_NS, _HZ = 1_600_000_000 * 10**9, 30
+_START_NS = 1_600_000_000 * 10**9
+_HZ = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,8 @@ class Sequence:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         time_ns = _START_NS + np.arange(len(self.images)) * 10**9 // _HZ
-        stamp_ns, rows = time_ns + round(delay_s * 1e9), self.camera_from_world.inverse().row()
+        stamp_ns = time_ns + round(delay_s * 1e9)
+        rows = self.camera_from_world.inverse().row()
         with BagWriter(folder / 'bag') as bag:
             for image, time, stamp, row in zip(
                 self.images, time_ns.tolist(), stamp_ns.tolist(), rows, strict=True

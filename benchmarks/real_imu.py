@@ -6,13 +6,13 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from benchmarks.flights import blinded
-from ros2_posenet.core.imu import ImuSamples
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.trajectory import Trajectory
-from ros2_posenet.core.tum import read_tum
-from ros2_posenet.estimation.results import Fix, Rejected
-from ros2_posenet_training.episodes import Episode
+from benchmarks.sequences import blinded
+from ros2_posenet.data.tum import read_tum
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.geometry.trajectory import Trajectory
+from ros2_posenet.localization.results import Fix, Rejected
+from ros2_posenet.sensors.imu import ImuSamples
+from ros2_posenet_training.learned_noise.episodes import Episode
 
 _SIGMA = np.repeat([0.003, np.radians(0.3)], 3)
 _CAMERA_FROM_IMU = Pose.from_row([0.05, -0.02, -0.1, 0.5, 0.5, 0.5, 0.5])
@@ -20,7 +20,8 @@ _CAMERA_FROM_IMU = Pose.from_row([0.05, -0.02, -0.1, 0.5, 0.5, 0.5, 0.5])
 
 def _episode(imu: ImuSamples, world_from_imu: Trajectory, every: int) -> Episode:
     """Put the valve in the middle of the room, with half a second blind in every five."""
-    path, rng = world_from_imu[every * 10 :: every], np.random.default_rng(0)
+    path = world_from_imu[every * 10 :: every]
+    rng = np.random.default_rng(0)
     valve = Pose(np.eye(3), np.nanmean(path.poses.xyz, 0))
     truth = _CAMERA_FROM_IMU @ path.poses.inverse() @ valve
     fixes = [

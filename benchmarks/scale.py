@@ -10,7 +10,7 @@ import tyro
 from benchmarks.common import WORK, Targets, command
 from benchmarks.store import dive
 from ros2_posenet.data.labelled_set import LabelledSet, create_set
-from ros2_posenet.estimation.model import DEMO_MODEL
+from ros2_posenet.model.valve_model import DEMO_MODEL
 
 FOLDER = WORK / 'scale'
 
@@ -18,11 +18,14 @@ FOLDER = WORK / 'scale'
 def _write(count: int) -> None:
     """Write one dive again and again, an hour apart, until the set has `count` frames."""
     data = LabelledSet(dive('box') / 'set.h5')
-    (take,), (lap, frame) = data.takes, np.divmod(np.arange(count), len(data))
-    imu, later_ns, takes = data.imu(take), 3600 * 10**9, []
+    (segment,) = data.segments
+    (lap, frame) = np.divmod(np.arange(count), len(data))
+    imu = data.imu(segment)
+    later_ns = 3600 * 10**9
+    segments = []
     for number, start in enumerate(range(0, count, len(data)), 1):
-        part = take.model_copy(update={'start': start, 'stop': min(start + len(data), count)})
-        takes.append((part, replace(imu, stamp_ns=imu.stamp_ns + number * later_ns)))
+        part = segment.model_copy(update={'start': start, 'stop': min(start + len(data), count)})
+        segments.append((part, replace(imu, stamp_ns=imu.stamp_ns + number * later_ns)))
     columns = {
         name: getattr(data, name)[frame] + (lap + 1) * later_ns
         for name in ('stamp_ns', 'capture_ns')
@@ -34,12 +37,13 @@ def _write(count: int) -> None:
     with create_set(FOLDER / 'set.h5') as writer:
         for index in frame.tolist():
             writer.append(data.frame(index))
-        writer.finish(columns, takes)
+        writer.finish(columns, segments)
 
 
 def main(sizes: tuple[int, ...] = (14_000, 140_000)) -> None:
     """Time train_posenet less the minutes that it is given, train_fusion and the evaluations."""
-    targets, data = Targets(), FOLDER / 'set.h5'
+    targets = Targets()
+    data = FOLDER / 'set.h5'
     for size in sizes:
         shutil.copytree(DEMO_MODEL, model := FOLDER / 'model', dirs_exist_ok=True)
         # Apart, because a child's peak memory starts at its parent's.

@@ -8,15 +8,15 @@ from sensor_msgs.msg import CameraInfo
 
 from benchmarks.common import Targets
 from benchmarks.vehicle import Tape, usage, vehicle
-from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.images import Frame, Layout
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.progress import progress
-from ros2_posenet.estimation.model import DEMO_MODEL
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.model.valve_model import DEMO_MODEL
 from ros2_posenet.ros import messages
 from ros2_posenet.ros.isolation import isolate
 from ros2_posenet.ros.live_demo import estimator_process
+from ros2_posenet.sensors.images import Frame, Layout
 from ros2_posenet.sim.settings import DiveSettings
+from ros2_posenet.util.arrays import Array
+from ros2_posenet.util.progress import progress
 
 _FAULTY = 0.02  # Of all messages.
 
@@ -46,11 +46,10 @@ def _jpeg(image: Array) -> Frame:
 def main(frames: int = 100_000) -> None:
     """Loop a dive as fast as poses come back. Time rewinds at each loop, and the IMU has gaps."""
     isolate()
-    tape, rng = Tape.of(DiveSettings(seconds=80, seed=61), raw=False), np.random.default_rng(0)
-    truth, frame_at = (
-        tape.dive.truth,
-        dict(zip(tape.dive.truth.stamp_ns.tolist(), tape.frames, strict=True)),
-    )
+    tape = Tape.of(DiveSettings(seconds=80, seed=61), raw=False)
+    rng = np.random.default_rng(0)
+    truth = tape.dive.truth
+    frame_at = dict(zip(tape.dive.truth.stamp_ns.tolist(), tape.frames, strict=True))
     options = (
         '-p',
         f'model:={DEMO_MODEL}',
@@ -59,7 +58,9 @@ def main(frames: int = 100_000) -> None:
         '--log-level',
         'error',
     )
-    megabytes, published, wrong = [], 0, 0
+    megabytes = []
+    published = 0
+    wrong = 0
     with vehicle(raw=False) as other, estimator_process(*other.arguments, *options) as process:
         other.read_odometry()
         other.meet(tape)
@@ -90,7 +91,8 @@ def main(frames: int = 100_000) -> None:
                 )
             megabytes.append(usage(process.pid)[1])
         other.wait(1.5)
-    targets, settled = Targets(), megabytes[len(megabytes) // 20]
+    targets = Targets()
+    settled = megabytes[len(megabytes) // 20]
     targets.at_least('frames that the node took', int(other.status['images']), frames)
     targets.note('poses', published)
     targets.at_most('wrong or NaN poses', wrong, 0)

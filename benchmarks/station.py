@@ -7,28 +7,35 @@ import numpy as np
 import tyro
 
 from benchmarks.common import Targets
-from benchmarks.flights import fused_model
-from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.images import Frame, Layout
-from ros2_posenet.core.imu import GRAVITY_M_S2
-from ros2_posenet.core.pose import FORWARD_FROM_OPTICAL, Pose
+from benchmarks.sequences import fused_model
 from ros2_posenet.estimation.estimator import Estimator
-from ros2_posenet.estimation.lead import UPRIGHT_FROM_VALVE
-from ros2_posenet.estimation.model import Model
+from ros2_posenet.fusion.imu_propagator import UPRIGHT_FROM_VALVE
+from ros2_posenet.geometry.pose import FORWARD_FROM_OPTICAL, Pose
+from ros2_posenet.model.valve_model import Model
+from ros2_posenet.sensors.images import Frame, Layout
+from ros2_posenet.sensors.imu import GRAVITY_M_S2
 from ros2_posenet.sim.render import Renderer
 from ros2_posenet.sim.sensors import imu_errors
 from ros2_posenet.sim.settings import DiveSettings
 from ros2_posenet.sim.vehicle import VEHICLE_FROM_CAMERA, VEHICLE_FROM_IMU
+from ros2_posenet.util.arrays import Array
 
-_HZ, _IMU_EVERY, _FRAME_EVERY, _LATENCY = 300, 6, 20, 45  # Ticks: 50 Hz, 15 Hz and 150 ms.
+# Ticks: 50 Hz, 15 Hz and 150 ms.
+_HZ = 300
+_IMU_EVERY = 6
+_FRAME_EVERY = 20
+_LATENCY = 45
 _SETTLE_S = 10
 # Of the size published for the BlueROV2 Heavy: surge, sway, heave, roll, pitch, yaw.
 _MASS = np.array([17.0, 24.2, 26.1, 0.28, 0.28, 0.28])  # With the water that it drags along.
 _DRAG, _SQUARE_DRAG = np.array(
     [[4.0, 6.2, 5.2, 0.07, 0.07, 0.07], [18.2, 21.7, 37.0, 1.6, 1.6, 1.6]]
 )
-_MOST_THRUST, _THRUST_LAG_S = np.array([85, 85, 120, 26, 14, 22]), 0.1
-_LIFT_N, _RIGHTING_NM, _DRAG_ARM = 2.0, 2.3, np.array([-0.02, 0, -0.03])
+_MOST_THRUST = np.array([85, 85, 120, 26, 14, 22])
+_THRUST_LAG_S = 0.1
+_LIFT_N = 2.0
+_RIGHTING_NM = 2.3
+_DRAG_ARM = np.array([-0.02, 0, -0.03])
 _BANDWIDTH = 1.5  # rad/s
 # The body frame has the vehicle's axes, at the IMU.
 _BODY_FROM_VEHICLE = Pose(np.eye(3), -VEHICLE_FROM_IMU.xyz)
@@ -48,15 +55,19 @@ class _Vehicle:
     """A rigid body in the valve frame, whose z is down."""
 
     def __init__(self, pose: Pose) -> None:
-        self.pose, self._twist, self._thrust = pose, np.zeros(6), np.zeros(6)
+        self.pose = pose
+        self._twist = np.zeros(6)
+        self._thrust = np.zeros(6)
 
     def step(self, wanted: Array, time_s: float) -> Array:
         """Advance by one tick, and return what a perfect IMU would read."""
         self._thrust += (wanted.clip(-_MOST_THRUST, _MOST_THRUST) - self._thrust) / (
             _THRUST_LAG_S * _HZ
         )
-        turn, spin = self.pose.rotation, self._twist[3:]
-        down, through = turn[2], np.r_[(self._twist[:3] - _current(time_s)) @ turn, spin]
+        turn = self.pose.rotation
+        spin = self._twist[3:]
+        down = turn[2]
+        through = np.r_[(self._twist[:3] - _current(time_s)) @ turn, spin]
         drag = -(_DRAG + _SQUARE_DRAG * np.abs(through)) * through
         moment = np.cross(_DRAG_ARM, drag[:3]) + _RIGHTING_NM * np.cross((0, 0, 1), down)
         change = (self._thrust + drag + np.r_[-_LIFT_N * down, moment]) / _MASS
@@ -80,26 +91,29 @@ class _Pid:
         miss = (
             (_STATION @ _BODY_FROM_CAMERA.inverse()).minus(body).reshape(2, 3) @ body.rotation
         ).ravel()
-        twist, pole = (
-            _BODY_FROM_IMU.rotate(state.twist.reshape(2, 3)).ravel(),
-            _BANDWIDTH * np.repeat([1, 1.5], 3),
-        )
+        twist = _BODY_FROM_IMU.rotate(state.twist.reshape(2, 3)).ravel()
+        pole = _BANDWIDTH * np.repeat([1, 1.5], 3)
         self._held = self._held + _MASS * pole**3 * miss * _IMU_EVERY / _HZ
         return self._held + _MASS * 3 * pole * (pole * miss - twist)
 
 
 def main(seconds: float = 70, seed: int = 90) -> None:
     """Hold the camera 0.5 m before the valve, in a current, with 1 s of black frames every 10 s."""
-    estimator, renderer = Estimator(Model.load(fused_model())), Renderer(DiveSettings(seed=seed))
+    estimator = Estimator(Model.load(fused_model()))
+    renderer = Renderer(DiveSettings(seed=seed))
     start = (_STATION @ _BODY_FROM_CAMERA.inverse()).plus(
         np.array([-0.05, -0.05, 0.02, 0, 0, 0.05])
     )
-    vehicle, pid, wanted = _Vehicle(start), _Pid(), np.zeros(6)
-    ticks, frames = round(seconds * _HZ), deque[tuple[int, Frame]]()
+    vehicle = _Vehicle(start)
+    pid = _Pid()
+    wanted = np.zeros(6)
+    ticks = round(seconds * _HZ)
+    frames = deque[tuple[int, Frame]]()
     noise = imu_errors(ticks // _IMU_EVERY + 1, _IMU_EVERY / _HZ, np.random.default_rng(seed))
     cameras = []
     for tick in range(ticks):
-        time_s, camera = tick / _HZ, vehicle.pose @ _BODY_FROM_CAMERA
+        time_s = tick / _HZ
+        camera = vehicle.pose @ _BODY_FROM_CAMERA
         sample = vehicle.step(wanted, time_s)
         cameras.append(camera)
         if tick % _FRAME_EVERY == 0:

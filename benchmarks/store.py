@@ -12,7 +12,8 @@ from ros2_posenet.sim.settings import DiveSettings, SceneSettings, WaterSettings
 STORE = WORK / 'accuracy'
 MESH = STORE / 'box.stl'
 MURKY = WaterSettings(murk=4, daylight=0.1)
-_STICK, _MARKED_STICK = SceneSettings(mount='stick'), SceneSettings(mount='stick', target='aruco')
+_STICK = SceneSettings(mount='stick')
+_MARKED_STICK = SceneSettings(mount='stick', target='aruco')
 _SILTY = WaterSettings(murk=3, daylight=0.4, silt_per_minute=10)
 _MOVED = {'tank_shift_m': 1.3, 'wheel_deg': 40.0}
 
@@ -58,7 +59,8 @@ def dive(name: str, marked: bool = False) -> Path:
     settings = DIVES[name]
     if marked and settings.scene.target != 'aruco':
         scene = settings.scene.model_copy(update={'target': 'aruco'})
-        name, settings = f'{name}-marked', settings.model_copy(update={'scene': scene})
+        name = f'{name}-marked'
+        settings = settings.model_copy(update={'scene': scene})
     if not ((folder := STORE / 'dives' / name) / 'set.h5').exists():
         if settings.mesh:  # The box's bare shape, as a user's CAD program would give it.
             STORE.mkdir(parents=True, exist_ok=True)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from benchmarks.contest import MARKER, OURS, POSENETS, SIFT, Contest, Score, Training, score
+from benchmarks.comparison import MARKER, OURS, POSENETS, SIFT, Comparison, Score, Training, score
 from benchmarks.store import DIVES, dive
-from ros2_posenet.core.pose import Pose
+from ros2_posenet.geometry.pose import Pose
 
 _LIGHTS = ('full', 'far_off', 'near_off')
 # Its tables 8.2, 8.6, 8.10, 8.14, 8.17, 8.18, 8.19 and 8.21.
@@ -49,7 +49,7 @@ def run(box: Training, stick: Training, minutes: float, posenets: bool) -> dict[
     }
     rows = {}
     for name, (training, dives, max_range_m) in cases.items():
-        contests = [Contest(training, dive(each), max_range_m) for each in dives]
+        contests = [Comparison(training, dive(each), max_range_m) for each in dives]
         methods = [OURS, SIFT, *[MARKER] * (DIVES[dives[0]].scene.target == 'aruco')]
         for method in methods + [*POSENETS] * (posenets or training in (box, stick)):
             poses = [c.answers().poses if method == OURS else c.peer(method) for c in contests]

@@ -20,10 +20,10 @@ from rclpy.serialization import deserialize_message, serialize_message
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu
 
 from benchmarks.dives import frames_of
-from ros2_posenet.core.images import Frame, Layout
-from ros2_posenet.core.pose import Pose
+from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.ros import messages
 from ros2_posenet.ros.parameters import ros_context
+from ros2_posenet.sensors.images import Frame, Layout
 from ros2_posenet.sim.dive import Dive
 from ros2_posenet.sim.render import make_camera
 from ros2_posenet.sim.settings import DiveSettings
@@ -41,13 +41,12 @@ class Tape:
 
     @staticmethod
     def of(settings: DiveSettings, raw: bool) -> Tape:
-        dive, frames = Dive(settings), [Frame(jpeg, Layout('jpeg')) for jpeg in frames_of(settings)]
+        dive = Dive(settings)
+        frames = [Frame(jpeg, Layout('jpeg')) for jpeg in frames_of(settings)]
         frames = [Frame.from_bgr(frame.decode()) for frame in frames] if raw else frames
-        camera, imu, stamps = (
-            make_camera(settings.image_width),
-            dive.imu(),
-            dive.truth.stamp_ns.tolist(),
-        )
+        camera = make_camera(settings.image_width)
+        imu = dive.imu()
+        stamps = dive.truth.stamp_ns.tolist()
         events = [
             (
                 stamp_ns,
@@ -129,7 +128,9 @@ class Vehicle:
     def play(self, tape: Tape) -> dict[int, float]:
         """Play in real time, and return the seconds from each image to its pose."""
         self.received.clear()
-        sent, first_ns, started = {}, tape.events[0][0], time.perf_counter()
+        sent = {}
+        first_ns = tape.events[0][0]
+        started = time.perf_counter()
         for stamp_ns, topic, raw in tape.events:
             self.wait(started + (stamp_ns - first_ns) / 1e9 - time.perf_counter())
             if topic == 'image':
@@ -149,5 +150,6 @@ def vehicle(raw: bool) -> Iterator[Vehicle]:
 def usage(pid: int) -> tuple[float, float]:
     """Return a process's seconds on a CPU so far, and its resident megabytes."""
     fields = Path(f'/proc/{pid}/stat').read_text().rpartition(')')[2].split()
-    ticks, pages = int(fields[11]) + int(fields[12]), int(fields[21])
+    ticks = int(fields[11]) + int(fields[12])
+    pages = int(fields[21])
     return ticks / os.sysconf('SC_CLK_TCK'), pages * os.sysconf('SC_PAGE_SIZE') / 1e6

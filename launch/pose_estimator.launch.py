@@ -110,14 +110,16 @@ def nodes(given: dict[str, str], alone: bool) -> list[Node]:
     if 'use_sim_time' in parameters:
         parameters['use_sim_time'] = given['use_sim_time'].lower() in ('true', '1')
     remappings = [(name, given[name]) for name in TOPICS if name in given]
-    players, namespace = [], given.get('namespace')
+    players = []
+    namespace = given.get('namespace')
     if not has_model(config) and 'model' not in parameters:
         if not alone:
             raise ValueError('No model was passed to it. Add model to its launch arguments.')
         if remappings or 'rig' in parameters:
             raise ValueError('Topics or a rig were given, but no model. Add model:=FOLDER.')
         # The demo model must never meet a real camera, nor its valve the vehicle's TF tree.
-        namespace, remappings = '/demo', [('/tf', 'tf')]
+        namespace = '/demo'
+        remappings = [('/tf', 'tf')]
         parameters |= {'model': str(files(PACKAGE) / 'demo_model'), 'image_transport': 'compressed'}
         players.append(
             Node(package=PACKAGE, executable='play_dive', namespace=namespace, output='screen')

@@ -8,19 +8,19 @@ from typing import get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.errors import ConfigError, PoseNetError
-from ros2_posenet.core.images import Frame, Layout
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.rig import load_rig
-from ros2_posenet.core.settings import validate
+from ros2_posenet.config.limits import Limits
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.findings import findings, save_calibration
-from ros2_posenet.estimation.limits import Limits
-from ros2_posenet.estimation.model import DEMO_MODEL, Model
-from ros2_posenet.estimation.results import Fix, State
-from ros2_posenet.estimation.runtime import Device
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.localization.results import Fix, TrackingState
+from ros2_posenet.model.runtime import Device
+from ros2_posenet.model.valve_model import DEMO_MODEL, Model
+from ros2_posenet.sensors.images import Frame, Layout
+from ros2_posenet.sensors.rig import load_rig
+from ros2_posenet.util.arrays import Array
+from ros2_posenet.util.errors import ConfigError, PoseNetError
+from ros2_posenet.util.settings import validate
 
 __all__ = ['DEMO_MODEL', 'Camera', 'Pose', 'PoseNetError', 'Result', 'ValveLocator']
 _CHANNELS = {'bgr8': 3, 'rgb8': 3, 'bgra8': 4, 'rgba8': 4, 'mono8': 1}
@@ -31,7 +31,7 @@ class Result:
     """What one image gave. The pose and its covariance are None while the state is 'lost'."""
 
     capture_ns: int
-    state: State
+    state: TrackingState
     reason: str
     camera_from_valve: Pose | None
     covariance: Array | None

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import settings
 
 import ros2_posenet
-from ros2_posenet.core.rig import load_rig
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.labelling.label import label_recordings
 from ros2_posenet.labelling.settings import LabelSettings
 from ros2_posenet.ros.isolation import isolate
+from ros2_posenet.sensors.rig import load_rig
 from ros2_posenet.sim.dive import Dive
 from ros2_posenet.sim.settings import DiveSettings
 

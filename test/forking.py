@@ -20,8 +20,8 @@ _CONTEXT.set_forkserver_preload(
         'ros2_posenet.cli.evaluate_pose',
         'ros2_posenet.cli.label_bags',
         'ros2_posenet.sim.dive',
-        'ros2_posenet_training.odometry.train',
-        'ros2_posenet_training.train_vision',
+        'ros2_posenet_training.egomotion.train',
+        'ros2_posenet_training.vision.train',
         'torch.onnx._internal.exporter._compat',
     ]
 )

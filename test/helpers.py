@@ -7,13 +7,13 @@ import sys
 import cv2
 import numpy as np
 
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.images import Frame, Layout
-from ros2_posenet.core.rig import Rig
 from ros2_posenet.data.bag_writer import BagWriter
 from ros2_posenet.data.labelled_set import LabelledSet
+from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.labelling.label import label_recordings
 from ros2_posenet.labelling.settings import LabelSettings
+from ros2_posenet.sensors.images import Frame, Layout
+from ros2_posenet.sensors.rig import Rig
 from test.forking import run_forked
 
 S = math.sqrt(0.5)

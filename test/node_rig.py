@@ -14,11 +14,11 @@ from rclpy.node import Node
 from sensor_msgs.msg import Image
 from visualization_msgs.msg import MarkerArray
 
-from ros2_posenet.core.stamps import to_ns
-from ros2_posenet.estimation.model import DEMO_MODEL
+from ros2_posenet.model.valve_model import DEMO_MODEL
 from ros2_posenet.ros import messages
 from ros2_posenet.ros.live_demo import estimator_process
 from ros2_posenet.ros.parameters import ros_context
+from ros2_posenet.util.stamps import to_ns
 
 _NUMBERS = itertools.count()
 

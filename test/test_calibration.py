@@ -5,22 +5,22 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ros2_posenet.core.errors import BagError, ConfigError
-from ros2_posenet.core.images import Frame, Layout
-from ros2_posenet.core.imu import ImuSamples
-from ros2_posenet.core.pose import Pose, exp_rotation
-from ros2_posenet.core.rig import Transform, load_rig
-from ros2_posenet.core.trajectory import Trajectory
-from ros2_posenet.core.tum import write_tum
 from ros2_posenet.data.bag_writer import BagWriter
 from ros2_posenet.data.labelled_set import Reason
+from ros2_posenet.data.tum import write_tum
+from ros2_posenet.geometry.pose import Pose, exp_rotation
+from ros2_posenet.geometry.trajectory import Trajectory
 from ros2_posenet.labelling.cleaning import clean
 from ros2_posenet.labelling.imu_calibration import calibrate_imu
+from ros2_posenet.sensors.images import Frame, Layout
+from ros2_posenet.sensors.imu import ImuSamples
+from ros2_posenet.sensors.rig import Transform, load_rig
 from ros2_posenet.sim.dive import Dive
 from ros2_posenet.sim.render import Renderer, make_camera
 from ros2_posenet.sim.sensors import measure_imu, measure_poses
 from ros2_posenet.sim.settings import DiveSettings, Faults
 from ros2_posenet.sim.vehicle import VEHICLE_FROM_CAMERA, VEHICLE_FROM_IMU, Path3D
+from ros2_posenet.util.errors import BagError, ConfigError
 from test.conftest import DIVE
 from test.helpers import at, label
 from test.test_qtm import qtm_text
@@ -65,7 +65,7 @@ def test_delays_and_mounts_are_recovered_through_gaps_and_flips(tmp_path, jpegs,
     dive.write(tmp_path, jpegs)
     data = label([tmp_path / 'bag'], tmp_path, dive.rig())
     rig = load_rig(tmp_path / 'set.rig.yaml')
-    assert rig == data.takes[0].rig
+    assert rig == data.segments[0].rig
     assert rig.camera.delay_s == pytest.approx(0.163, abs=0.002)
     assert rig.imu.delay_s == pytest.approx(0.03, abs=0.005)
     assert rig.vehicle_from_imu.pose.distance(VEHICLE_FROM_IMU)[1] < 0.5
@@ -81,9 +81,9 @@ def test_a_right_rig_is_kept_but_an_upside_down_imu_is_not(tmp_path, dive, dive_
         [dive / 'bag'], tmp_path, changed(given, vehicle_from_imu={'xyz': [0.2, 0.11, 0.09]})
     )
     assert (data.camera_from_valve.row() == dive_set.camera_from_valve.row()).all()
-    assert (data.takes[0].camera, data.takes[0].lens_checked) == (make_camera(640), True)
-    assert data.takes[0].rig.camera.intrinsics is None
-    assert data.takes[0].rig.vehicle_from_imu.pose.distance(VEHICLE_FROM_IMU)[1] < 0.5
+    assert (data.segments[0].camera, data.segments[0].lens_checked) == (make_camera(640), True)
+    assert data.segments[0].rig.camera.intrinsics is None
+    assert data.segments[0].rig.vehicle_from_imu.pose.distance(VEHICLE_FROM_IMU)[1] < 0.5
 
 
 def test_an_imu_that_is_on_time_but_askew_is_corrected():
@@ -103,8 +103,8 @@ def test_an_imu_that_is_on_time_but_askew_is_corrected():
 def test_missing_intrinsics_are_estimated(tmp_path, dive, truth):
     given = load_rig(dive / 'rig.yaml')
     data = label([dive / 'bag'], tmp_path, changed(given, camera={'topic': given.camera.topic}))
-    assert data.takes[0].camera.focal == pytest.approx(make_camera(640).focal, rel=0.005)
-    assert load_rig(tmp_path / 'set.rig.yaml').camera.intrinsics == data.takes[0].camera
+    assert data.segments[0].camera.focal == pytest.approx(make_camera(640).focal, rel=0.005)
+    assert load_rig(tmp_path / 'set.rig.yaml').camera.intrinsics == data.segments[0].camera
     assert np.less(median_error(data, truth.poses), (3, 0.15)).all()
 
 
@@ -130,7 +130,7 @@ def test_a_file_with_its_own_clock_is_aligned_by_motion(tmp_path, dive, truth, n
     rig = changed(load_rig(dive / 'rig.yaml'), mocap=mocap, template_from_valve={})
     data = label([dive / 'bag'], tmp_path, rig, calibrate=calibrate)
     assert np.less(median_error(data, truth.poses), (1.5, 0.08)).all()
-    assert abs(data.takes[0].rig.camera.delay_s) < 0.01  # Three sigma of the fit to the gyro.
+    assert abs(data.segments[0].rig.camera.delay_s) < 0.01  # Three sigma of the fit to the gyro.
     assert (data.reason[-50:] == Reason.OUTSIDE_MOCAP).all()
 
 
@@ -142,7 +142,7 @@ def test_a_camera_tilted_mid_run_gets_two_calibrations(tmp_path, jpegs, truth, t
     frames = [Frame(jpeg, Layout('jpeg')) for jpeg in jpegs]
     rig = write_plain_bag(tmp_path / 'a', make_camera(640), frames, Dive(DIVE).frame_s, vehicle)
     data = label([tmp_path / 'a'], tmp_path, rig)
-    assert len(data.takes) == 2
+    assert len(data.segments) == 2
     assert data.reason[244] == Reason.CAMERA_MOVED
     assert data.camera_from_valve.valid.mean() > 0.7
     assert np.nanmax(data.camera_from_valve.distance(truth.poses)[1]) < 0.35
@@ -164,7 +164,7 @@ def test_rotation_alone_gives_the_delay_and_leaves_the_position_as_given(tmp_pat
     ]
     vehicle = panning(mocap_s) @ VEHICLE_FROM_CAMERA.inverse()
     rig = write_plain_bag(tmp_path / 'a', renderer.camera, frames, frame_s + 0.21, vehicle, mocap_s)
-    fitted = label([tmp_path / 'a'], tmp_path, rig).takes[0].rig
+    fitted = label([tmp_path / 'a'], tmp_path, rig).segments[0].rig
     assert fitted.camera.delay_s == pytest.approx(0.21, abs=0.01)
     assert fitted.vehicle_from_camera.xyz == (0.35, 0.12, 0.1)
     lens = renderer.camera

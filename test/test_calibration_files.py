@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 import pytest
 
-from ros2_posenet.core.calibration_files import load_calibration
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.errors import ConfigError
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.sensors.calibration_files import load_calibration
+from ros2_posenet.util.errors import ConfigError
 
 LENS = Camera(640, 480, 400, 410, 321, 239, 'plumb_bob', (-0.28, 0.07, 0.001, 0.002, 0))
 ROS = """image_width: 640

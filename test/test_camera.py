@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from ros2_posenet.core.camera import Camera, is_rectified
-from ros2_posenet.core.errors import ConfigError
+from ros2_posenet.geometry.camera import Camera, is_rectified
+from ros2_posenet.util.errors import ConfigError
 
 RATIONAL = (0.3, -0.04, 1e-3, -1e-3, -0.002, 0.65, -0.01, -0.01)
 THIN_PRISM = (0.003, -0.001, -0.002, 0.0005)

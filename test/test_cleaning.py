@@ -5,15 +5,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ros2_posenet.core.arrays import unit
-from ros2_posenet.core.pose import Pose, exp_rotation
-from ros2_posenet.core.trajectory import Trajectory
 from ros2_posenet.data.labelled_set import Reason
+from ros2_posenet.geometry.pose import Pose, exp_rotation
+from ros2_posenet.geometry.trajectory import Trajectory
 from ros2_posenet.labelling.cleaning import clean, without_placeholders
 from ros2_posenet.labelling.template import find_stands, template_at
 from ros2_posenet.sim.sensors import lose_tracking, measure_poses
 from ros2_posenet.sim.settings import DiveSettings
 from ros2_posenet.sim.vehicle import VEHICLE_FROM_CAMERA, Path3D
+from ros2_posenet.util.arrays import unit
 from test.helpers import T0
 
 SECONDS = np.arange(0, 120, 0.04)

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from ros2_posenet.core.yaml_files import read_yaml, write_yaml
-from ros2_posenet.estimation.model import DEMO_MODEL
+from ros2_posenet.model.valve_model import DEMO_MODEL
 from ros2_posenet.sim.dive import Dive
 from ros2_posenet.sim.settings import DiveSettings
+from ros2_posenet.util.yaml_files import read_yaml, write_yaml
 from test.helpers import succeed
 
 ROOT = Path(__file__).parents[1]

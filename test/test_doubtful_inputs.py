@@ -6,15 +6,15 @@ import cv2
 import numpy as np
 import pytest
 
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.images import Frame
-from ros2_posenet.core.rig import load_rig, save_rig
-from ros2_posenet.core.tum import read_tum
 from ros2_posenet.data.bag_writer import BagWriter
+from ros2_posenet.data.tum import read_tum
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.inertial import NO_GRAVITY
-from ros2_posenet.estimation.model import DEMO_MODEL, Model
-from ros2_posenet.estimation.results import Rejected
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.localization.results import Rejected
+from ros2_posenet.model.valve_model import DEMO_MODEL, Model
+from ros2_posenet.sensors.images import Frame
+from ros2_posenet.sensors.rig import load_rig, save_rig
 from test.helpers import fail, succeed
 
 
@@ -35,7 +35,7 @@ def assert_right(folder, truth):
 
 
 def test_the_rig_files_calibration_wins_over_camera_info(dive, dive_set, truth, tmp_path):
-    true, rig = dive_set.takes[0].camera, load_rig(dive / 'rig.yaml')
+    true, rig = dive_set.segments[0].camera, load_rig(dive / 'rig.yaml')
     in_air = replace(true, fx=0.75 * true.fx, fy=0.75 * true.fy)
     frames = [dive_set.frame(n) for n in range(4)]
     job = write_bag(tmp_path / 'bag', rig.camera.topic, frames, truth.stamp_ns, in_air)
@@ -46,7 +46,7 @@ def test_the_rig_files_calibration_wins_over_camera_info(dive, dive_set, truth, 
 
 
 def test_rectified_images_take_p_and_never_the_raw_lens(dive_set, truth, tmp_path):
-    raw, ideal = dive_set.takes[0].camera, Camera(640, 360, 380, 381, 322, 178)
+    raw, ideal = dive_set.segments[0].camera, Camera(640, 360, 380, 381, 322, 178)
     maps = raw.view_maps(ideal, np.eye(3))
     images = (cv2.remap(dive_set.frame(n).decode(), *maps, cv2.INTER_CUBIC) for n in range(4))
     frames = map(Frame.from_bgr, images)
@@ -65,7 +65,7 @@ def fixes(dive_set):
 def fly(dive_set, seen, accel_scale=1.0):
     estimator, stamps = Estimator(Model.load(DEMO_MODEL)), dive_set.stamp_ns[: len(seen)]
     estimates = []
-    for n, samples in enumerate(dive_set.imu(dive_set.takes[0]).arrivals(stamps)):
+    for n, samples in enumerate(dive_set.imu(dive_set.segments[0]).arrivals(stamps)):
         for stamp_ns, sample in samples:
             estimator.add_imu(stamp_ns, sample * np.repeat([1, accel_scale], 3))
         estimates.append(estimator.add_seen(int(stamps[n]), seen[n]))

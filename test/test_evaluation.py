@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from ros2_posenet.core.rig import load_rig
-from ros2_posenet.core.tum import read_tum
+from ros2_posenet.data.tum import read_tum
 from ros2_posenet.estimation.estimator import Estimator
-from ros2_posenet.estimation.model import DEMO_MODEL, Model
 from ros2_posenet.evaluation.label_noise import label_covariances
 from ros2_posenet.evaluation.metrics import widening
-from ros2_posenet.evaluation.replay import Answers
 from ros2_posenet.evaluation.verdict import judge_covariance
+from ros2_posenet.localization.answers import Answers
+from ros2_posenet.model.valve_model import DEMO_MODEL, Model
+from ros2_posenet.sensors.rig import load_rig
 from test.helpers import label, succeed
 from test.short_dive import write_start
 
@@ -25,11 +25,11 @@ def test_the_fused_row_is_what_the_node_would_publish(tmp_path, jpegs):
     printed = succeed('evaluate_pose', data.path, '--model', DEMO_MODEL, '-o', tmp_path / 'scores')
 
     estimator, fused = Estimator(Model.load(DEMO_MODEL), rig), []
-    for n, samples in enumerate(data.imu(data.takes[0]).arrivals(data.stamp_ns)):
+    for n, samples in enumerate(data.imu(data.segments[0]).arrivals(data.stamp_ns)):
         for sample in samples:
             estimator.add_imu(*sample)
         stamp_ns = int(data.stamp_ns[n])
-        fused.append(estimator.add_image(stamp_ns, data.frame(n), data.takes[0].camera).fused)
+        fused.append(estimator.add_image(stamp_ns, data.frame(n), data.segments[0].camera).fused)
     written = read_tum(tmp_path / 'scores' / 'fused.tum').nearest(data.stamp_ns, 0)
     assert written.valid.mean() > 0.9
     assert_allclose(written.row(), Answers.of(fused).poses.row(), atol=1e-6)

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from ros2_posenet.core.pose import Pose, exp_rotation
-from ros2_posenet.estimation import filter as kalman
-from ros2_posenet.estimation.fusion import Fusion
-from ros2_posenet.estimation.lead import Lead
-from ros2_posenet.estimation.results import Fix, Rejected
-from ros2_posenet.evaluation.replay import Answers
+from ros2_posenet.fusion import eskf
+from ros2_posenet.fusion.fusion import Fusion
+from ros2_posenet.fusion.imu_propagator import ImuPropagator
+from ros2_posenet.geometry.pose import Pose, exp_rotation
+from ros2_posenet.localization.answers import Answers
+from ros2_posenet.localization.results import Fix, Rejected
 from ros2_posenet.sim.sensors import measure_imu
 from ros2_posenet.sim.settings import DiveSettings
 from ros2_posenet.sim.vehicle import VEHICLE_FROM_CAMERA, VEHICLE_FROM_IMU, Path3D
@@ -15,7 +15,7 @@ from ros2_posenet.sim.vehicle import VEHICLE_FROM_CAMERA, VEHICLE_FROM_IMU, Path
 MOUNT = VEHICLE_FROM_CAMERA.inverse() @ VEHICLE_FROM_IMU
 WORLD_FROM_VALVE = Pose(exp_rotation(np.array([2.8, 0.3, 0.2])), np.zeros(3))
 SIGMA = np.repeat([1e-3, 4e-3], 3)
-NOISE = kalman.FilterNoise(gyro=3e-4, accel=4e-3)
+NOISE = eskf.FilterNoise(gyro=3e-4, accel=4e-3)
 FRAME_S = np.arange(0, 20, 1 / 15)
 
 
@@ -24,8 +24,8 @@ def test_a_level_imu_at_rest_reads_plus_g_and_stays_put():
         lambda t: Pose.stack([Pose.identity()] * len(t)), FRAME_S, np.random.default_rng(0)
     )
     assert_allclose(still.mean(0), [0, 0, 0, 0, 0, 9.81], atol=0.15)
-    state = kalman.State(0, Pose.identity(), np.r_[np.zeros(11), -9.81], np.eye(18))
-    moved = kalman.propagate(state, 1, np.array([[0.1, 0, 0, 0, 2, 0, 9.81]]), np.zeros(18))[0]
+    state = eskf.FilterState(0, Pose.identity(), np.r_[np.zeros(11), -9.81], np.eye(18))
+    moved = eskf.propagate(state, 1, np.array([[0.1, 0, 0, 0, 2, 0, 9.81]]), np.zeros(18))[0]
     assert_allclose(
         np.r_[moved.valve_from_imu.xyz, moved.velocity], [0.01, 0, 0, 0.2, 0, 0], atol=1e-12
     )
@@ -35,21 +35,19 @@ def test_a_level_imu_at_rest_reads_plus_g_and_stays_put():
 def test_slopes_match_finite_differences(seed):
     rng = np.random.default_rng(seed)
     pose = Pose.identity().plus(rng.normal(size=6))
-    state = kalman.State(0, pose, rng.normal(0, 0.3, 12), np.zeros((18, 18)))
+    state = eskf.FilterState(0, pose, rng.normal(0, 0.3, 12), np.zeros((18, 18)))
     steps = np.tile(np.r_[0.01, rng.normal(0, 0.3, 3), rng.normal(0, 6, 3)], (5, 1))
     for axis in np.eye(18):
         nudged = state.plus(1e-6 * axis, np.outer(axis, axis))
         (seen, slope), (speed, speed_slope) = (
-            kalman.observe(state, MOUNT),
-            kalman.observe_velocity(state),
+            eskf.observe(state, MOUNT),
+            eskf.observe_velocity(state),
         )
+        assert_allclose(eskf.observe(nudged, MOUNT)[0].minus(seen) / 1e-6, slope @ axis, atol=1e-5)
         assert_allclose(
-            kalman.observe(nudged, MOUNT)[0].minus(seen) / 1e-6, slope @ axis, atol=1e-5
+            (eskf.observe_velocity(nudged)[0] - speed) / 1e-6, speed_slope @ axis, atol=1e-5
         )
-        assert_allclose(
-            (kalman.observe_velocity(nudged)[0] - speed) / 1e-6, speed_slope @ axis, atol=1e-5
-        )
-        before, after = (kalman.propagate(s, 1, steps, np.zeros(18))[0] for s in (state, nudged))
+        before, after = (eskf.propagate(s, 1, steps, np.zeros(18))[0] for s in (state, nudged))
         column = after.minus(before) / 1e-6
         assert_allclose(after.covariance, np.outer(column, column), atol=1e-3)
 
@@ -112,7 +110,7 @@ def test_a_silent_imu_leaves_vision_and_fusion_resumes():
     fusion, fused, vision, _ = fly(silent=(5, 9))
     assert np.array_equal(fused.poses.xyz[80:130], vision.xyz[80:130])
     assert not fusion.imu_silent
-    assert Lead(fusion).odometry() is not None
+    assert ImuPropagator(fusion).odometry() is not None
 
 
 def test_frames_out_of_order_gaps_and_a_loop():
@@ -140,12 +138,12 @@ def test_frames_out_of_order_gaps_and_a_loop():
 
 def test_gliding_agrees_with_propagating():
     rng = np.random.default_rng(0)
-    state = kalman.State(
+    state = eskf.FilterState(
         0, Pose.identity().plus(rng.normal(size=6)), rng.normal(0, 0.3, 12), np.eye(18)
     )
     sample = np.r_[rng.normal(0, 0.3, 3), rng.normal(0, 6, 3)]
-    exact = kalman.propagate(state, 10**7, np.r_[0.01, sample][None], np.zeros(18))[0]
+    exact = eskf.propagate(state, 10**7, np.r_[0.01, sample][None], np.zeros(18))[0]
     assert (
-        np.abs(kalman.glide(state, 10**7, sample).minus(exact)).max()
+        np.abs(eskf.glide(state, 10**7, sample).minus(exact)).max()
         < 0.01 * np.abs(exact.minus(state)).max()
     )

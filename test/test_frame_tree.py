@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from ros2_posenet.core.errors import BagError, ConfigError
-from ros2_posenet.core.pose import Pose
 from ros2_posenet.data.bag_writer import BagWriter
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.util.errors import BagError, ConfigError
 from test.helpers import RIG, TEMPLATE, S, at, label, vehicle, write_images
 from test.test_labels import TIMES, assert_labels
 

@@ -6,12 +6,12 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from ros2_posenet.core.output import Output
-from ros2_posenet.estimation import gpu
-from ros2_posenet.estimation.model import DEMO_MODEL, VISION, VISION_INT8, Model
-from ros2_posenet.estimation.runtime import Network
-from ros2_posenet.estimation.vision import Vision
-from ros2_posenet.evaluation.replay import Answers
+from ros2_posenet.localization.answers import Answers
+from ros2_posenet.localization.localizer import Localizer
+from ros2_posenet.model import gpu
+from ros2_posenet.model.runtime import Network
+from ros2_posenet.model.valve_model import DEMO_MODEL, VISION, VISION_INT8, Model
+from ros2_posenet.util.output import Output
 from test.test_released_formats import VERSION_1
 
 
@@ -24,7 +24,7 @@ def test_half_precision_on_bound_buffers_gives_the_same_poses(dive_set):
     images = [(dive_set.frame(n).decode(), model.card.camera) for n in range(0, 450, 30)]
     first, second = (
         Answers.of([vision.locate(*image) for image in images]).poses
-        for vision in (Vision(model, plain.run), Vision(model, bound))
+        for vision in (Localizer(model, plain.run), Localizer(model, bound))
     )
     assert np.less(np.max(first.distance(second), 1), (1e-4, 0.02)).all()
 
@@ -62,7 +62,7 @@ def test_int8_gives_the_same_poses(dive_set):
     first, second = (
         Answers.of([vision.locate(*image) for image in images]).poses
         for vision in (
-            Vision(model, Network(model.files[name]).look) for name in (VISION, VISION_INT8)
+            Localizer(model, Network(model.files[name]).look) for name in (VISION, VISION_INT8)
         )
     )
     assert np.less(np.max(first.distance(second), 1), (1e-4, 0.02)).all()
@@ -79,8 +79,8 @@ def test_engines_are_cached_by_model_and_version(tmp_path, monkeypatch):
 
 def test_starting_the_loaders_takes_none_of_the_training_time(tmp_path, monkeypatch):
     torch = pytest.importorskip('torch')
-    from ros2_posenet_training import loop
-    from ros2_posenet_training.run import start_run
+    from ros2_posenet_training.runner import loop
+    from ros2_posenet_training.runner.run import start_run
     from ros2_posenet_training.settings import RunSettings
     from test.toy_training import Line
 

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from ros2_posenet.core.errors import ImageError
-from ros2_posenet.core.images import RAW_ENCODINGS, Frame, Layout, shrink
-from ros2_posenet.core.video import Unpacker
+from ros2_posenet.sensors.images import RAW_ENCODINGS, Frame, Layout, shrink
+from ros2_posenet.sensors.video import Unpacker
+from ros2_posenet.util.errors import ImageError
 
 BGR = np.random.default_rng(0).integers(0, 256, (8, 12, 3), np.uint8)
 ORANGE = (20, 120, 240)

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 
 from benchmarks import real_imu
-from ros2_posenet.core.imu import ImuSamples
-from ros2_posenet.core.pose import Pose, exp_rotation
-from ros2_posenet.core.rig import Rig, Transform
-from ros2_posenet.estimation.calibration.imu_calibrator import DISAGREE, STILL_GYRO
-from ros2_posenet.estimation.filter import FilterNoise
+from ros2_posenet.config.limits import Limits
 from ros2_posenet.estimation.inertial import Inertial
-from ros2_posenet.estimation.limits import Limits
-from ros2_posenet.estimation.motion import Motion
-from ros2_posenet.estimation.results import Fix, Rejected, expected_error
-from ros2_posenet.evaluation.replay import Answers
+from ros2_posenet.fusion.eskf import FilterNoise
+from ros2_posenet.geometry.pose import Pose, exp_rotation
+from ros2_posenet.localization.answers import Answers
+from ros2_posenet.localization.motion import Motion
+from ros2_posenet.localization.results import Fix, Rejected, expected_error
+from ros2_posenet.self_calibration.imu_calibrator import DISAGREE, STILL_GYRO
+from ros2_posenet.sensors.imu import ImuSamples
+from ros2_posenet.sensors.rig import Rig, Transform
 from ros2_posenet.sim.sensors import measure_imu
 from ros2_posenet.sim.settings import DiveSettings
 from ros2_posenet.sim.vehicle import Path3D

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ros2_posenet.core.rig import load_rig
 from ros2_posenet.data.bag_writer import BagWriter
 from ros2_posenet.data.message_types import add_driver_types
 from ros2_posenet.labelling.inspection import inspect_bags
+from ros2_posenet.sensors.rig import load_rig
 from test.helpers import CAMERA, JPEG, at, vehicle
 from test.test_labels import driver_messages
 

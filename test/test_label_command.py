@@ -6,9 +6,9 @@ import time
 
 import pytest
 
-from ros2_posenet.core.rig import load_rig
-from ros2_posenet.core.yaml_files import write_yaml
 from ros2_posenet.data.labelled_set import LabelledSet
+from ros2_posenet.sensors.rig import load_rig
+from ros2_posenet.util.yaml_files import write_yaml
 from test.helpers import RIG, WITHOUT_ROS_OR_TORCH, command_line, fail, succeed, write_bag
 
 

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from ros2_posenet.core.errors import BagError, ConfigError
-from ros2_posenet.core.images import Frame, Layout
-from ros2_posenet.core.rig import fixed_intrinsics, load_rig
 from ros2_posenet.data.bag_writer import BagWriter
 from ros2_posenet.data.labelled_set import Reason
 from ros2_posenet.data.message_types import add_driver_types
+from ros2_posenet.sensors.images import Frame, Layout
+from ros2_posenet.sensors.rig import fixed_intrinsics, load_rig
+from ros2_posenet.util.errors import BagError, ConfigError
 from test.helpers import (
     CAMERA,
     JPEG,
@@ -60,7 +60,7 @@ def test_a_folder_of_recordings_gives_a_take_each_in_order_of_time(tmp_path):
     write_bag(day / 'a.bag', [11.0], start=10)
     write_bag(day / 'b', TIMES)
     data = label([day, day / 'b'], tmp_path)
-    assert [(take.start, take.stop) for take in data.takes] == [(0, 3), (3, 4)]
+    assert [(segment.start, segment.stop) for segment in data.segments] == [(0, 3), (3, 4)]
     assert_labels(data, (*TIMES, 11))
 
 
@@ -130,7 +130,7 @@ def test_a_picture_that_is_sent_again_with_a_new_stamp_is_not_labelled(tmp_path)
 def test_large_raw_frames_come_back_byte_for_byte(tmp_path):
     images = np.random.default_rng(0).integers(0, 256, (3, 768, 1024, 3), np.uint8)
     data = label([write_bag(tmp_path / 'a', frames=[*map(Frame.from_bgr, images)])], tmp_path)
-    assert data.takes[0].camera.fx == 16 * CAMERA.fx
+    assert data.segments[0].camera.fx == 16 * CAMERA.fx
     for n, image in enumerate(images):
         assert_array_equal(data.frame(n).decode(), image)
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from ros2_posenet.core.settings import validate
-from ros2_posenet.core.yaml_files import read_yaml, write_yaml
-from ros2_posenet.estimation.model import DEMO_MODEL
+from ros2_posenet.model.valve_model import DEMO_MODEL
 from ros2_posenet.ros.settings import NodeSettings
+from ros2_posenet.util.settings import validate
+from ros2_posenet.util.yaml_files import read_yaml, write_yaml
 
 ROOT = Path(__file__).parents[1]
 

@@ -7,20 +7,20 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.errors import BagError
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.rig import Rig, load_rig, save_rig
 from ros2_posenet.data.labelled_set import LabelledSet
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.geometry.twists import twists_of
 from ros2_posenet.labelling.camera_model import CENTRE, DELAY, FOCAL, RADIAL, SHIFT, CameraModel
 from ros2_posenet.labelling.findings import Fit
 from ros2_posenet.labelling.lens_check import LensCheck
 from ros2_posenet.labelling.map_fit import label_slack
 from ros2_posenet.mapping.build import build_map
-from ros2_posenet.mapping.motion import twists_of
+from ros2_posenet.sensors.rig import Rig, load_rig, save_rig
 from ros2_posenet.sim.dive import Dive
 from ros2_posenet.sim.render import make_camera
 from ros2_posenet.sim.settings import DiveSettings
+from ros2_posenet.util.errors import BagError
 from ros2_posenet_training.frames import Frames
 from test.helpers import RIG, succeed
 from test.test_calibration import median_error
@@ -44,12 +44,12 @@ def labelled(tmp_path_factory):
 def test_a_lens_from_in_air_is_replaced_and_the_true_mount_is_kept(labelled):
     folder, printed = labelled
     data, rig = LabelledSet(folder / 'set.h5'), load_rig(folder / 'set.rig.yaml')
-    found = data.takes[0].camera
+    found = data.segments[0].camera
     assert found.focal == pytest.approx(LENS.focal, rel=0.005)
     assert found.distortion[0] == pytest.approx(LENS.distortion[0], abs=0.02)
     assert rig.camera.intrinsics == found
     assert rig.vehicle_from_camera == ROLLING.rig().vehicle_from_camera
-    assert data.takes[0].lens_checked
+    assert data.segments[0].lens_checked
     assert np.less(median_error(data, ROLLING.truth.poses), (1.5, 0.08)).all()
     page = (folder / 'set.report.html').read_text()
     for text in (printed, page):
@@ -60,7 +60,7 @@ def test_a_lens_from_in_air_is_replaced_and_the_true_mount_is_kept(labelled):
 
 def test_a_rolling_shutter_is_found_and_bends_the_map_no_more(labelled):
     data = LabelledSet(labelled[0] / 'set.h5')
-    assert data.takes[0].camera.readout_s == pytest.approx(0.03, abs=0.003)
+    assert data.segments[0].camera.readout_s == pytest.approx(0.03, abs=0.003)
     views = Frames.of([data]).views()
     rolling, as_if_global = (
         np.median(build_map(each, 4, 20).patch_map.noise_px)

@@ -7,16 +7,16 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
 
-from ros2_posenet.core import lens
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.pose import Pose, exp_rotation
-from ros2_posenet.core.shutter import as_exposed
-from ros2_posenet.estimation.calibration.config import LensConfig
-from ros2_posenet.estimation.calibration.lens_evidence import weigh
-from ros2_posenet.estimation.calibration.lens_hypotheses import Hypotheses
-from ros2_posenet.estimation.motion import Twist
-from ros2_posenet.estimation.results import Observations
-from ros2_posenet.mapping.resection import resect
+from ros2_posenet.config.self_calibration import LensConfig
+from ros2_posenet.geometry import lens
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.geometry.pnp import refine_pnp
+from ros2_posenet.geometry.pose import Pose, exp_rotation
+from ros2_posenet.geometry.shutter import as_exposed
+from ros2_posenet.localization.motion import Twist
+from ros2_posenet.localization.results import Correspondences
+from ros2_posenet.self_calibration.lens_evidence import weigh
+from ros2_posenet.self_calibration.lens_hypotheses import Hypotheses
 
 PLAIN = Camera(640, 400, 410, 400, 325, 195, distortion=(-0.2, 0.05, 1e-3, -2e-3, 0.01))
 CAMERAS = [
@@ -51,8 +51,10 @@ def test_one_step_finds_a_slightly_wrong_lens_and_the_true_pose(camera, seed):
     off = np.array([0.004, 0.001, 0.002, -0.002, 0, 0, 0, 0, 0.004])
     true = lens.from_vector(lens.to_vector(camera) + off, camera)
     pixels = true.project(truth.apply(as_exposed(points, true, truth, twist)))
-    fitted = resect(truth, points, camera.unproject(pixels), np.full(150, 1e-3)).camera_from_valve
-    seen = Observations(camera, points, pixels, np.full(150, 0.1))
+    fitted = refine_pnp(
+        truth, points, camera.unproject(pixels), np.full(150, 1e-3)
+    ).camera_from_valve
+    seen = Correspondences(camera, points, pixels, np.full(150, 0.1))
     evidence = weigh(seen, fitted, Twist(twist, 1e-12 * np.eye(6), np.eye(6)), 0.004, 100)
     change = np.linalg.solve(evidence.information + np.eye(9), evidence.gradient)
     assert_allclose(change[:4], off[:4], atol=1e-4)

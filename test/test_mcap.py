@@ -3,9 +3,9 @@
 import pytest
 from mcap.writer import CompressionType, IndexType, Writer
 
-from ros2_posenet.core.errors import BagError
 from ros2_posenet.data.bags import Bag
 from ros2_posenet.labelling.inspection import inspect_bags
+from ros2_posenet.util.errors import BagError
 from test.helpers import at, label, write_bag
 from test.test_labels import assert_labels
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import trimesh
 
-from ros2_posenet.core.mesh import load_mesh
+from ros2_posenet.data.mesh import load_mesh
 
 BOX = trimesh.creation.box((0.1, 0.3, 0.2))
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from ros2_posenet.core.pose import FORWARD_FROM_OPTICAL, Pose
-from ros2_posenet.core.rig import Transform
 from ros2_posenet.evaluation.metrics import Errors, summarise
+from ros2_posenet.geometry.pose import FORWARD_FROM_OPTICAL, Pose
+from ros2_posenet.sensors.rig import Transform
 
 
 def seen(xyz, rpy_deg):

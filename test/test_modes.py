@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ros2_posenet.estimation.modes import Decision, Finding, Mode, Standing
+from ros2_posenet.fusion.modes import Decision, Finding, Mode, Standing
 
 A, M, C, N = Finding.AGREES, Finding.MISSES, Finding.CONFLICTS, Finding.NO_FIX
 PROVEN = [A] * 8

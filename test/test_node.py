@@ -17,14 +17,14 @@ from nav_msgs.msg import Odometry
 from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu
 
-from ros2_posenet.core.images import Frame, Layout
-from ros2_posenet.core.rig import load_rig, save_rig
-from ros2_posenet.core.stamps import to_ns
-from ros2_posenet.estimation import lead
-from ros2_posenet.estimation.lead import UPRIGHT_FROM_VALVE
-from ros2_posenet.estimation.model import DEMO_MODEL
+from ros2_posenet.fusion import imu_propagator as lead
+from ros2_posenet.fusion.imu_propagator import UPRIGHT_FROM_VALVE
+from ros2_posenet.model.valve_model import DEMO_MODEL
 from ros2_posenet.ros import messages
+from ros2_posenet.sensors.images import Frame, Layout
+from ros2_posenet.sensors.rig import load_rig, save_rig
 from ros2_posenet.sim.vehicle import VEHICLE_FROM_IMU, Path3D
+from ros2_posenet.util.stamps import to_ns
 from test.conftest import DIVE
 from test.helpers import fail, succeed
 from test.node_rig import running
@@ -41,9 +41,9 @@ def test_poses_odometry_frames_and_stamps(dive, dive_set, truth, tmp_path):
         imu, info = vehicle.publisher(Imu, 'imu'), vehicle.publisher(CameraInfo, 'camera_info')
         images = vehicle.camera(CompressedImage, 'cam/raw/compressed')
         for _ in range(3):
-            info.publish(messages.camera_info(messages.header(0, ''), dive_set.takes[0].camera))
+            info.publish(messages.camera_info(messages.header(0, ''), dive_set.segments[0].camera))
             time.sleep(0.1)
-        samples, sent = dive_set.imu(dive_set.takes[0])[40:], 0
+        samples, sent = dive_set.imu(dive_set.segments[0])[40:], 0
         for n in range(60):
             stamp_ns = int(truth.stamp_ns[n]) + 125_000_000
             while (sample := samples[sent]).stamp_ns <= stamp_ns:

@@ -19,16 +19,16 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu
 from std_srvs.srv import Trigger
 
-from ros2_posenet.core.images import Frame, Layout
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.rig import Transform, load_rig, save_rig
-from ros2_posenet.core.stamps import to_ns
-from ros2_posenet.estimation.model import DEMO_MODEL, MAP, Model, pack_map
-from ros2_posenet.mapping.patches import PatchMap
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.model.patch_map import PatchMap
+from ros2_posenet.model.valve_model import DEMO_MODEL, MAP, Model, pack_map
 from ros2_posenet.ros import messages
 from ros2_posenet.ros.settings import NodeSettings
+from ros2_posenet.sensors.images import Frame, Layout
+from ros2_posenet.sensors.rig import Transform, load_rig, save_rig
 from ros2_posenet.sim.render import Renderer
 from ros2_posenet.sim.settings import DiveSettings
+from ros2_posenet.util.stamps import to_ns
 from test.helpers import fail
 from test.node_rig import running
 
@@ -50,7 +50,7 @@ class Flight:
     """Plays the dive a frame at a time, each after the IMU samples up to it."""
 
     def __init__(self, vehicle, data):
-        self._vehicle, self._data, self._samples = vehicle, data, data.imu(data.takes[0])
+        self._vehicle, self._data, self._samples = vehicle, data, data.imu(data.segments[0])
         self.imu = vehicle.publisher(Imu, 'imu')
         self.images = vehicle.camera(CompressedImage, 'image/compressed')
 

@@ -11,14 +11,14 @@ from evo.tools.file_interface import read_tum_trajectory_file
 from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.trajectory import Trajectory
-from ros2_posenet.core.tum import read_tum, write_tum
 from ros2_posenet.data.labelled_set import LabelledSet, Reason
-from ros2_posenet.estimation.model import DEMO_MODEL
+from ros2_posenet.data.tum import read_tum, write_tum
+from ros2_posenet.egomotion.model import chain, fuse, steps_of
 from ros2_posenet.evaluation.trajectories import align
-from ros2_posenet.odometry.model import chain, fuse, steps_of
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.geometry.trajectory import Trajectory
+from ros2_posenet.model.valve_model import DEMO_MODEL
 from ros2_posenet.sim.dive import Dive
 from ros2_posenet.sim.settings import DiveSettings
 from ros2_posenet.sim.vehicle import VEHICLE_FROM_CAMERA, VEHICLE_FROM_IMU
@@ -56,7 +56,7 @@ def test_our_figures_are_evos(truth, tmp_path):
 
 
 def test_steps_chain_alike_in_numpy_and_torch_and_the_loss_is_equation_1(truth):
-    from ros2_posenet_training.odometry.fusion import integrate, trajectory_loss
+    from ros2_posenet_training.egomotion.ensemble import integrate, trajectory_loss
 
     path = truth.poses[0] @ truth.poses[:100].inverse()
     steps = steps_of(path)
@@ -74,7 +74,7 @@ def test_fusion_windows_cover_every_step_once(count):
 
 
 def test_rigid_flow_is_that_of_our_camera_model():
-    from ros2_posenet_training.odometry import synthesis
+    from ros2_posenet_training.egomotion import synthesis
 
     view, motion = (
         Camera(416, 128, 260, 140, 200, 70),
@@ -93,7 +93,7 @@ def test_rigid_flow_is_that_of_our_camera_model():
 
 
 def test_the_imu_alone_gives_the_shape_of_the_path():
-    from ros2_posenet_training.odometry.inertial import dead_reckon
+    from ros2_posenet_training.egomotion.inertial import dead_reckon
 
     dive = Dive(DiveSettings(seconds=200, seed=3, imu_hz=200))
     mount = VEHICLE_FROM_IMU.inverse() @ VEHICLE_FROM_CAMERA

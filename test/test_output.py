@@ -7,10 +7,10 @@ import sys
 
 import pytest
 
-from ros2_posenet.core.errors import ConfigError
-from ros2_posenet.core.output import Output
-from ros2_posenet.core.yaml_files import write_yaml
-from ros2_posenet.estimation.model import DEMO_MODEL
+from ros2_posenet.model.valve_model import DEMO_MODEL
+from ros2_posenet.util.errors import ConfigError
+from ros2_posenet.util.output import Output
+from ros2_posenet.util.yaml_files import write_yaml
 from test.helpers import RIG, fail, succeed, write_bag
 from test.test_released_formats import VERSION_1
 

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
-from ros2_posenet.core.errors import DataError
-from ros2_posenet.core.pose import Pose, exp_rotation, log_rotation, skew
-from ros2_posenet.core.trajectory import Trajectory
-from ros2_posenet.core.tum import read_tum, write_tum
+from ros2_posenet.data.tum import read_tum, write_tum
+from ros2_posenet.geometry.pose import Pose, exp_rotation, log_rotation, skew
+from ros2_posenet.geometry.trajectory import Trajectory
+from ros2_posenet.util.errors import DataError
 from test.helpers import S
 
 vectors = st.tuples(*[st.floats(-1.8, 1.8)] * 3).map(np.array)

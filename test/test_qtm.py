@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from ros2_posenet.core.errors import DataError
 from ros2_posenet.data.qtm import read_qtm
 from ros2_posenet.labelling.bodies import read_pose_file
+from ros2_posenet.util.errors import DataError
 
 TITLES = 'X\tY\tZ\tRoll\tPitch\tYaw\tResidual\t' + '\t'.join(f'Rot[{n}]' for n in range(9))
 

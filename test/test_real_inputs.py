@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from ros2_posenet.core.calibration_files import load_calibration
-from ros2_posenet.core.errors import ConfigError, DataError
-from ros2_posenet.core.images import Frame
 from ros2_posenet.data.bags import Bag, find_bags
 from ros2_posenet.data.qtm import read_qtm
 from ros2_posenet.labelling.inspection import inspect_bags
+from ros2_posenet.sensors.calibration_files import load_calibration
+from ros2_posenet.sensors.images import Frame
+from ros2_posenet.util.errors import ConfigError, DataError
 
 
 def test_every_bag_yields_all_that_it_declares(real):

@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from ros2_posenet.core.rig import load_rig
-from ros2_posenet.core.tum import read_tum
 from ros2_posenet.data.labelled_set import LabelledSet
+from ros2_posenet.data.tum import read_tum
+from ros2_posenet.egomotion.clips import clips_of
+from ros2_posenet.egomotion.model import EgomotionModel
 from ros2_posenet.estimation.estimator import Estimator
-from ros2_posenet.estimation.model import VISION, Model
-from ros2_posenet.estimation.runtime import Network
-from ros2_posenet.estimation.vision import Vision
-from ros2_posenet.odometry.clips import clips_of
-from ros2_posenet.odometry.model import OdometryModel
+from ros2_posenet.localization.localizer import Localizer
+from ros2_posenet.model.runtime import Network
+from ros2_posenet.model.valve_model import VISION, Model
+from ros2_posenet.sensors.rig import load_rig
 
 VERSION_1 = Path(__file__).parent / 'data' / 'version_1'
 
@@ -40,9 +40,9 @@ def test_a_set_opens_whole(name, frames):
         assert_allclose(data.camera_from_valve.row(), file['camera_from_valve'], atol=1e-12)
         sent = np.concatenate([data.frame(n).data for n in range(frames)])
         assert_array_equal(sent, file['images/bytes'])
-        for take, group in zip(data.takes, file['takes'].values(), strict=True):
-            assert_holds(take.model_dump(mode='json'), json.loads(group['about'][()]))
-            imu = data.imu(take)
+        for segment, group in zip(data.segments, file['takes'].values(), strict=True):
+            assert_holds(segment.model_dump(mode='json'), json.loads(group['about'][()]))
+            imu = data.imu(segment)
             assert_array_equal(imu.stamp_ns, group['imu_ns'])
             assert_array_equal(imu.gyro, group['gyro'])
             assert_array_equal(imu.accel, group['accel'])
@@ -52,7 +52,7 @@ def test_the_mesh_and_the_rig_file_open():
     vertices, faces = LabelledSet(VERSION_1 / 'mesh_set.h5').mesh()
     assert_allclose(np.ptp(vertices, axis=0), (0.1, 0.3, 0.2), atol=1e-6)
     assert len(faces) == 12
-    assert load_rig(VERSION_1 / 'set.rig.yaml') == LabelledSet(VERSION_1 / 'set.h5').takes[0].rig
+    assert load_rig(VERSION_1 / 'set.rig.yaml') == LabelledSet(VERSION_1 / 'set.h5').segments[0].rig
 
 
 def test_a_model_opens_whole_and_finds_the_valve():
@@ -60,14 +60,14 @@ def test_a_model_opens_whole_and_finds_the_valve():
     stored = json.loads((VERSION_1 / 'model' / 'model.json').read_text())
     assert_holds(model.card.model_dump(mode='json'), stored)
     assert set(model.files) == set(stored['sha256'])
-    truth, take = read_tum(VERSION_1 / 'truth.tum'), data.takes[0]
-    estimator, in_fp32 = Estimator(model), Vision(model, Network(model.files[VISION]).run)
-    stamps = data.stamp_ns[: take.stop]
-    for n, samples in enumerate(data.imu(take).arrivals(stamps)):
+    truth, segment = read_tum(VERSION_1 / 'truth.tum'), data.segments[0]
+    estimator, in_fp32 = Estimator(model), Localizer(model, Network(model.files[VISION]).run)
+    stamps = data.stamp_ns[: segment.stop]
+    for n, samples in enumerate(data.imu(segment).arrivals(stamps)):
         for sample in samples:
             estimator.add_imu(*sample)
         fused = estimator.add_image(int(stamps[n]), data.frame(n)).fused
-        for fix in (fused, in_fp32.locate(data.frame(n).decode(), take.camera)):
+        for fix in (fused, in_fp32.locate(data.frame(n).decode(), segment.camera)):
             assert np.less(fix.camera_from_valve.distance(truth.poses[n]), (0.002, 0.3)).all()
     assert not estimator.vision_only
 
@@ -81,7 +81,7 @@ def test_what_is_written_today_is_marked_for_older_releases_to_refuse(tmp_path, 
 
 
 def test_an_odometry_model_opens_whole_and_gives_the_same_steps():
-    model = OdometryModel.load(VERSION_1 / 'odometry')
+    model = EgomotionModel.load(VERSION_1 / 'odometry')
     stored = json.loads((VERSION_1 / 'odometry' / 'odometry.json').read_text())
     assert_holds(model.card.model_dump(mode='json'), stored)
     steps = model.steps(clips_of([LabelledSet(VERSION_1 / 'set.h5')], model.card.view)[0])

@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ros2_posenet.core.pose import Pose, exp_rotation
-from ros2_posenet.mapping.resection import consensus, resect, weigh_mirror
+from ros2_posenet.geometry.pnp import ransac_pnp, refine_pnp, resolve_planar_ambiguity
+from ros2_posenet.geometry.pose import Pose, exp_rotation
 
 FOCAL = 400
 
@@ -27,20 +27,20 @@ def flat_target(seed, lean, range_m):
 def test_a_mirror_pose_is_never_clearly_the_better(seed, lean, range_m):
     seen, truth, mirror = flat_target(seed, lean, range_m)
     for start in (truth, mirror):
-        best, clear = weigh_mirror(resect(start, *seen), *seen)
+        best, clear = resolve_planar_ambiguity(refine_pnp(start, *seen), *seen)
         assert not clear or best.camera_from_valve.distance(truth)[1] < 5
         assert clear or range_m > 0.9
 
 
 def test_far_away_the_two_cannot_be_told_apart():
     seen, truth, _ = flat_target(0, 0.8, 4)
-    assert not weigh_mirror(resect(truth, *seen), *seen)[1]
+    assert not resolve_planar_ambiguity(refine_pnp(truth, *seen), *seen)[1]
 
 
 @given(st.integers(0, 999))
 def test_consensus_survives_outliers_and_refuses_one_point(seed):
     (points, rays, sigma), truth, _ = flat_target(seed, 0.5, 0.3)
     rays[:12, :2] = np.random.default_rng(seed).uniform(-0.3, 0.3, (12, 2))
-    fit = consensus(points, rays, sigma, 2 / FOCAL)
+    fit = ransac_pnp(points, rays, sigma, 2 / FOCAL)
     assert np.less(fit.camera_from_valve.distance(truth), (0.001, 1)).all()
-    assert consensus(0 * points, rays, sigma, 2 / FOCAL) is None
+    assert ransac_pnp(0 * points, rays, sigma, 2 / FOCAL) is None

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from ros2_posenet.core.calibration_files import load_calibration
-from ros2_posenet.core.errors import ConfigError
-from ros2_posenet.core.rig import fixed_intrinsics, load_rig, save_rig
+from ros2_posenet.sensors.calibration_files import load_calibration
+from ros2_posenet.sensors.rig import fixed_intrinsics, load_rig, save_rig
+from ros2_posenet.util.errors import ConfigError
 
 EXAMPLE = (Path(__file__).parents[1] / 'config' / 'rig.yaml').read_text()
 CALIBRATION = """image_width: 640

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.errors import ConfigError
-from ros2_posenet.core.pose import Pose, exp_rotation
-from ros2_posenet.core.shutter import as_exposed
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.geometry.pose import Pose, exp_rotation
+from ros2_posenet.geometry.shutter import as_exposed
+from ros2_posenet.util.errors import ConfigError
 
 CAMERA = Camera(640, 400, 400, 400, 319.5, 199.5, readout_s=0.04)
 

@@ -2,8 +2,8 @@ import cv2
 import numpy as np
 
 from benchmarks.peers import Marker
-from ros2_posenet.core.images import Frame, Layout
 from ros2_posenet.data.bags import Bag
+from ros2_posenet.sensors.images import Frame, Layout
 from ros2_posenet.sim.dive import Dive
 from ros2_posenet.sim.render import Renderer
 from ros2_posenet.sim.settings import DiveSettings

@@ -4,18 +4,18 @@ import numpy as np
 import pytest
 import trimesh
 
-from ros2_posenet.core.errors import ConfigError
-from ros2_posenet.core.images import Frame, Layout
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.tum import read_tum
 from ros2_posenet.data.labelled_set import LabelledSet
+from ros2_posenet.data.tum import read_tum
 from ros2_posenet.estimation.estimator import Estimator
-from ros2_posenet.estimation.model import Model
-from ros2_posenet.estimation.results import Rejected
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.localization.results import Rejected
+from ros2_posenet.model.valve_model import Model
+from ros2_posenet.sensors.images import Frame, Layout
 from ros2_posenet.sim.render import Renderer
 from ros2_posenet.sim.scene import build_rig
 from ros2_posenet.sim.settings import DiveSettings, SceneSettings
 from ros2_posenet.sim.user_mesh import place_mesh
+from ros2_posenet.util.errors import ConfigError
 from test.helpers import SMALL_MAP, fail, succeed
 
 NUDGE = np.array([0.002, -0.002, 0.003, 0.01, -0.01, 0.005])
@@ -35,7 +35,7 @@ def train(folder, *options):
     assert np.max(labels.distance(truth.poses)) < 1e-4
     job = folder / 'set.h5', '-o', folder / 'model', '--steps', 1, '--from-scratch'
     succeed('train_posenet', *job, prelude=SMALL_MAP)
-    return Estimator(Model.load(folder / 'model')).vision
+    return Estimator(Model.load(folder / 'model')).localizer
 
 
 def test_posed_stills_give_a_map(tmp_path, dive_set, truth):

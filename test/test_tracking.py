@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from ros2_posenet.core.images import Frame, Layout
 from ros2_posenet.estimation.estimator import Estimator
-from ros2_posenet.estimation.model import DEMO_MODEL, Model
-from ros2_posenet.evaluation.replay import Answers
+from ros2_posenet.localization.answers import Answers
+from ros2_posenet.model.valve_model import DEMO_MODEL, Model
+from ros2_posenet.sensors.images import Frame, Layout
 from ros2_posenet.sim.dive import Dive
 from ros2_posenet.sim.settings import DiveSettings
 from test.conftest import DIVE
 
 
-def fly(dive, jpegs, take):
+def fly(dive, jpegs, segment):
     estimator, estimates = Estimator(Model.load(DEMO_MODEL), dive.rig(), 'cpu'), []
     stamps = dive.truth.stamp_ns[: len(jpegs)]
     for stamp_ns, jpeg, samples in zip(
@@ -19,7 +19,7 @@ def fly(dive, jpegs, take):
     ):
         for sample in samples:
             estimator.add_imu(*sample)
-        estimates.append(take(estimator, stamp_ns, Frame(jpeg, Layout('jpeg'))))
+        estimates.append(segment(estimator, stamp_ns, Frame(jpeg, Layout('jpeg'))))
     return Answers.of([e.vision for e in estimates]), Answers.of([e.fused for e in estimates])
 
 
@@ -28,8 +28,8 @@ def test_tracking_spares_the_network_and_loses_no_accuracy(jpegs, truth):
 
     def counting(estimator, stamp_ns, frame):
         if not asked:
-            propose = estimator.vision.propose
-            estimator.vision.propose = lambda *image: asked.append(1) or propose(*image)
+            propose = estimator.localizer.propose
+            estimator.localizer.propose = lambda *image: asked.append(1) or propose(*image)
         return estimator.add_image(stamp_ns, frame)
 
     tracked = fly(Dive(DIVE), jpegs[:150], counting)[1]

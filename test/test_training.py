@@ -7,17 +7,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ros2_posenet.core.images import Frame
-from ros2_posenet.core.output import Output
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.rig import load_rig
-from ros2_posenet.core.tum import read_tum
+from ros2_posenet.data.tum import read_tum
 from ros2_posenet.estimation.estimator import Estimator
-from ros2_posenet.estimation.model import DEMO_MODEL, Model
-from ros2_posenet.estimation.results import Rejected
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.localization.results import Rejected
 from ros2_posenet.mapping.build import MappingError, build_map
 from ros2_posenet.mapping.views import Views
+from ros2_posenet.model.valve_model import DEMO_MODEL, Model
+from ros2_posenet.sensors.images import Frame
+from ros2_posenet.sensors.rig import load_rig
 from ros2_posenet.sim.render import make_camera
+from ros2_posenet.util.output import Output
 from test.helpers import fail, label, succeed
 from test.short_dive import write_start
 
@@ -26,11 +26,11 @@ TINY_MAP = 'from ros2_posenet.mapping.build import build_map; build_map.__defaul
 
 
 def test_the_landmark_network_learns_where_its_landmarks_are(tmp_path):
-    from ros2_posenet_training.landmark_net import LandmarkNet
-    from ros2_posenet_training.loop import fit
-    from ros2_posenet_training.run import start_run
+    from ros2_posenet_training.runner.loop import fit
+    from ros2_posenet_training.runner.run import start_run
     from ros2_posenet_training.settings import TrainSettings
-    from ros2_posenet_training.train_vision import RECIPES
+    from ros2_posenet_training.vision.landmark_net import LandmarkNet
+    from ros2_posenet_training.vision.train import RECIPES
 
     class Squares(torch.utils.data.Dataset):
         def __getitem__(self, n):
@@ -104,7 +104,7 @@ def test_posenet_trains_from_given_weights_and_gets_a_map(short, dive_set, truth
 
     # Two steps teach the network nothing, but the map sharpens a fair answer and refuses a bad one.
     estimator, start = Estimator(model), truth.poses[30].plus(np.full(6, 0.01))
-    fix = estimator.vision.refine(dive_set.frame(30).decode(), model.card.camera, start)
+    fix = estimator.localizer.refine(dive_set.frame(30).decode(), model.card.camera, start)
     assert np.less(fix.camera_from_valve.distance(truth.poses[30]), (0.002, 0.2)).all()
     assert np.sqrt(fix.covariance.diagonal()[:3]).max() < 0.003
     black = Frame.from_bgr(np.zeros((360, 640, 3), np.uint8))
@@ -149,8 +149,8 @@ def test_labels_that_the_images_contradict_are_refused(short, tmp_path, zoom, de
 
 
 def test_the_loss_is_that_of_the_thesis():
-    from ros2_posenet_training.posenet import PoseNet
     from ros2_posenet_training.settings import TrainSettings
+    from ros2_posenet_training.vision.posenet import PoseNet
 
     network = PoseNet(
         torch.tensor([1.0, 0, 0, 0, 0, 0, 1]), TrainSettings(arch='googlenet'), beta=75
@@ -186,7 +186,7 @@ def test_train_fusion_leaves_the_model_alone_without_an_imu(short, tmp_path):
 
 
 def test_mapping_says_why_it_cannot(dive_set, truth):
-    cameras, seconds = [dive_set.takes[0].camera] * 90, np.arange(90) / 15
+    cameras, seconds = [dive_set.segments[0].camera] * 90, np.arange(90) / 15
     grey = dive_set.frame(0).decode()[..., 1].copy()
     with pytest.raises(MappingError, match='Too little parallax'):
         build_map(Views(lambda _: grey, cameras, Pose.stack([truth.poses[0]] * 90), seconds))

@@ -12,9 +12,9 @@ import time
 import numpy as np
 import pytest
 
-from ros2_posenet.core.errors import ConfigError, ModelError
-from ros2_posenet.estimation.model import DEMO_MODEL, MAP, WEIGHTS, Model
-from ros2_posenet.estimation.patch_refiner import PatchRefiner
+from ros2_posenet.localization.patch_refiner import PatchRefiner
+from ros2_posenet.model.valve_model import DEMO_MODEL, MAP, WEIGHTS, Model
+from ros2_posenet.util.errors import ConfigError, ModelError
 from test.helpers import SMALL_MAP, command_line, fail, succeed
 
 torch = pytest.importorskip('torch')
@@ -22,8 +22,8 @@ torch = pytest.importorskip('torch')
 import safetensors.torch  # noqa: E402
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator  # noqa: E402
 
-from ros2_posenet_training import fine_tuning  # noqa: E402
-from ros2_posenet_training.workspace import open_workspace  # noqa: E402
+from ros2_posenet_training.runner.workspace import open_workspace  # noqa: E402
+from ros2_posenet_training.vision import fine_tuning  # noqa: E402
 from test.toy_training import train_toy  # noqa: E402
 
 JOB = '--steps', 12, '--from-scratch', '--device', 'cpu'

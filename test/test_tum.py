@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from ros2_posenet.core.errors import DataError
-from ros2_posenet.core.tum import read_tum
+from ros2_posenet.data.tum import read_tum
+from ros2_posenet.util.errors import DataError
 from test.helpers import T0
 
 STAMPS = [T0 + n * 40_000_000 for n in range(100)]

@@ -5,21 +5,21 @@ import shutil
 import numpy as np
 import pytest
 
-from ros2_posenet.core.errors import DataError
-from ros2_posenet.core.pose import Pose
+from ros2_posenet.config.limits import Limits
 from ros2_posenet.data.labelled_set import LabelledSet
-from ros2_posenet.estimation.limits import Limits
-from ros2_posenet.estimation.uncertainty import Uncertainty
 from ros2_posenet.evaluation.metrics import summarise
-from ros2_posenet.evaluation.replay import Answers
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.localization.answers import Answers
+from ros2_posenet.model.uncertainty import Uncertainty
 from ros2_posenet.sim.settings import DiveSettings
 from ros2_posenet.sim.vehicle import Path3D
+from ros2_posenet.util.errors import DataError
 from ros2_posenet_training import covariance
 from ros2_posenet_training.anchoring import anchor
 from ros2_posenet_training.frames import Frames
 from ros2_posenet_training.lasting_error import require_within_limits
 from ros2_posenet_training.settings import TrainSettings
-from ros2_posenet_training.splits import split
+from ros2_posenet_training.vision.splits import split
 
 SECONDS = np.arange(1500) / 5
 TRUTH = Path3D(DiveSettings(seconds=300)).valve_from_camera(SECONDS).inverse()
@@ -128,17 +128,19 @@ def test_label_noise_is_not_taken_for_our_error_but_a_lasting_miss_is():
 
 def test_a_fit_to_labels_holds_on_other_frames():
     fitted = covariance.fit_to_labels(claiming(noisy(4, 0.02), 0.001), TRUTH)
-    covariances = fitted.passing(claiming(TRUTH, 0.001).covariance) + fitted.lasting(
-        Pose.identity()
-    )
+    covariances = fitted.random_covariance(
+        claiming(TRUTH, 0.001).covariance
+    ) + fitted.systematic_covariance(Pose.identity())
     assert 0.93 < summarise(noisy(5, 0.02), TRUTH, covariances)['inside_95_ellipsoid'] < 0.97
 
 
 def test_a_turned_camera_moves_a_far_valve_sideways():
-    lasting = Uncertainty(valve=(0, 0), camera=(0, 0.01)).lasting(
+    systematic_covariance = Uncertainty(valve=(0, 0), camera=(0, 0.01)).systematic_covariance(
         Pose(np.eye(3), np.array([0, 0, 2.0]))
     )
-    assert np.sqrt(lasting.diagonal()) == pytest.approx([0.02, 0.02, 0, 0.01, 0.01, 0.01])
-    assert lasting[0, 4] == pytest.approx(
+    assert np.sqrt(systematic_covariance.diagonal()) == pytest.approx(
+        [0.02, 0.02, 0, 0.01, 0.01, 0.01]
+    )
+    assert systematic_covariance[0, 4] == pytest.approx(
         0.02 * 0.01
     )  # A turn about y (down) takes it to the right.

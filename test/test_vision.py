@@ -9,16 +9,16 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.errors import ConfigError, ModelError
-from ros2_posenet.core.images import Frame, Layout
-from ros2_posenet.core.tum import read_tum
+from ros2_posenet.data.tum import read_tum
 from ros2_posenet.estimation.estimator import Estimator
-from ros2_posenet.estimation.model import DEMO_MODEL, Model
-from ros2_posenet.estimation.patch_refiner import PatchRefiner
-from ros2_posenet.estimation.results import Fix, Rejected
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.localization.patch_refiner import PatchRefiner
+from ros2_posenet.localization.results import Fix, Rejected
+from ros2_posenet.model.valve_model import DEMO_MODEL, Model
+from ros2_posenet.sensors.images import Frame, Layout
 from ros2_posenet.sim.render import Renderer
 from ros2_posenet.sim.settings import DiveSettings, SceneSettings, WaterSettings
+from ros2_posenet.util.errors import ConfigError, ModelError
 from test.helpers import WITHOUT_ROS_OR_TORCH, fail, succeed
 
 

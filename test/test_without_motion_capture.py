@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from ros2_posenet.api import DEMO_MODEL, PoseNetError, ValveLocator
-from ros2_posenet.core.images import Frame, Layout
-from ros2_posenet.core.tum import read_tum
 from ros2_posenet.data.bag_writer import BagWriter
+from ros2_posenet.data.tum import read_tum
+from ros2_posenet.sensors.images import Frame, Layout
 from test.helpers import CAMERA, JPEG, WITHOUT_ROS_OR_TORCH, fail, succeed
 
 
@@ -29,7 +29,7 @@ def test_a_dive_gives_poses_and_a_video_with_the_axes_on_the_valve(dive, dive_se
     with av.open(str(tmp_path / 'overlay.mp4')) as video:
         frames = list(video.decode(video=0))
     assert [frame.time for frame in frames] == pytest.approx(np.arange(450) / 15, abs=0.002)
-    ends = dive_set.takes[0].camera.project(truth.poses[200].apply([[0, 0.06, 0], [0, 0, 0.06]]))
+    ends = dive_set.segments[0].camera.project(truth.poses[200].apply([[0, 0.06, 0], [0, 0, 0.06]]))
     shown = frames[200].to_ndarray(format='bgr24')
     assert [shown[v, u].argmax() for u, v in ends.round().astype(int)] == [1, 0]  # Green, blue.
 
@@ -58,7 +58,7 @@ def test_other_topics_no_imu_no_calibration_and_a_corrupt_frame(dive_set, truth,
 def test_the_interface_tracks_in_a_reused_buffer_coasts_and_gives_up(dive_set, truth):
     locator, buffer = ValveLocator(str(DEMO_MODEL)), np.empty((360, 640, 3), np.uint8)
     stamps, results = dive_set.stamp_ns[:220], []
-    for n, samples in enumerate(dive_set.imu(dive_set.takes[0]).arrivals(stamps)):
+    for n, samples in enumerate(dive_set.imu(dive_set.segments[0]).arrivals(stamps)):
         for stamp_ns, row in samples:
             locator.add_imu(stamp_ns, row[:3].tolist(), tuple(row[3:]))
         buffer[:] = dive_set.frame(n).decode() if n < 45 else 0

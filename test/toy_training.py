@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ros2_posenet.core.output import Output
-from ros2_posenet_training.loop import Recipe, fit
-from ros2_posenet_training.run import start_run
+from ros2_posenet.util.output import Output
+from ros2_posenet_training.runner.loop import Recipe, fit
+from ros2_posenet_training.runner.run import start_run
 from ros2_posenet_training.settings import RunSettings
 
 

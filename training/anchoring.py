@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import stdtrit
 
-from ros2_posenet.core.arrays import Array, norm
-from ros2_posenet.core.pose import Pose, skew
-from ros2_posenet.mapping.patches import PatchMap
-from ros2_posenet.mapping.tracks import sum_by
+from ros2_posenet.geometry.pose import Pose, skew
+from ros2_posenet.model.patch_map import PatchMap
+from ros2_posenet.util.arrays import Array, norm, sum_by
 from ros2_posenet_training.covariance import require_matches
 
 _MOST_BLOCKS = 20
@@ -50,10 +49,12 @@ def anchor(found: Pose, labels: Pose) -> Move:
     ours = found[found.valid].inverse()
     miss = labels[found.valid].inverse().minus(ours)
     slope = np.zeros((len(ours), 6, 7))
-    slope[:, :, :6], slope[:, :3, 6] = np.eye(6), ours.xyz
+    slope[:, :, :6] = np.eye(6)
+    slope[:, :3, 6] = ours.xyz
     slope[:, :3, 3:6] = -skew(ours.xyz)
     blocks = min(_MOST_BLOCKS, len(ours) // _LEAST_IN_BLOCK)
-    block, left = np.arange(len(ours)) * blocks // len(ours), miss
+    block = np.arange(len(ours)) * blocks // len(ours)
+    left = miss
     for _ in range(5):
         sigma = 1.48 * np.median(np.abs(left).reshape(-1, 2, 3), (0, 2)).repeat(3) + 1e-6
         weight = 1 / sigma**2 / (1 + (norm(left / sigma) ** 2 / 30)[:, None])

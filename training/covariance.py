@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.errors import DataError
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.estimation.uncertainty import Sigmas, Uncertainty
 from ros2_posenet.evaluation.metrics import widening
-from ros2_posenet.evaluation.replay import Answers
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.localization.answers import Answers
+from ros2_posenet.model.uncertainty import Sigmas, Uncertainty
+from ros2_posenet.util.arrays import Array
+from ros2_posenet.util.errors import DataError
 
 _SHARED = 1.25  # Both halves were placed by the same keyframes, so some error escapes them.
 _LAG_NS = 1_500_000_000
@@ -27,12 +27,15 @@ def fit_to_labels(answers: Answers, labels: Pose, explained: float = 0.5) -> Unc
     """For errors that dwarf the labels' noise. The claimed covariance gets `explained` of them."""
     require_matches(answers.poses, 'fit the covariance')
     found = answers.poses.valid
-    miss, claimed = answers.poses[found].minus(labels[found]), answers.covariance[found]
+    miss = answers.poses[found].minus(labels[found])
+    claimed = answers.covariance[found]
     variance = (miss**2).reshape(-1, 2, 3).mean((0, 2))
     scale = np.sqrt(explained * variance / claimed.diagonal(0, 1, 2).reshape(-1, 2, 3).mean((0, 2)))
     floor = np.sqrt((1 - explained) * variance)
     first = Uncertainty(scale=scale.tolist(), valve=floor.tolist())
-    factor = widening(miss, first.passing(claimed) + first.lasting(Pose.identity()))
+    factor = widening(
+        miss, first.random_covariance(claimed) + first.systematic_covariance(Pose.identity())
+    )
     return Uncertainty(scale=(factor * scale).tolist(), valve=(factor * floor).tolist())
 
 
@@ -69,9 +72,11 @@ def lasting_miss(found: Pose, labels: Pose, stamp_ns: Array) -> Array:
     The noise of motion capture is gone within a second or two. What stays for longer may be the
     labels' error or ours, so it counts as ours; but only where chance cannot explain it.
     """
-    miss, stamp_ns = found.inverse().minus(labels.inverse())[found.valid], stamp_ns[found.valid]
+    miss = found.inverse().minus(labels.inverse())[found.valid]
+    stamp_ns = stamp_ns[found.valid]
     order = stamp_ns.argsort()
-    miss, stamp_ns = miss[order].reshape(-1, 2, 3), stamp_ns[order]
+    miss = miss[order].reshape(-1, 2, 3)
+    stamp_ns = stamp_ns[order]
     later = stamp_ns.searchsorted(stamp_ns + _LAG_NS)
     paired = np.flatnonzero(later < len(later))
     paired = paired[stamp_ns[later[paired]] - stamp_ns[paired] < 2 * _LAG_NS]

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array, runs
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.errors import DataError
-from ros2_posenet.core.images import to_grey
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.data.labelled_set import LabelledSet, Take
-from ros2_posenet.estimation.model import Span
-from ros2_posenet.mapping.motion import twists_of
+from ros2_posenet.data.labelled_set import LabelledSet, Segment
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.geometry.twists import twists_of
 from ros2_posenet.mapping.views import Views
+from ros2_posenet.model.valve_model import Span
+from ros2_posenet.sensors.images import to_grey
+from ros2_posenet.util.arrays import Array, runs
+from ros2_posenet.util.errors import DataError
 
 MIN_FRAMES = 30
 
@@ -27,19 +27,20 @@ def _twists(data: LabelledSet, numbers: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Frames:
-    sources: Sequence[tuple[LabelledSet, Take]]
+    sources: Sequence[tuple[LabelledSet, Segment]]
     source: Array  # For each frame: which of those, its number in that set, and so on.
     number: Array
     stamp_ns: Array
     camera_from_valve: Pose
-    twists: Array  # As core.shutter defines them.
+    twists: Array  # As geometry.shutter defines them.
 
     @staticmethod
     def of(sets: Sequence[LabelledSet]) -> Frames:
-        sources = [(data, take) for data in sets for take in data.takes]
+        sources = [(data, segment) for data in sets for segment in data.segments]
         numbers = [
-            take.start + np.flatnonzero(data.camera_from_valve.valid[take.start : take.stop])
-            for data, take in sources
+            segment.start
+            + np.flatnonzero(data.camera_from_valve.valid[segment.start : segment.stop])
+            for data, segment in sources
         ]
         if (count := sum(map(len, numbers))) < MIN_FRAMES:
             raise DataError(
@@ -65,33 +66,33 @@ class Frames:
         return Frames(self.sources, *(column[index] for column in columns))  # type: ignore[arg-type]
 
     @property
-    def main_take(self) -> Take:
+    def main_segment(self) -> Segment:
         """The take with the most filmed frames, whose calibration the model carries."""
         return self.sources[int(np.bincount(self.source, self.filmed + 1e-7).argmax())][1]
 
     @property
     def label_bias(self) -> tuple[float, float]:
         """The largest of the takes' sigmas of the camera's mount."""
-        takes = [self.sources[source][1] for source in np.unique(self.source)]
-        metres, radians = np.max([take.label_bias for take in takes], 0).tolist()
+        segments = [self.sources[source][1] for source in np.unique(self.source)]
+        metres, radians = np.max([segment.label_bias for segment in segments], 0).tolist()
         return metres, radians
 
     @cached_property
     def filmed(self) -> Array:
         """Tell which frames show the real looks of the valve, unlike those of a mesh."""
-        return np.array([not take.rig.rendered_from for _, take in self.sources])[self.source]
+        return np.array([not segment.rig.rendered_from for _, segment in self.sources])[self.source]
 
     @cached_property
     def _cameras(self) -> list[Camera]:
-        return [take.camera.working() for _, take in self.sources]
+        return [segment.camera.working() for _, segment in self.sources]
 
     def camera(self, index: int) -> Camera:
         return self._cameras[self.source[index]]
 
     def picture(self, index: int) -> Array:
         """Return BGR at the working resolution, which `camera` describes."""
-        data, take = self.sources[self.source[index]]
-        return data.picture(self.number[index], take.camera)
+        data, segment = self.sources[self.source[index]]
+        return data.picture(self.number[index], segment.camera)
 
     def views(self) -> Views:
         step_s = np.abs(np.diff(self.stamp_ns)) / 1e9 + 1e3 * np.diff(self.source)
@@ -110,6 +111,7 @@ class Frames:
             for start, stop in runs(chosen & (self.source == source)):
                 stamps = self.stamp_ns[start:stop]
                 checksum = data.frame(self.number[start + stamps.argmin()]).checksum()
-                first, last = int(stamps.min()), int(stamps.max())
+                first = int(stamps.min())
+                last = int(stamps.max())
                 spans.append(Span(first_ns=first, last_ns=last, first_checksum=checksum))
         return spans

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array, norm, spread
 from ros2_posenet.mapping.views import Views, farthest_first
+from ros2_posenet.util.arrays import Array, evenly_spaced, norm
 
-COUNT, _ENOUGH = 96, 16
+COUNT = 96
+_ENOUGH = 16
 
 
 def choose_landmarks(points: Array, merit: Array, views: Views) -> Array:
@@ -22,7 +23,8 @@ def choose_landmarks(points: Array, merit: Array, views: Views) -> Array:
     vouching = _vouching(points, views)
     # Each view shows only a part of a whole scene, so that needs more.
     merit, count = (merit, 2 * COUNT) if vouching is None else (merit * vouching, COUNT)
-    spacing, covered = np.full(len(points), 0.15 * range_m), np.zeros(len(shown))
+    spacing = np.full(len(points), 0.15 * range_m)
+    covered = np.zeros(len(shown))
     chosen: list[int] = []
     while len(chosen) < count:
         need = 1 + 30 * (covered < _ENOUGH)  # Views that have few landmarks come first.
@@ -46,7 +48,7 @@ def _vouching(points: Array, views: Views) -> Array | None:
         views.cameras[n].contains(
             views.cameras[n].project(origins[n]), -0.2 * views.cameras[n].width
         )
-        for n in spread(len(views), 200)
+        for n in evenly_spaced(len(views), 200)
     ]
     if np.mean(filmed) < 0.3:
         return None

@@ -4,12 +4,12 @@ import logging
 
 import numpy as np
 
-from ros2_posenet.core.arrays import norm
-from ros2_posenet.core.errors import DataError
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.estimation.limits import Limits
-from ros2_posenet.estimation.results import expected_error
-from ros2_posenet.estimation.uncertainty import Sigmas, Uncertainty
+from ros2_posenet.config.limits import Limits
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.localization.results import expected_error
+from ros2_posenet.model.uncertainty import Sigmas, Uncertainty
+from ros2_posenet.util.arrays import norm
+from ros2_posenet.util.errors import DataError
 
 log = logging.getLogger('ros2_posenet')
 _DISAGREEMENT = (
@@ -31,15 +31,15 @@ def require_within_limits(
     `mount_bias` is the part of uncertainty.camera that the labeller reported.
     """
     typical = camera_from_valve[norm(camera_from_valve.xyz).argsort()[len(camera_from_valve) // 2]]
-    lasting = uncertainty.lasting(typical)
-    metres, degrees = expected_error(lasting)
+    systematic_covariance = uncertainty.systematic_covariance(typical)
+    metres, degrees = expected_error(systematic_covariance)
     size = f'{1e3 * metres:.2f} mm and {degrees:.3f} degrees at {norm(typical.xyz):.1f} m'
-    if limits.allow(lasting):
+    if limits.allow(systematic_covariance):
         log.info(f'The labels leave an error of {size}, which every covariance includes.')
         return
     allowed = limits.max_error_m, limits.max_error_deg
-    of_mount = Uncertainty(valve=(0, 0), camera=mount_bias).lasting(typical)
-    causes = {_MOUNT: of_mount, _DISAGREEMENT: np.abs(lasting - of_mount)}
+    of_mount = Uncertainty(valve=(0, 0), camera=mount_bias).systematic_covariance(typical)
+    causes = {_MOUNT: of_mount, _DISAGREEMENT: np.abs(systematic_covariance - of_mount)}
     cause = max(causes, key=lambda cause: np.divide(expected_error(causes[cause]), allowed).max())
     raise DataError(
         f'This model would publish no pose: its labels leave an error of {size}, and the limits '

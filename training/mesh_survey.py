@@ -4,22 +4,25 @@ import numpy as np
 import trimesh
 from scipy.spatial import KDTree
 
-from ros2_posenet.core.arrays import Array, norm, spread, unit
-from ros2_posenet.core.progress import progress
 from ros2_posenet.mapping.build import MappingError
-from ros2_posenet.mapping.edges import EdgeMap
-from ros2_posenet.mapping.tracks import sum_by
 from ros2_posenet.mapping.views import Views, farthest_first
+from ros2_posenet.model.edge_map import EdgeMap
+from ros2_posenet.util.arrays import Array, evenly_spaced, norm, sum_by, unit
+from ros2_posenet.util.progress import progress
 
-_VIEWPOINTS, _TRIED, _KEPT = 400, 3000, 360
-_CREASE_DEG, _SPACING_PX = 35, 6
+_VIEWPOINTS = 400
+_TRIED = 3000
+_KEPT = 360
+_CREASE_DEG = 35
+_SPACING_PX = 6
 
 
 def map_edges(mesh: trimesh.Trimesh, views: Views, wheel_radius_m: float) -> EdgeMap:
     centres = views.camera_from_valve.inverse().xyz
     centres = centres[farthest_first(views.viewpoints()[:, :4], _VIEWPOINTS)]
     ends, wings, always = _edges(mesh)
-    rng, focal = np.random.default_rng(0), views.cameras[0].focal
+    rng = np.random.default_rng(0)
+    focal = views.cameras[0].focal
     table = np.full((len(centres), _KEPT, 6), np.nan, np.float32)
     for row, centre in zip(table, progress(centres, 'Mapping'), strict=True):
         # An outline has both its faces on one side of the plane through it and the camera.
@@ -62,9 +65,11 @@ def _edges(mesh: trimesh.Trimesh) -> tuple[Array, Array, Array]:
 def corners(edges: EdgeMap, range_m: float) -> tuple[Array, Array]:
     """Return edge points, each with its merit as a landmark: often seen, and where edges bend."""
     used = np.isfinite(edges.edge_points[..., 0])
-    points, tangents = edges.edge_points[used].astype(float), edges.tangents[used].astype(float)
-    candidates = points[spread(len(points), 3000)]
+    points = edges.edge_points[used].astype(float)
+    tangents = edges.tangents[used].astype(float)
+    candidates = points[evenly_spaced(len(points), 3000)]
     around = KDTree(points).query_ball_point(candidates, 0.015 * range_m)
-    owner, near = np.repeat(np.arange(len(around)), [*map(len, around)]), np.concatenate(around)
+    owner = np.repeat(np.arange(len(around)), [*map(len, around)])
+    near = np.concatenate(around)
     scatter = sum_by(owner, tangents[near, :, None] * tangents[near, None], len(around))
     return candidates, np.linalg.eigvalsh(scatter)[:, 1].clip(0) ** 2 + 1e-3

@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
-from ros2_posenet.core.ranges import RangeFilter
-from ros2_posenet.core.settings import Settings
-from ros2_posenet.estimation.limits import Limits
-from ros2_posenet.estimation.model import Architecture
+from ros2_posenet.config.limits import Limits
+from ros2_posenet.data.ranges import RangeFilter
+from ros2_posenet.model.valve_model import Architecture
+from ros2_posenet.util.settings import Settings
 
 CURVES = 'curves'
 FUSION_CURVES = 'fusion_curves'

@@ -5,29 +5,31 @@ from dataclasses import replace
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array, spread
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.errors import DataError
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.data.labelled_set import Take
+from ros2_posenet.data.labelled_set import Segment
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.labelling.camera_model import CameraModel
 from ros2_posenet.labelling.lens_check import LensCheck
 from ros2_posenet.labelling.map_fit import fit_to_map
-from ros2_posenet.mapping.build import MappingError, Survey
+from ros2_posenet.mapping.build import MappingError, Reconstruction
 from ros2_posenet.mapping.views import Views
+from ros2_posenet.util.arrays import Array, evenly_spaced
+from ros2_posenet.util.errors import DataError
 from ros2_posenet_training.frames import Frames
 
 _MOST_POINTS = 1200
 
 
-def require_sound_lenses(frames: Frames, survey: Survey) -> None:
+def require_sound_lenses(frames: Frames, survey: Reconstruction) -> None:
     """`survey` is the map of these frames."""
     views = frames.views()
     unchecked = (frames.sources[source] for source in np.unique(frames.source))
-    by_lens = {take.camera: (data, take) for data, take in unchecked if not take.lens_checked}
-    for data, take in by_lens.values():
+    by_lens = {
+        segment.camera: (data, segment) for data, segment in unchecked if not segment.lens_checked
+    }
+    for data, segment in by_lens.values():
         with suppress(MappingError):  # So few keyframes neither show a lens nor shape the map.
-            if (check := _check(take, views, survey)).rejected:
+            if (check := _check(segment, views, survey)).rejected:
                 raise DataError(
                     f'The images of {data.path} contradict its camera calibration: '
                     f'{check.difference}. Label again without --no-calibrate, which estimates the '
@@ -35,14 +37,16 @@ def require_sound_lenses(frames: Frames, survey: Survey) -> None:
                 )
 
 
-def _check(take: Take, views: Views, survey: Survey) -> LensCheck:
-    model = CameraModel(take.rig, Pose.identity(), take.camera, lens_is_guess=False)
-    keys, camera = survey.keyframes, take.camera.working()
+def _check(segment: Segment, views: Views, survey: Reconstruction) -> LensCheck:
+    model = CameraModel(segment.rig, Pose.identity(), segment.camera, lens_is_guess=False)
+    keys = survey.keyframes
+    camera = segment.camera.working()
     own = np.array([views.cameras[key] == camera for key in keys])
-    some = np.isin(survey.seen.point, spread(len(survey.patch_map), _MOST_POINTS))
+    some = np.isin(survey.seen.point, evenly_spaced(len(survey.patch_map), _MOST_POINTS))
     seen = survey.seen[own[survey.seen.frame] & some]
     assert views.twists is not None
-    labels, twists = views.camera_from_valve[keys], views.twists[keys]
+    labels = views.camera_from_valve[keys]
+    twists = views.twists[keys]
 
     def rig(x: Array) -> tuple[Camera, Pose]:
         earlier_s = (model.delay_ns(x) - model.delay_ns(0 * x)) / 1e9

@@ -6,30 +6,31 @@ from dataclasses import dataclass, replace
 import numpy as np
 import trimesh
 
-from ros2_posenet.core.arrays import Array, norm, spread
-from ros2_posenet.core.errors import DataError
-from ros2_posenet.core.progress import progress
-from ros2_posenet.core.threads import thread_map
-from ros2_posenet.estimation.model import MAP, Model
-from ros2_posenet.estimation.results import Fix, Rejected
-from ros2_posenet.estimation.uncertainty import Sigmas, Uncertainty
-from ros2_posenet.estimation.vision import make_refiner
-from ros2_posenet.evaluation.replay import Answers
+from ros2_posenet.localization.answers import Answers
+from ros2_posenet.localization.localizer import make_refiner
+from ros2_posenet.localization.results import Fix, Rejected
 from ros2_posenet.mapping.build import build_map
-from ros2_posenet.mapping.edges import EdgeMap
-from ros2_posenet.mapping.patches import PatchMap
+from ros2_posenet.model.edge_map import EdgeMap
+from ros2_posenet.model.patch_map import PatchMap
+from ros2_posenet.model.uncertainty import Sigmas, Uncertainty
+from ros2_posenet.model.valve_model import MAP, Model
+from ros2_posenet.util.arrays import Array, evenly_spaced, norm
+from ros2_posenet.util.errors import DataError
+from ros2_posenet.util.progress import progress
+from ros2_posenet.util.threads import thread_map
 from ros2_posenet_training import covariance
 from ros2_posenet_training.anchoring import anchor
-from ros2_posenet_training.fine_tuning import from_elsewhere, old_place_holds
 from ros2_posenet_training.frames import Frames
 from ros2_posenet_training.landmarks import choose_landmarks
 from ros2_posenet_training.lasting_error import require_within_limits
 from ros2_posenet_training.mesh_survey import corners, map_edges
 from ros2_posenet_training.settings import TrainSettings
 from ros2_posenet_training.unchecked_lens import require_sound_lenses
+from ros2_posenet_training.vision.fine_tuning import from_elsewhere, old_place_holds
 
 log = logging.getLogger('ros2_posenet')
-_ANCHORS, _CHECKS = 1500, 400
+_ANCHORS = 1500
+_CHECKS = 400
 _LEAST_CHECKS = 2 * covariance.LEAST_MATCHES
 _LEAST_SHARED = 40  # Frames that an old map must match, to be kept.
 
@@ -47,12 +48,13 @@ def survey_valve(
 ) -> Valve:
     """Map the filmed frames; if all are rendered from a mesh, map that."""
     if filmed := training.filmed.any():
-        training, held_out = training[training.filmed], held_out[held_out.filmed]
+        training = training[training.filmed]
+        held_out = held_out[held_out.filmed]
     checking = frames_to_check(training, held_out)
-    checking = checking[spread(len(checking), _CHECKS)]
+    checking = checking[evenly_spaced(len(checking), _CHECKS)]
     valve = (_survey_film if filmed else _survey_mesh)(training, checking, settings.wheel_radius_m)
     if start and MAP in start.files:
-        valve = _inherit(valve, start, training[spread(len(training), _CHECKS)])
+        valve = _inherit(valve, start, training[evenly_spaced(len(training), _CHECKS)])
     require_within_limits(
         valve.uncertainty, training.label_bias, training.camera_from_valve, settings.limits
     )
@@ -82,12 +84,15 @@ def _inherit(valve: Valve, start: Model, frames: Frames) -> Valve:
         return replace(valve, landmarks=landmarks, inherited=True)
     # Each map was placed by its own labels. The two must agree far more finely than those do.
     before, now = before.only(now.valid), now.only(before.valid)
-    old_sigmas, sigmas = start.card.uncertainty.valve, valve.uncertainty.valve
+    old_sigmas = start.card.uncertainty.valve
+    sigmas = valve.uncertainty.valve
     if old_place_holds(before, now, old_sigmas, sigmas):
-        new, sigmas = anchor(now, before).of_map(new), old_sigmas
+        new = anchor(now, before).of_map(new)
+        sigmas = old_sigmas
     else:
         move = anchor(before, now)
-        old, landmarks = move.of_map(old), move.of_points(landmarks)
+        old = move.of_map(old)
+        landmarks = move.of_points(landmarks)
         # The error of the new map's scale grows with the range.
         farther = np.median(norm(old.seen_from)) / np.median(norm(new.seen_from))
         sigmas = sigmas[0] * max(float(farther), 1), sigmas[1]
@@ -102,7 +107,8 @@ def _refine(frames: Frames, valve_map: PatchMap | EdgeMap, landmarks: Array) -> 
     refiner = make_refiner(valve_map, landmarks)
 
     def refine(n: int) -> Fix | Rejected:
-        label, twist = frames.camera_from_valve[n], frames.twists[n]
+        label = frames.camera_from_valve[n]
+        twist = frames.twists[n]
         return refiner.refine(frames.picture(n), frames.camera(n), label, twist=twist)
 
     results = thread_map(refine, range(len(frames)))
@@ -117,14 +123,17 @@ def _survey_film(training: Frames, checking: Frames, wheel_radius_m: float) -> V
     merit = np.bincount(survey.seen.point, minlength=len(patches)) ** 0.5 / (patches.noise_px + 0.1)
     fixed = norm(patches.points) > wheel_radius_m
     if np.sum(~fixed) < np.sum(fixed & (norm(patches.points) < 10 * wheel_radius_m)) / 3:
-        patches, merit = patches[fixed], merit[fixed]  # Otherwise little else is left.
+        # Otherwise little else is left.
+        patches = patches[fixed]
+        merit = merit[fixed]
     landmarks = choose_landmarks(patches.points, merit, views)
     log.info(f'Mapped {len(patches)} points, and chose {len(landmarks)} landmarks.')
 
-    anchors = training[spread(len(training), _ANCHORS)]
+    anchors = training[evenly_spaced(len(training), _ANCHORS)]
     found = _refine(anchors, patches, landmarks).poses
     move = anchor(found, anchors.camera_from_valve)
-    patches, landmarks = move.of_map(patches), move.of_points(landmarks)
+    patches = move.of_map(patches)
+    landmarks = move.of_points(landmarks)
 
     drift = covariance.lasting_miss(
         move.of_cameras(found), anchors.camera_from_valve, anchors.stamp_ns

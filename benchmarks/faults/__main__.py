@@ -7,16 +7,16 @@ import tyro
 
 from benchmarks import real_data
 from benchmarks.common import Targets
-from benchmarks.contest import Training
+from benchmarks.comparison import Training
 from benchmarks.dives import frames_of
 from benchmarks.faults.board import fly_board
 from benchmarks.faults.footage import footage
 from benchmarks.faults.trials import Score, draw, pilot
 from benchmarks.real_accuracy import folders
-from ros2_posenet.core.progress import progress
-from ros2_posenet.core.report import as_text
-from ros2_posenet.core.threads import process_map
-from ros2_posenet.estimation.model import Model
+from ros2_posenet.model.valve_model import Model
+from ros2_posenet.reporting.page import as_text
+from ros2_posenet.util.progress import progress
+from ros2_posenet.util.threads import process_map
 
 _MENDED = ('focal', 'rectified', 'delay', 'mount', 'units')
 _COLUMNS = ('dives', 'poses', 'wrong', 'beyond 3x, %', 'median mm', '5 mm, %', 'if sound, %')

@@ -10,9 +10,10 @@ from benchmarks.faults import injection
 from benchmarks.faults.injection import Fault, Inputs
 from benchmarks.faults.trials import Score, feed, measure
 from ros2_posenet.estimation.estimator import Estimator
-from ros2_posenet.estimation.model import Model
+from ros2_posenet.model.valve_model import Model
 
-_HZ, _MID_DIVE_S = 30, (1.0, 3.0)
+_HZ = 30
+_MID_DIVE_S = (1.0, 3.0)
 _SETTLING_S = 2.0  # The sequence lasts for seven seconds.
 
 
@@ -20,7 +21,8 @@ def fly_board(real: Path, model: Model, seed: int, rounds: int) -> Iterator[Scor
     """Fly it as it is, and then with each fault so many times."""
     sequence = real_data.board(real).split()[1]
     jpegs = [np.fromfile(path, np.uint8) for path in sequence.images]
-    frame_s, none = np.arange(len(jpegs)) / _HZ, np.empty((0, 6))
+    frame_s = np.arange(len(jpegs)) / _HZ
+    none = np.empty((0, 6))
     faults: list[Fault | None] = [None, *(*injection.OF_THE_LENS, injection.frozen) * rounds]
     rng = np.random.default_rng([seed, 2])
     for fault in faults:

@@ -12,7 +12,8 @@ _READOUT_S = (0.004, 0.035)
 
 def footage(seed: int) -> list[DiveSettings]:
     """At each range: a clear dive, one with silt, one that looks away, and a rolling shutter."""
-    rng, dives = np.random.default_rng([seed, 0]), list[DiveSettings]()
+    rng = np.random.default_rng([seed, 0])
+    dives = list[DiveSettings]()
     for nearest_m, farthest_m in RANGES_M:
         readout_s = round(rng.uniform(*_READOUT_S), 4)
         for looks in ({}, {'water': _SILTY}, {'look_away_s': 3.0}, {'readout_s': readout_s}):

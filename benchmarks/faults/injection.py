@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 import cv2
 import numpy as np
 
-from ros2_posenet.core.arrays import Array, unit
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.imu import GRAVITY_M_S2
-from ros2_posenet.core.pose import Pose, exp_rotation
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.geometry.pose import Pose, exp_rotation
+from ros2_posenet.sensors.imu import GRAVITY_M_S2
+from ros2_posenet.util.arrays import Array, unit
 
 Rng = np.random.Generator
 
@@ -83,7 +83,8 @@ def calibration(inputs: Inputs, start_s: float, rng: Rng) -> str:
 
 def zoom(inputs: Inputs, start_s: float, rng: Rng) -> str:
     """The images are cropped and enlarged, about the middle or not, and CameraInfo is as before."""
-    k, camera = 1 + _size(rng, 0.005, 0.3), inputs.cameras[0]
+    k = 1 + _size(rng, 0.005, 0.3)
+    camera = inputs.cameras[0]
     size = camera.width, camera.height
     about = size * (0.5 + rng.uniform(-0.3, 0.3, 2) * rng.integers(2))
     matrix = np.c_[k * np.eye(2), (1 - k) * about]
@@ -96,8 +97,10 @@ def zoom(inputs: Inputs, start_s: float, rng: Rng) -> str:
 
 def rectified(inputs: Inputs, start_s: float, rng: Rng) -> str:
     """The images are rectified, on a topic whose name does not say so."""
-    raw, alpha = inputs.cameras[0], rng.choice([0, 0, np.nan, rng.uniform(0, 0.5)])
-    size, p = (raw.width, raw.height), raw.matrix
+    raw = inputs.cameras[0]
+    alpha = rng.choice([0, 0, np.nan, rng.uniform(0, 0.5)])
+    size = (raw.width, raw.height)
+    p = raw.matrix
     if np.isfinite(alpha):  # ROS's calibrator gives P like this, by default with an alpha of 0.
         p = cv2.getOptimalNewCameraMatrix(raw.matrix, raw.coefficients, size, alpha)[0]
     ideal = Camera.from_matrix(*size, p.ravel(), '', ())
@@ -128,7 +131,8 @@ def mount(inputs: Inputs, start_s: float, rng: Rng) -> str:
     """The camera is tilted, or the IMU is turned. Every third time it is by 10 degrees."""
     degrees = 10 if rng.random() < 1 / 3 else _size(rng, 0.5, 180)
     turn = exp_rotation(np.radians(degrees) * unit(rng.normal(size=3)))
-    later, tilted = inputs.imu_s >= start_s, degrees < 45 and rng.random() < 0.7
+    later = inputs.imu_s >= start_s
+    tilted = degrees < 45 and rng.random() < 0.7
     if tilted:
         change = inputs.measure(Pose(turn, np.zeros(3))) - inputs.measure(Pose.identity())
         inputs.samples[later] += change[later]
@@ -139,7 +143,8 @@ def mount(inputs: Inputs, start_s: float, rng: Rng) -> str:
 
 def units(inputs: Inputs, start_s: float, rng: Rng) -> str:
     """The IMU is in other units, or negated."""
-    g, degree = 1 / GRAVITY_M_S2, 180 / np.pi
+    g = 1 / GRAVITY_M_S2
+    degree = 180 / np.pi
     pairs = [(1, g), (1, 1e3 * g), (1, -1), (1, -g), (degree, 1), (degree, g), (-1, -1), (2, 1)]
     gyro, accel = pairs[rng.integers(len(pairs))]
     inputs.samples[inputs.imu_s >= start_s] *= np.repeat([gyro, accel], 3)
@@ -148,7 +153,8 @@ def units(inputs: Inputs, start_s: float, rng: Rng) -> str:
 
 def stuck(inputs: Inputs, start_s: float, rng: Rng) -> str:
     """The IMU's driver repeats one sample."""
-    seconds, start_s = _size(rng, 0.2, 10), max(start_s, inputs.imu_s[0])
+    seconds = _size(rng, 0.2, 10)
+    start_s = max(start_s, inputs.imu_s[0])
     during = np.flatnonzero((inputs.imu_s >= start_s) & (inputs.imu_s < start_s + seconds))
     inputs.samples[during] = inputs.samples[during[0]]
     return f'{seconds:.1f} s'

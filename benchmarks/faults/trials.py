@@ -10,20 +10,20 @@ from benchmarks.dives import frames_of
 from benchmarks.faults import injection
 from benchmarks.faults.footage import footage
 from benchmarks.faults.injection import OF_THE_IMU, OF_THE_LENS, Fault, Inputs
-from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.images import Frame, Layout
-from ros2_posenet.core.imu import ImuSamples
-from ros2_posenet.core.pose import Pose
 from ros2_posenet.estimation.estimator import Estimator
-from ros2_posenet.estimation.lead import UPRIGHT_FROM_VALVE
-from ros2_posenet.estimation.model import DEMO_MODEL, Model
-from ros2_posenet.estimation.results import Estimate, expected_error
-from ros2_posenet.evaluation.replay import Answers
+from ros2_posenet.fusion.imu_propagator import UPRIGHT_FROM_VALVE
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.localization.answers import Answers
+from ros2_posenet.localization.results import Estimate, expected_error
+from ros2_posenet.model.valve_model import DEMO_MODEL, Model
+from ros2_posenet.sensors.images import Frame, Layout
+from ros2_posenet.sensors.imu import ImuSamples
 from ros2_posenet.sim.dive import Dive
 from ros2_posenet.sim.render import make_camera, make_path
 from ros2_posenet.sim.sensors import measure_imu
 from ros2_posenet.sim.settings import DiveSettings
 from ros2_posenet.sim.vehicle import VEHICLE_FROM_CAMERA, VEHICLE_FROM_IMU
+from ros2_posenet.util.arrays import Array
 
 FAULTS: tuple[Fault, ...] = (*OF_THE_LENS, *OF_THE_IMU, injection.frozen)
 SETTLING_S = 10.0
@@ -74,7 +74,8 @@ class Score:
 
 def draw(seed: int, count: int) -> list[Trial]:
     """Return every dive of the footage as it is, and then `count` with one fault or two."""
-    rng, dives = np.random.default_rng([seed, 1]), footage(seed)
+    rng = np.random.default_rng([seed, 1])
+    dives = footage(seed)
     trials = [Trial(dive, with_imu) for dive in dives for with_imu in (True, False)]
     for n in range(count):
         faults = [FAULTS[n % len(FAULTS)]]
@@ -91,7 +92,8 @@ def draw(seed: int, count: int) -> list[Trial]:
 
 
 def _measure(settings: DiveSettings, imu_s: Array, shift: Pose) -> Array:
-    path, mount = make_path(settings), shift @ VEHICLE_FROM_CAMERA.inverse() @ VEHICLE_FROM_IMU
+    path = make_path(settings)
+    mount = shift @ VEHICLE_FROM_CAMERA.inverse() @ VEHICLE_FROM_IMU
     return measure_imu(
         lambda t: UPRIGHT_FROM_VALVE @ path.valve_from_camera(t) @ mount,
         imu_s,
@@ -102,7 +104,8 @@ def _measure(settings: DiveSettings, imu_s: Array, shift: Pose) -> Array:
 def prepare(trial: Trial) -> tuple[Inputs, str]:
     """Return the trial's inputs, and its faults in words."""
     dive = Dive(trial.settings)
-    imu, count = dive.imu(), len(dive.frame_s)
+    imu = dive.imu()
+    count = len(dive.frame_s)
     imu_s = (imu.stamp_ns - dive.truth.stamp_ns[0]) / 1e9
     inputs = Inputs(
         dive.frame_s,

@@ -13,8 +13,8 @@ from typing import Annotated
 import tyro
 from pydantic import ValidationError
 
-from ros2_posenet.core.errors import ConfigError, PoseNetError
-from ros2_posenet.core.settings import explain
+from ros2_posenet.util.errors import ConfigError, PoseNetError
+from ros2_posenet.util.settings import explain
 
 OutputPath = Annotated[Path, tyro.conf.arg(aliases=['-o'])]
 Inline = tyro.conf.arg(name='')  # The options of a settings class, without a prefix.

@@ -6,11 +6,11 @@ from pathlib import Path
 import tyro
 
 from ros2_posenet.cli.common import OutputPath, run
-from ros2_posenet.core.output import Output
-from ros2_posenet.core.report import as_text
-from ros2_posenet.core.trajectory import Trajectory
-from ros2_posenet.core.tum import read_tum
+from ros2_posenet.data.tum import read_tum
 from ros2_posenet.evaluation.trajectories import write_comparison
+from ros2_posenet.geometry.trajectory import Trajectory
+from ros2_posenet.reporting.page import as_text
+from ros2_posenet.util.output import Output
 
 
 def compare_trajectories(

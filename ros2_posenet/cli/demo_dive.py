@@ -3,11 +3,11 @@
 from contextlib import chdir
 from pathlib import Path
 
-from ros2_posenet.core.rig import load_rig
-from ros2_posenet.core.settings import validate
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.labelling.label import LabelSettings, label_recordings
+from ros2_posenet.sensors.rig import load_rig
 from ros2_posenet.sim.settings import DiveSettings
+from ros2_posenet.util.settings import validate
 
 
 def make_demo_dive(folder: Path, seconds: float) -> LabelledSet:

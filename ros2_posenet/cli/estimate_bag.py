@@ -9,16 +9,16 @@ import tyro
 from threadpoolctl import threadpool_limits
 
 from ros2_posenet.cli.common import Inline, OutputPath, run
-from ros2_posenet.core.output import Output
-from ros2_posenet.core.report import as_text
-from ros2_posenet.core.rig import load_rig, save_rig
+from ros2_posenet.config.limits import Limits
 from ros2_posenet.data.bags import Bag, files_of, find_bags, group_overlapping
 from ros2_posenet.estimation.estimator import Estimator
-from ros2_posenet.estimation.limits import Limits
-from ros2_posenet.estimation.model import Model
-from ros2_posenet.estimation.runtime import Device
 from ros2_posenet.evaluation.bag_outputs import write_steps
 from ros2_posenet.evaluation.bag_replay import Step, Topics, play
+from ros2_posenet.model.runtime import Device
+from ros2_posenet.model.valve_model import Model
+from ros2_posenet.reporting.page import as_text
+from ros2_posenet.sensors.rig import load_rig, save_rig
+from ros2_posenet.util.output import Output
 
 _RIG_FILE = 'calibrated_rig.yaml'
 
@@ -56,7 +56,8 @@ def estimate_bag(
         device: Where the network runs.
         overwrite: Also replace files that this command did not write, or that were edited.
     """
-    given, paths = load_rig(rig) if rig else None, find_bags(bags)
+    given = load_rig(rig) if rig else None
+    paths = find_bags(bags)
     estimator = Estimator(Model.load(model), given, device, limits=limits)
     target = Output(
         writer='estimate_bag',

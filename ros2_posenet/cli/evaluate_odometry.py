@@ -5,15 +5,15 @@ from pathlib import Path
 import tyro
 
 from ros2_posenet.cli.common import OutputPath, run
-from ros2_posenet.core.output import Output
-from ros2_posenet.core.report import as_text
-from ros2_posenet.core.trajectory import Trajectory
-from ros2_posenet.core.tum import write_tum
 from ros2_posenet.data.labelled_set import LabelledSet
+from ros2_posenet.data.tum import write_tum
+from ros2_posenet.egomotion.clips import clips_of
+from ros2_posenet.egomotion.model import SYSTEMS, EgomotionModel, chain
 from ros2_posenet.evaluation.scoring import read_truth
 from ros2_posenet.evaluation.trajectories import write_comparison
-from ros2_posenet.odometry.clips import clips_of
-from ros2_posenet.odometry.model import SYSTEMS, OdometryModel, chain
+from ros2_posenet.geometry.trajectory import Trajectory
+from ros2_posenet.reporting.page import as_text
+from ros2_posenet.util.output import Output
 
 
 def evaluate_odometry(
@@ -34,7 +34,8 @@ def evaluate_odometry(
         truth: A TUM file of camera_from_valve to score against, in place of the labels.
         overwrite: Also replace files that this command did not write, or that were edited.
     """
-    data, loaded = LabelledSet(set), OdometryModel.load(model)
+    data = LabelledSet(set)
+    loaded = EgomotionModel.load(model)
     clip = max(clips_of([data], loaded.card.view), key=len)
     poses = (read_truth(truth, data) if truth else data.camera_from_valve)[clip.frames]
     stamp_ns = data.stamp_ns[clip.frames]

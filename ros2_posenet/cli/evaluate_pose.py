@@ -7,20 +7,20 @@ import numpy as np
 import tyro
 
 from ros2_posenet.cli.common import Inline, OutputPath, run
-from ros2_posenet.core.arrays import norm
-from ros2_posenet.core.errors import ConfigError
-from ros2_posenet.core.output import Output
-from ros2_posenet.core.ranges import RangeFilter
-from ros2_posenet.core.report import as_text
+from ros2_posenet.config.limits import Limits
 from ros2_posenet.data.labelled_set import LabelledSet
+from ros2_posenet.data.ranges import RangeFilter
 from ros2_posenet.estimation.estimator import Estimator
-from ros2_posenet.estimation.limits import Limits
-from ros2_posenet.estimation.model import Model
-from ros2_posenet.estimation.runtime import Device
 from ros2_posenet.evaluation.metrics import headline
 from ros2_posenet.evaluation.replay import replay
 from ros2_posenet.evaluation.report import EVALUATION_FILES, write_evaluation
 from ros2_posenet.evaluation.scoring import Evaluation, read_truth
+from ros2_posenet.model.runtime import Device
+from ros2_posenet.model.valve_model import Model
+from ros2_posenet.reporting.page import as_text
+from ros2_posenet.util.arrays import norm
+from ros2_posenet.util.errors import ConfigError
+from ros2_posenet.util.output import Output
 
 
 def evaluate_pose(
@@ -60,7 +60,8 @@ def evaluate_pose(
         overwrite=overwrite,
     )
     with target.write() as folder:
-        answers, titles = {}, {}
+        answers = {}
+        titles = {}
         for number, (path, estimator) in enumerate(zip(model, estimators, strict=True), 1):
             for kind, each in replay(data, estimator).items():
                 answers[name := kind if number == 1 else f'{kind}_{number}'] = each

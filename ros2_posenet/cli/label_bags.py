@@ -9,12 +9,12 @@ import tyro
 from pydantic import field_validator
 
 from ros2_posenet.cli.common import parse, plain_errors
-from ros2_posenet.core.errors import ConfigError
-from ros2_posenet.core.rig import load_rig
 from ros2_posenet.labelling.inspection import inspect_bags
 from ros2_posenet.labelling.label import label_recordings, sidecars
 from ros2_posenet.labelling.report import summary
 from ros2_posenet.labelling.settings import LabelSettings
+from ros2_posenet.sensors.rig import load_rig
+from ros2_posenet.util.errors import ConfigError
 
 
 class Job(LabelSettings):
@@ -47,9 +47,9 @@ def label_bags(job: Job, say: Callable[[str], object] = print) -> None:
         return
     if not (job.rig and job.output):
         raise ConfigError('Give --rig and --output. To draft a rig file, run with --inspect.')
-    takes = label_recordings(job.bags, load_rig(job.rig), job.output, job, job.rig)
+    segments = label_recordings(job.bags, load_rig(job.rig), job.output, job, job.rig)
     report, rig = sidecars(job.output)
-    for line in (*summary(takes), f'Wrote {job.output}, {rig} and {report}'):
+    for line in (*summary(segments), f'Wrote {job.output}, {rig} and {report}'):
         say(line)
 
 

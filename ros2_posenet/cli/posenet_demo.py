@@ -2,14 +2,15 @@
 
 from ros2_posenet.cli.common import OutputPath, run
 from ros2_posenet.cli.demo_dive import make_demo_dive
-from ros2_posenet.core.output import Output
-from ros2_posenet.core.report import as_text
 from ros2_posenet.estimation.estimator import Estimator
-from ros2_posenet.estimation.model import DEMO_MODEL, Model
 from ros2_posenet.evaluation.metrics import headline
-from ros2_posenet.evaluation.replay import Answers, replay
+from ros2_posenet.evaluation.replay import replay
 from ros2_posenet.evaluation.report import EVALUATION_FILES, write_evaluation
 from ros2_posenet.evaluation.scoring import Evaluation, read_truth
+from ros2_posenet.localization.answers import Answers
+from ros2_posenet.model.valve_model import DEMO_MODEL, Model
+from ros2_posenet.reporting.page import as_text
+from ros2_posenet.util.output import Output
 
 
 def posenet_demo(
@@ -43,10 +44,8 @@ def posenet_demo(
             print('Playing it to the node.', flush=True)
             answers['node'] = Answers.of(ask_node(data, DEMO_MODEL))
             subject += ' "node" is what pose_estimator published, live over DDS.'
-        truth, seen = (
-            read_truth(dive / 'truth.tum', data),
-            estimator.card.saw(data.stamp_ns, data.frame),
-        )
+        truth = read_truth(dive / 'truth.tum', data)
+        seen = estimator.card.saw(data.stamp_ns, data.frame)
         evaluation = Evaluation(data, answers, truth, "the simulator's exact truth", seen)
         write_evaluation(evaluation, folder, subject)
     print('Errors on a simulated dive, against exact truth:')

@@ -4,8 +4,8 @@ import time
 from typing import Annotated
 
 from ros2_posenet.cli.common import Inline, OutputPath, run
-from ros2_posenet.core.output import Output
 from ros2_posenet.sim.settings import DiveSettings
+from ros2_posenet.util.output import Output
 
 
 def simulate_dive(

@@ -6,11 +6,11 @@ from typing import Annotated
 import tyro
 
 from ros2_posenet.cli.common import Inline, run
-from ros2_posenet.core.errors import ModelError
-from ros2_posenet.core.output import Output
-from ros2_posenet.core.report import as_text
 from ros2_posenet.data.labelled_set import open_sets
-from ros2_posenet.estimation.model import MODEL_FILES, Model
+from ros2_posenet.model.valve_model import MODEL_FILES, Model
+from ros2_posenet.reporting.page import as_text
+from ros2_posenet.util.errors import ModelError
+from ros2_posenet.util.output import Output
 from ros2_posenet_training.settings import FUSION_CURVES, FusionSettings
 
 
@@ -28,9 +28,10 @@ def train_fusion(
         sets: Files from label_bags, with IMU samples.
         model: A folder from train_posenet.
     """
-    opened, loaded = open_sets(sets), Model.load(model)
-    from ros2_posenet_training.run import start_run
-    from ros2_posenet_training.train_fusion import train_fusion as train
+    opened = open_sets(sets)
+    loaded = Model.load(model)
+    from ros2_posenet_training.learned_noise.train import train_fusion as train
+    from ros2_posenet_training.runner.run import start_run
 
     target = Output(
         writer='train_fusion',

@@ -6,9 +6,9 @@ from typing import Annotated
 import tyro
 
 from ros2_posenet.cli.common import Inline, OutputPath, run
-from ros2_posenet.core.output import Output
 from ros2_posenet.data.labelled_set import open_sets
-from ros2_posenet.odometry.model import ODOMETRY_FILES
+from ros2_posenet.egomotion.model import EGOMOTION_FILES
+from ros2_posenet.util.output import Output
 from ros2_posenet_training.settings import CURVES, OdometrySettings
 
 
@@ -30,14 +30,14 @@ def train_odometry(
     target = Output(
         writer='train_odometry',
         folder=output,
-        costly=(*ODOMETRY_FILES, CURVES),
+        costly=(*EGOMOTION_FILES, CURVES),
         inputs=sets,
         overwrite=overwrite,
     )
     target.check()
     opened = open_sets(sets)
-    from ros2_posenet_training.odometry.train import train_odometry as train
-    from ros2_posenet_training.run import start_run
+    from ros2_posenet_training.egomotion.train import train_odometry as train
+    from ros2_posenet_training.runner.run import start_run
 
     with start_run(target, opened, settings) as job:
         job.deliver(train(job, opened, settings))

@@ -6,9 +6,9 @@ from typing import Annotated
 import tyro
 
 from ros2_posenet.cli.common import Inline, OutputPath, run
-from ros2_posenet.core.output import Output
 from ros2_posenet.data.labelled_set import open_sets
-from ros2_posenet.estimation.model import MODEL_FILES, VISION, Model
+from ros2_posenet.model.valve_model import MODEL_FILES, VISION, Model
+from ros2_posenet.util.output import Output
 from ros2_posenet_training.settings import CURVES, FUSION_CURVES, TrainSettings
 
 
@@ -39,8 +39,8 @@ def train_posenet(
     target.check()
     opened = open_sets(sets)
     start = Model.load(settings.fine_tune) if settings.fine_tune else None
-    from ros2_posenet_training.run import start_run
-    from ros2_posenet_training.train_vision import train_vision
+    from ros2_posenet_training.runner.run import start_run
+    from ros2_posenet_training.vision.train import train_vision
 
     with start_run(target, opened, settings, start=start and start.card.sha256) as job:
         job.deliver(train_vision(job, opened, settings, start))

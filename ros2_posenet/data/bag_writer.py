@@ -7,9 +7,9 @@ import numpy as np
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
-from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.images import Frame
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.sensors.images import Frame
+from ros2_posenet.util.arrays import Array
 
 
 class BagWriter:
@@ -51,7 +51,8 @@ class BagWriter:
         self._writer.write(self._connections[topic], int(received_ns), serialise(msg, kind))
 
     def image(self, stamp_ns: int, frame: Frame) -> Any:
-        header, at = self.header(stamp_ns, 'camera_optical'), frame.layout
+        header = self.header(stamp_ns, 'camera_optical')
+        at = frame.layout
         if at.compressed:
             return self.make('sensor_msgs/CompressedImage', header, at.encoding, frame.data)
         shape = at.height, at.width, at.encoding, int(at.big_endian), at.step

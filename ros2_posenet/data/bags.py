@@ -12,10 +12,10 @@ from rosbags import rosbag1, rosbag2
 from rosbags.interfaces import Connection, MessageDefinitionFormat
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from ros2_posenet.core.errors import BagError, PoseNetError
-from ros2_posenet.core.yaml_files import read_yaml
 from ros2_posenet.data.mcap_file import McapFile
 from ros2_posenet.data.message_types import default_store
+from ros2_posenet.util.errors import BagError, PoseNetError
+from ros2_posenet.util.yaml_files import read_yaml
 
 _STORAGE_SUFFIXES = ('.db3', '.mcap')
 

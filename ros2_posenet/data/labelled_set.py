@@ -17,16 +17,17 @@ import cv2
 import h5py
 import numpy as np
 
-from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.errors import DataError
-from ros2_posenet.core.images import Frame, Layout
-from ros2_posenet.core.imu import ImuSamples
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.rig import Rig
-from ros2_posenet.core.settings import Settings
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.sensors.images import Frame, Layout
+from ros2_posenet.sensors.imu import ImuSamples
+from ros2_posenet.sensors.rig import Rig
+from ros2_posenet.util.arrays import Array
+from ros2_posenet.util.errors import DataError
+from ros2_posenet.util.settings import Settings
 
-FORMAT, VERSION = 'ros2_posenet set', 2
+FORMAT = 'ros2_posenet set'
+VERSION = 2
 _CHUNK = 1 << 20
 
 
@@ -50,7 +51,7 @@ class Reason(IntEnum):
         return self.name.lower().replace('_', ' ')
 
 
-class Take(Settings):
+class Segment(Settings):
     """Frames [start, stop) of a set: a recording, or a part of one, with one calibration."""
 
     name: str
@@ -88,7 +89,8 @@ class FrameStore:
     def picture(self, index: int, camera: Camera) -> Array:
         """Return BGR at exactly the size of camera.working()."""
         reduce = camera.working_reduction
-        frame, small = self.frame(index), camera.reduced(reduce)
+        frame = self.frame(index)
+        small = camera.reduced(reduce)
         if frame.size == (camera.width, camera.height):
             return frame.decode(reduce)
         # The stream changed resolution; the labeller has checked that its shape held.
@@ -103,7 +105,9 @@ class SetWriter(FrameStore):
         self._bytes = file.create_dataset(
             'images/bytes', (0,), np.uint8, maxshape=(None,), chunks=(_CHUNK,)
         )
-        self._ends, self._layout_of, self._layouts = array('q'), array('i'), []
+        self._ends = array('q')
+        self._layout_of = array('i')
+        self._layouts = []
         self._numbers: dict[Layout, int] = {}
         self._buffer = np.zeros(_CHUNK, np.uint8)
         self._size = self._stored = 0
@@ -117,7 +121,8 @@ class SetWriter(FrameStore):
         data = frame.data
         while data.size:
             at = self._size % _CHUNK
-            piece, data = data[: _CHUNK - at], data[_CHUNK - at :]
+            piece = data[: _CHUNK - at]
+            data = data[_CHUNK - at :]
             self._size += piece.size
             if piece.size < _CHUNK:
                 self._buffer[at : at + piece.size] = piece
@@ -140,12 +145,13 @@ class SetWriter(FrameStore):
         return super()._read(start, end)
 
     def add_mesh(self, vertices: Array, faces: Array) -> None:
-        self._file['mesh/vertices'], self._file['mesh/faces'] = vertices, faces
+        self._file['mesh/vertices'] = vertices
+        self._file['mesh/faces'] = faces
 
     def finish(
         self,
         columns: dict[str, Array],
-        takes: Sequence[tuple[Take, ImuSamples]],
+        segments: Sequence[tuple[Segment, ImuSamples]],
     ) -> None:
         """Write stamp_ns, capture_ns, camera_from_valve, reason and the takes."""
         file = self._file
@@ -157,10 +163,12 @@ class SetWriter(FrameStore):
         for name, column in columns.items():
             file[name] = column
         file['reason'].attrs['names'] = json.dumps({r.value: r.text for r in Reason})
-        for number, (take, imu) in enumerate(takes):
+        for number, (segment, imu) in enumerate(segments):
             group = file.create_group(f'takes/{number}')
-            group['about'] = take.model_dump_json(exclude_none=True)
-            group['imu_ns'], group['gyro'], group['accel'] = imu.stamp_ns, imu.gyro, imu.accel
+            group['about'] = segment.model_dump_json(exclude_none=True)
+            group['imu_ns'] = imu.stamp_ns
+            group['gyro'] = imu.gyro
+            group['accel'] = imu.accel
         file.attrs.update(format=FORMAT, format_version=VERSION)  # Last: a half set never opens.
 
 
@@ -195,7 +203,7 @@ class LabelledSet(FrameStore):
             self.camera_from_valve = Pose.from_row(file['camera_from_valve'][:])
             self.reason: Array = file['reason'][:]
             abouts = (file[f'takes/{n}/about'][()] for n in range(len(file['takes'])))
-            self.takes = [Take.model_validate_json(about) for about in abouts]
+            self.segments = [Segment.model_validate_json(about) for about in abouts]
         except (OSError, KeyError, ValueError) as error:
             raise DataError(
                 f'{path} is not a whole labelled set ({error!s:.80}). Make it with label_bags.'
@@ -207,12 +215,14 @@ class LabelledSet(FrameStore):
     def close(self) -> None:
         self._file.close()
 
-    def take_of(self, index: int) -> Take:
-        return self.takes[bisect_right(self.takes, index, key=lambda take: take.start) - 1]
+    def segment_of(self, index: int) -> Segment:
+        return self.segments[
+            bisect_right(self.segments, index, key=lambda segment: segment.start) - 1
+        ]
 
-    def imu(self, take: Take) -> ImuSamples:
+    def imu(self, segment: Segment) -> ImuSamples:
         """Return a take's IMU samples, on the clock of capture_ns."""
-        group = self._file[f'takes/{self.takes.index(take)}']
+        group = self._file[f'takes/{self.segments.index(segment)}']
         return ImuSamples(group['imu_ns'][:], group['gyro'][:], group['accel'][:])
 
     def mesh(self) -> tuple[Array, Array] | None:

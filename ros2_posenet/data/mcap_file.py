@@ -45,7 +45,8 @@ class McapFile:
         reader = SeekingReader(self._file, validate_crcs=True)
         if not ((summary := reader.get_summary()) and (totals := summary.statistics)):
             return False
-        counts, channels = totals.channel_message_counts, summary.channels
+        counts = totals.channel_message_counts
+        channels = summary.channels
         described = set(counts) <= set(channels) and all(
             channel.schema_id in (0, *summary.schemas) for channel in channels.values()
         )
@@ -56,20 +57,25 @@ class McapFile:
             for channel in channels.values()
         ]
         self.message_count = totals.message_count
-        self.start_time, self.end_time = totals.message_start_time, totals.message_end_time + 1
+        self.start_time = totals.message_start_time
+        self.end_time = totals.message_end_time + 1
         self._indexed = reader if summary.chunk_indexes else None
         return True
 
     def _count_messages(self) -> None:
-        counts, channels = Counter[int](), dict[int, tuple[Schema | None, Channel]]()
-        first_ns, last_ns = 2**63 - 1, 0
+        counts = Counter[int]()
+        channels = dict[int, tuple[Schema | None, Channel]]()
+        first_ns = 2**63 - 1
+        last_ns = 0
         for schema, channel, message in self._records(None):
             channels[channel.id] = schema, channel
             counts[channel.id] += 1
-            first_ns, last_ns = min(first_ns, message.log_time), max(last_ns, message.log_time)
+            first_ns = min(first_ns, message.log_time)
+            last_ns = max(last_ns, message.log_time)
         self.connections = [_connection(*pair, counts[key]) for key, pair in channels.items()]
         self.message_count = counts.total()
-        self.start_time, self.end_time = first_ns, last_ns + 1
+        self.start_time = first_ns
+        self.end_time = last_ns + 1
 
     def _records(self, topics: set[str] | None) -> Iterator[tuple[Schema | None, Channel, Message]]:
         if self._indexed:
@@ -89,7 +95,8 @@ class McapFile:
 
 
 def _connection(schema: Schema | None, channel: Channel, count: int) -> Connection:
-    name, encoding = schema.name if schema else 'no schema', channel.message_encoding
+    name = schema.name if schema else 'no schema'
+    encoding = channel.message_encoding
     # Under another encoding a ROS type's name promises nothing, so it must match no known kind.
     is_ros = schema and encoding in _ROS_ENCODINGS
     kind = normalize_msgtype(name) if is_ros else f'{name} ({encoding})'

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
-from ros2_posenet.core.errors import ConfigError
+from ros2_posenet.util.errors import ConfigError
 
 # The header, the body's name ('' where a topic carries one body), position and orientation.
 Sighting = tuple[Any, str, Any, Any]

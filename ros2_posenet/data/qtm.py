@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.errors import DataError
-from ros2_posenet.core.pose import Pose, quaternion
-from ros2_posenet.core.text import read_text
-from ros2_posenet.core.trajectory import Trajectory
+from ros2_posenet.geometry.pose import Pose, quaternion
+from ros2_posenet.geometry.trajectory import Trajectory
+from ros2_posenet.util.arrays import Array
+from ros2_posenet.util.errors import DataError
+from ros2_posenet.util.text import read_text
 
 _EXPORT = 'In QTM, export TSV again with 6D data and the header ticked, and do not edit it.'
 _COLUMNS = 16  # X Y Z, three angles, the residual and Rot[0..8]. An empty cell may follow.
@@ -36,7 +36,8 @@ def _number(cell: str) -> float:
 
 
 def _parse(path: Path) -> _Export:
-    text, export = read_text(path), _Export()
+    text = read_text(path)
+    export = _Export()
     separator = found[1] if (found := _FIRST_KEY.search(text)) else '\t'
     reader = csv.reader(text.splitlines(), delimiter=separator)
     try:
@@ -58,11 +59,13 @@ def _parse(path: Path) -> _Export:
 def read_qtm(path: Path) -> dict[str, Trajectory]:
     """Return each body's poses in metres, on the measurement's own clock; missing where lost."""
     export = _parse(path)
-    keys, rows = export.keys, export.rows
+    keys = export.keys
+    rows = export.rows
     if keys.get('DATA_INCLUDED', [])[:1] not in ([], ['6D']):
         raise DataError(f'{path} is a {keys["DATA_INCLUDED"][0]} export, with no bodies. {_EXPORT}')
     try:
-        names, frequency = keys['BODY_NAMES'], keys['FREQUENCY'][0]
+        names = keys['BODY_NAMES']
+        frequency = keys['FREQUENCY'][0]
         hertz = None if frequency.upper().startswith('EXT') else _number(frequency)
         declared = int(keys['NO_OF_FRAMES'][0])
     except LookupError, ValueError:

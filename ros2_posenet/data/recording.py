@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.camera import Camera, is_rectified
-from ros2_posenet.core.errors import BagError, ConfigError, ImageError
-from ros2_posenet.core.images import Frame
-from ros2_posenet.core.imu import read_imu
-from ros2_posenet.core.rig import Rig
-from ros2_posenet.core.stamps import to_ns
-from ros2_posenet.core.video import Unpacker
 from ros2_posenet.data.bags import Bag, Message
 from ros2_posenet.data.mocap import POSE_READERS, TF_KINDS, Link, plain_name, short_kind
+from ros2_posenet.geometry.camera import Camera, is_rectified
+from ros2_posenet.sensors.images import Frame
+from ros2_posenet.sensors.imu import read_imu
+from ros2_posenet.sensors.rig import Rig
+from ros2_posenet.sensors.video import Unpacker
+from ros2_posenet.util.arrays import Array
+from ros2_posenet.util.errors import BagError, ConfigError, ImageError
+from ros2_posenet.util.stamps import to_ns
 
 IMAGE_KINDS = ('CompressedImage', 'Image', 'FFMPEGPacket', 'CompressedVideo')
 _STATIC = '_static'
@@ -77,7 +77,8 @@ class Recording:
     """Bags that overlap in time. `frames` streams the images and fills the other attributes."""
 
     def __init__(self, bags: list[Bag], rig: Rig) -> None:
-        self._bags, self._rig = bags, rig
+        self._bags = bags
+        self._rig = rig
         self.name = ' + '.join(str(bag.path) for bag in bags)
         self.frame_count = self._require('camera.topic', rig.camera.topic, IMAGE_KINDS)
         self._refuse_two_cameras()
@@ -93,7 +94,8 @@ class Recording:
             if source.topic:
                 self._require(f'mocap.{role}.topic', source.topic, POSE_READERS)
                 self.poses |= {topic: defaultdict(Stream) for topic in self._tree(source.topic)}
-        self.images, self.imu = Stream(), Stream()
+        self.images = Stream()
+        self.imu = Stream()
         self.camera: Camera | None = None
 
     def _tree(self, topic: str) -> list[str]:

@@ -1,1 +1,1 @@
-"""From images and IMU samples to poses. Knows neither ROS nor the wall clock."""
+"""The estimator, which joins localisation, self-calibration and fusion."""

@@ -3,27 +3,27 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.errors import ConfigError, ImageError
-from ros2_posenet.core.images import Frame
-from ros2_posenet.core.repeats import RepeatWatch
-from ros2_posenet.core.rig import Rig, fixed_intrinsics
-from ros2_posenet.core.stamps import seconds_to_ns
-from ros2_posenet.estimation.advisor import Advisor
-from ros2_posenet.estimation.calibration.lens_filter import LensFilter
-from ros2_posenet.estimation.calibration.lens_search import LensSearch
+from ros2_posenet.config.limits import Limits
 from ros2_posenet.estimation.freeze import FreezeWatch
 from ros2_posenet.estimation.inertial import Inertial
-from ros2_posenet.estimation.lead import Odometry
 from ros2_posenet.estimation.lens_choice import LensChoice
-from ros2_posenet.estimation.limits import Limits
-from ros2_posenet.estimation.model import FUSION, VISION, VISION_INT8, Model
-from ros2_posenet.estimation.motion import Motion
-from ros2_posenet.estimation.results import TOO_UNCERTAIN, Estimate, Fix, Rejected
-from ros2_posenet.estimation.runtime import Device, Network
-from ros2_posenet.estimation.tracker import Tracker
-from ros2_posenet.estimation.vision import Vision
+from ros2_posenet.fusion.imu_propagator import Odometry
+from ros2_posenet.fusion.learned_noise import LearnedNoiseModel
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.localization.localizer import Localizer
+from ros2_posenet.localization.motion import Motion
+from ros2_posenet.localization.results import TOO_UNCERTAIN, Estimate, Fix, Rejected
+from ros2_posenet.localization.tracker import Tracker
+from ros2_posenet.model.runtime import Device, Network
+from ros2_posenet.model.valve_model import FUSION, VISION, VISION_INT8, Model
+from ros2_posenet.self_calibration.lens_filter import LensFilter
+from ros2_posenet.self_calibration.lens_search import LensSearch
+from ros2_posenet.sensors.images import Frame
+from ros2_posenet.sensors.repeats import RepeatWatch
+from ros2_posenet.sensors.rig import Rig, fixed_intrinsics
+from ros2_posenet.util.arrays import Array
+from ros2_posenet.util.errors import ConfigError, ImageError
+from ros2_posenet.util.stamps import seconds_to_ns
 
 FROZEN = Rejected('the camera sends the same picture again and again')
 DOUBTFUL_LENS = Rejected('the lens is not yet known well enough; move the vehicle, or come nearer')
@@ -41,16 +41,19 @@ class Estimator:
         threads: int = 1,
         limits: Limits | None = None,
     ) -> None:
-        self.model, self.card, self.device = model, model.card, device
+        self.model = model
+        self.card = model.card
+        self.device = device
         self.limits = limits or Limits()
         network = Network(model.files[VISION], device, threads, model.files.get(VISION_INT8))
         self.provider = network.provider
-        self.vision = Vision(model, network.look, self.limits)
+        self.localizer = Localizer(model, network.look, self.limits)
         # One small step is quicker on the CPU than the trip to a GPU.
         self._lstm = Network(model.files[FUSION]).run if FUSION in model.files else None
         self._given_rig = rig
         of_rig = fixed_intrinsics(rig.camera) if rig else None
-        self.camera, self.rig_gave_lens = of_rig or model.card.camera, of_rig is not None
+        self.camera = of_rig or model.card.camera
+        self.rig_gave_lens = of_rig is not None
         self.reset(rig or model.card.rig)
 
     def lenses(self, image_topic: str) -> LensChoice:
@@ -61,9 +64,10 @@ class Estimator:
         self.rig: Rig = rig or self.rig
         self.inertial = None
         if self.rig.imu:
-            advisor = Advisor(self._lstm) if self._lstm else None
-            self.inertial = Inertial(self.rig, self.card.filter_noise, advisor, self.limits)
-        self._tracker, self._motion = Tracker(self.vision), Motion()
+            learned_noise = LearnedNoiseModel(self._lstm) if self._lstm else None
+            self.inertial = Inertial(self.rig, self.card.filter_noise, learned_noise, self.limits)
+        self._tracker = Tracker(self.localizer)
+        self._motion = Motion()
         self._repeats = RepeatWatch()
         self._freezes = FreezeWatch(self.inertial.fusion.imu if self.inertial else None)
         self._published: tuple[int, int] | None = None  # The stamp and capture of the last pose.
@@ -72,7 +76,7 @@ class Estimator:
     def _start_lens(self, camera: Camera) -> None:
         self._given_camera = camera
         self.lens = LensFilter(camera, self.card.camera, max(self.card.uncertainty.scale))
-        self._search = LensSearch(self.vision, self.lens)
+        self._search = LensSearch(self.localizer, self.lens)
 
     @property
     def vision_only(self) -> str:
@@ -91,7 +95,9 @@ class Estimator:
             self._start_lens(camera)
         if self._repeats.add(frame):
             return self.add_seen(stamp_ns, FROZEN)
-        camera, twist, expected = self.lens.in_use, self._motion.expected(stamp_ns), None
+        camera = self.lens.in_use
+        twist = self._motion.expected(stamp_ns)
+        expected = None
         if self.inertial:
             expected = self.inertial.fusion.expect(self.inertial.imu_time(stamp_ns))
         seen: Fix | Rejected | None = self._tracker.follow(stamp_ns, frame, camera, expected, twist)
@@ -120,13 +126,13 @@ class Estimator:
         On the CPU, threads may call this at once.
         """
         seen = self._locate(frame, camera or self.camera, twist)
-        if isinstance(seen, Rejected) or not self.vision.has_map:
+        if isinstance(seen, Rejected) or not self.localizer.has_map:
             return seen
-        return self._gated(replace(seen, observations=None))
+        return self._gated(replace(seen, correspondences=None))
 
     def _locate(self, frame: Frame, camera: Camera, twist: Array | None) -> Fix | Rejected:
         try:
-            return self.vision.locate(*self.vision.decode(frame, camera), twist)
+            return self.localizer.locate(*self.localizer.decode(frame, camera), twist)
         except (ImageError, ConfigError) as error:
             return Rejected(str(error))
 
@@ -142,13 +148,13 @@ class Estimator:
         def picture() -> tuple[Array, Camera] | None:
             with suppress(ImageError, ConfigError):
                 if frame:
-                    return self.vision.decode(frame, camera or self.camera, grey=True)
+                    return self.localizer.decode(frame, camera or self.camera, grey=True)
             return None
 
         if isinstance(seen, Fix):
             seen = self._checked(stamp_ns, seen)
         # A PoseNet without a map answers for any picture, so none of its weak answers is fused.
-        fused = seen if self.vision.has_map else self._gated(seen)
+        fused = seen if self.localizer.has_map else self._gated(seen)
         if self.inertial:
             live = picture if seen is not FROZEN and self.lens.trusted else None
             fused = self.inertial.add_frame(stamp_ns, fused, self._motion, live)
@@ -158,7 +164,9 @@ class Estimator:
     def _checked(self, stamp_ns: int, fix: Fix) -> Fix | Rejected:
         """Return the fix as the best lens gives it, unless its picture is stale."""
         imu_ns = self.inertial.imu_time(stamp_ns) if self.inertial else stamp_ns
-        if fix.observations and self._freezes.add(imu_ns, fix.camera_from_valve, fix.observations):
+        if fix.correspondences and self._freezes.add(
+            imu_ns, fix.camera_from_valve, fix.correspondences
+        ):
             if self.inertial and self._freezes.late:
                 self.inertial.doubt()
             return FROZEN

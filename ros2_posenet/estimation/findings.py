@@ -6,18 +6,21 @@ from pathlib import Path
 
 import numpy as np
 
-from ros2_posenet.core import lens
-from ros2_posenet.core.errors import DataError
-from ros2_posenet.core.output import Output
-from ros2_posenet.core.rig import Rig, Transform, save_rig
-from ros2_posenet.estimation.calibration.accel_unit import UNITS
-from ros2_posenet.estimation.calibration.gyro_fit import DEGREE
-from ros2_posenet.estimation.calibration.lens_filter import LensFilter
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.inertial import Inertial
+from ros2_posenet.geometry import lens
+from ros2_posenet.self_calibration.accel_unit import UNITS
+from ros2_posenet.self_calibration.gyro_fit import DEGREE
+from ros2_posenet.self_calibration.lens_filter import LensFilter
+from ros2_posenet.sensors.rig import Rig, Transform, save_rig
+from ros2_posenet.util.errors import DataError
+from ros2_posenet.util.output import Output
 
 # A finding is settled once its expected error is below these.
-_FOCAL_SHARE, _READOUT_S, _DELAY_S, _MOUNT_RAD = 0.003, 0.003, 0.005, 0.03
+_FOCAL_SHARE = 0.003
+_READOUT_S = 0.003
+_DELAY_S = 0.005
+_MOUNT_RAD = 0.03
 _OF_CORRECTION = 0.15  # Or below this share of the correction, if that is more.
 
 
@@ -33,7 +36,7 @@ class Finding:
 
 
 def findings(estimator: Estimator) -> dict[str, Finding]:
-    found = _of_lens(estimator.lens) if estimator.vision.has_map else {}
+    found = _of_lens(estimator.lens) if estimator.localizer.has_map else {}
     return found | (_of_imu(estimator.inertial) if estimator.inertial else {})
 
 
@@ -46,7 +49,8 @@ def corrections(estimator: Estimator) -> list[str]:
 
 
 def _of_lens(lenses: LensFilter) -> dict[str, Finding]:
-    given, found = lenses.given, lenses.estimate
+    given = lenses.given
+    found = lenses.estimate
     optics = readout = ''
     if not np.allclose((lens.to_vector(found) - lens.to_vector(given))[: lens.READOUT], 0):
         optics = (
@@ -64,8 +68,12 @@ def _of_lens(lenses: LensFilter) -> dict[str, Finding]:
 
 
 def _of_imu(inertial: Inertial) -> dict[str, Finding]:
-    calibrator, delay, mount = inertial.calibrator, '', ''
-    given, found, sound = calibrator.given, calibrator.in_use, not inertial.vision_only
+    calibrator = inertial.calibrator
+    delay = ''
+    mount = ''
+    given = calibrator.given
+    found = calibrator.in_use
+    sound = not inertial.vision_only
     if found.delay_s != given.delay_s:
         delay = (
             f'images are stamped {1e3 * found.delay_s:.1f} ms after the IMU '
@@ -85,7 +93,8 @@ def _of_imu(inertial: Inertial) -> dict[str, Finding]:
 
 
 def _odd_units(inertial: Inertial) -> list[str]:
-    gyro, accel = inertial.calibrator.in_use.gyro_scale, inertial.accel_unit.scale
+    gyro = inertial.calibrator.in_use.gyro_scale
+    accel = inertial.accel_unit.scale
     words = []
     if math.isclose(abs(gyro), DEGREE):
         words.append('the gyro reads degrees a second')
@@ -102,7 +111,9 @@ def _odd_units(inertial: Inertial) -> list[str]:
 
 def calibrated_rig(estimator: Estimator, image_topic: str | None = None) -> Rig:
     """Return the rig with every settled correction. A rig file has no place for the IMU's units."""
-    rig, inertial, found = estimator.rig, estimator.inertial, findings(estimator)
+    rig = estimator.rig
+    inertial = estimator.inertial
+    found = findings(estimator)
     corrected = {name for name, each in found.items() if each.correction and each.settled}
     camera: dict[str, object] = {}
     changes: dict[str, object] = {}

@@ -4,25 +4,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array, norm
-from ros2_posenet.core.imu import plausible
-from ros2_posenet.core.pose import Pose, log_rotation
-from ros2_posenet.core.rig import Rig
-from ros2_posenet.core.stamps import is_due, seconds_to_ns
-from ros2_posenet.estimation.advisor import Advisor
-from ros2_posenet.estimation.bridge import Picture
-from ros2_posenet.estimation.calibration.accel_unit import AccelUnit
-from ros2_posenet.estimation.calibration.config import ImuConfig
-from ros2_posenet.estimation.calibration.gyro_fit import Alignment
-from ros2_posenet.estimation.calibration.imu_calibrator import DISAGREE, ImuCalibrator
-from ros2_posenet.estimation.filter import FilterNoise
-from ros2_posenet.estimation.fusion import CONFLICT, NO_IMU, Fusion, Outcome
-from ros2_posenet.estimation.imu_watch import StuckWatch
-from ros2_posenet.estimation.lead import Lead, Odometry
-from ros2_posenet.estimation.limits import Limits
-from ros2_posenet.estimation.modes import Decision
-from ros2_posenet.estimation.motion import Motion, Twist
-from ros2_posenet.estimation.results import Fix, Rejected
+from ros2_posenet.config.limits import Limits
+from ros2_posenet.config.self_calibration import ImuConfig
+from ros2_posenet.fusion.eskf import FilterNoise
+from ros2_posenet.fusion.fusion import CONFLICT, NO_IMU, Fusion, Outcome
+from ros2_posenet.fusion.imu_propagator import ImuPropagator, Odometry
+from ros2_posenet.fusion.imu_watch import StuckWatch
+from ros2_posenet.fusion.learned_noise import LearnedNoiseModel
+from ros2_posenet.fusion.modes import Decision
+from ros2_posenet.fusion.smoother import Picture
+from ros2_posenet.geometry.pose import Pose, log_rotation
+from ros2_posenet.localization.motion import Motion, Twist
+from ros2_posenet.localization.results import Fix, Rejected
+from ros2_posenet.self_calibration.accel_unit import AccelUnit
+from ros2_posenet.self_calibration.gyro_fit import Alignment
+from ros2_posenet.self_calibration.imu_calibrator import DISAGREE, ImuCalibrator
+from ros2_posenet.sensors.imu import plausible
+from ros2_posenet.sensors.rig import Rig
+from ros2_posenet.util.arrays import Array, norm
+from ros2_posenet.util.stamps import is_due, seconds_to_ns
 
 _UNTANGLING_S = 0.3  # After a conflict, the gyro needs this long to show a frozen or late picture.
 NO_GRAVITY = 'the accelerometer does not show gravity, in m/s^2, g or mg'
@@ -33,18 +33,21 @@ class Inertial:
     """Takes images and samples by their own stamps. The filter runs on the IMU's."""
 
     def __init__(
-        self, rig: Rig, noise: FilterNoise, advisor: Advisor | None, limits: Limits
+        self, rig: Rig, noise: FilterNoise, learned_noise: LearnedNoiseModel | None, limits: Limits
     ) -> None:
         assert rig.imu
         assert rig.camera_from_imu is not None
-        self._limits, self._mount = limits, rig.camera_from_imu
+        self._limits = limits
+        self._mount = rig.camera_from_imu
         self._given_delays_s = rig.camera.delay_s, rig.imu.delay_s
         self.delays_s = self._given_delays_s
         """The best estimates of how late the camera and the IMU stamp."""
-        self.fusion = Fusion(self._mount, noise, advisor, limits)
+        self.fusion = Fusion(self._mount, noise, learned_noise, limits)
         self._aligned = Alignment(rig.camera.delay_s - rig.imu.delay_s, self._mount.rotation)
         self.calibrator = ImuCalibrator(self._aligned, self.fusion.imu, noise.gyro)
-        self.accel_unit, self._stuck, self._lead = AccelUnit(), StuckWatch(), Lead(self.fusion)
+        self.accel_unit = AccelUnit()
+        self._stuck = StuckWatch()
+        self._lead = ImuPropagator(self.fusion)
         self._conflict_ns: int | None = None
         self.camera_tilted = True
         """Whether a wrong mount is put down to the camera, and not to the IMU."""
@@ -130,7 +133,7 @@ class Inertial:
         if not motion.steps:
             turning = self.fusion.camera_from_imu.rotate(self.fusion.imu.newest[:3])
             twist = Twist.unknown(fix.camera_from_valve, turning)
-        return fix.with_lasting(error_s**2 * twist.over(error_s))
+        return fix.with_systematic(error_s**2 * twist.over(error_s))
 
     def _follow_calibrator(self) -> None:
         self.fusion.mount_error = self.calibrator.mount_error
@@ -141,7 +144,8 @@ class Inertial:
         turn = found.camera_from_imu @ self._mount.rotation.T
         small = norm(log_rotation(turn)) < ImuConfig().largest_tilt
         self.camera_tilted = bool(small and found.gyro_scale > 0)
-        tilted, turned = turn @ self._mount.xyz, self._mount.xyz
+        tilted = turn @ self._mount.xyz
+        turned = self._mount.xyz
         xyz = tilted if self.camera_tilted else turned
         self.fusion.unseen.lever_error = (tilted - turned) @ found.camera_from_imu
         self.fusion.realign(Pose(found.camera_from_imu, xyz), found.gyro_scale, earlier_ns)

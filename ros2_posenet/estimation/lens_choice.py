@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from ros2_posenet.core.camera import Camera, is_rectified
-from ros2_posenet.core.rig import Rig, fixed_intrinsics
-from ros2_posenet.estimation.model import ModelCard
+from ros2_posenet.geometry.camera import Camera, is_rectified
+from ros2_posenet.model.valve_model import ModelCard
+from ros2_posenet.sensors.rig import Rig, fixed_intrinsics
 
 NO_LENS = (
     'the stored calibration does not suit these images, since only one of the two is rectified; '

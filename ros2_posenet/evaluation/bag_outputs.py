@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from ros2_posenet.core.threads import read_ahead
-from ros2_posenet.core.tum import tum_line
-from ros2_posenet.core.video_writer import write_video
+from ros2_posenet.data.tum import tum_line
 from ros2_posenet.estimation.display import draw
 from ros2_posenet.estimation.estimator import Estimator
-from ros2_posenet.estimation.results import Fix, expected_error
 from ros2_posenet.evaluation.bag_replay import Step
+from ros2_posenet.localization.results import Fix, expected_error
+from ros2_posenet.reporting.video_writer import write_video
+from ros2_posenet.util.threads import read_ahead
 
 _POSE_COLUMNS = ('x', 'y', 'z', 'qx', 'qy', 'qz', 'qw', 'expected_m', 'expected_deg')
 
@@ -21,14 +21,16 @@ def write_steps(
     steps: Iterator[Step], estimator: Estimator, folder: Path, video: bool
 ) -> Counter[tuple[str, str]]:
     """Write fused.tum, poses.csv and the video. Count the frames by state and reason."""
-    counts, show = Counter[tuple[str, str]](), None
+    counts = Counter[tuple[str, str]]()
+    show = None
     with ExitStack() as stack:
         tum = stack.enter_context((folder / 'fused.tum').open('w'))
         table = csv.writer(stack.enter_context((folder / 'poses.csv').open('w', newline='')))
         table.writerow(['stamp_ns', 'capture_ns', 'state', *_POSE_COLUMNS, 'reason'])
         # The estimator runs ahead in a thread, while this one draws and encodes.
         for step in stack.enter_context(closing(read_ahead(steps))):
-            estimate, cells = step.estimate, [''] * len(_POSE_COLUMNS)
+            estimate = step.estimate
+            cells = [''] * len(_POSE_COLUMNS)
             counts[estimate.state, estimate.reason] += 1
             if isinstance(fix := estimate.fused, Fix):
                 print(tum_line(step.stamp_ns, row := fix.camera_from_valve.row()), file=tum)
@@ -36,7 +38,7 @@ def write_steps(
             times = step.stamp_ns, estimate.capture_ns
             table.writerow([*times, estimate.state, *cells, estimate.reason])
             if video:
-                picture = draw(estimator.vision, estimate, step.frame, step.camera)
+                picture = draw(estimator.localizer, estimate, step.frame, step.camera)
                 show = show or stack.enter_context(
                     write_video(folder / 'overlay.mp4', *picture.shape[1::-1])
                 )

@@ -5,12 +5,6 @@ from collections import Counter
 from collections.abc import Collection, Generator
 from dataclasses import dataclass
 
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.errors import BagError
-from ros2_posenet.core.images import Frame
-from ros2_posenet.core.progress import progress
-from ros2_posenet.core.rig import CameraSource, ImuSource, Rig
-from ros2_posenet.core.settings import Settings
 from ros2_posenet.data.bags import Bag
 from ros2_posenet.data.camera_topics import infos_beside
 from ros2_posenet.data.mocap import short_kind
@@ -18,7 +12,13 @@ from ros2_posenet.data.recording import IMAGE_KINDS, Recording
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.findings import calibrated_rig, corrections
 from ros2_posenet.estimation.lens_choice import NO_LENS
-from ros2_posenet.estimation.results import Estimate
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.localization.results import Estimate
+from ros2_posenet.sensors.images import Frame
+from ros2_posenet.sensors.rig import CameraSource, ImuSource, Rig
+from ros2_posenet.util.errors import BagError
+from ros2_posenet.util.progress import progress
+from ros2_posenet.util.settings import Settings
 
 log = logging.getLogger('ros2_posenet')
 _AUTO = 'auto'

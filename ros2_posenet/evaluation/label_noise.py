@@ -2,27 +2,31 @@
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.pose import Pose
 from ros2_posenet.data.labelled_set import LabelledSet
-from ros2_posenet.estimation.uncertainty import Uncertainty
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.model.uncertainty import Uncertainty
+from ros2_posenet.util.arrays import Array
 
 
 def label_covariances(data: LabelledSet) -> Array | None:
     """Return (N, 6, 6), over the delta of Pose.plus; None if the set does not record its noise."""
     covariances = np.zeros((len(data), 6, 6))
-    for take in data.takes:
-        labelled = take.start + np.flatnonzero(data.camera_from_valve.valid[take.start : take.stop])
+    for segment in data.segments:
+        labelled = segment.start + np.flatnonzero(
+            data.camera_from_valve.valid[segment.start : segment.stop]
+        )
         if not len(labelled):
             continue
-        if take.label_noise is None:
+        if segment.label_noise is None:
             return None
         # Noise turns the vehicle about its tracked origin, and a wrong mount turns the camera.
-        noise = Uncertainty(valve=(0, 0), camera=take.label_noise)
-        bias = Uncertainty(valve=(0, 0), camera=take.label_bias)
-        origin = take.rig.vehicle_from_camera.pose.inverse().xyz
+        noise = Uncertainty(valve=(0, 0), camera=segment.label_noise)
+        bias = Uncertainty(valve=(0, 0), camera=segment.label_bias)
+        origin = segment.rig.vehicle_from_camera.pose.inverse().xyz
         for n in labelled:
             label = data.camera_from_valve[n]
             from_origin = Pose(label.rotation, label.xyz - origin)
-            covariances[n] = noise.lasting(from_origin) + bias.lasting(label)
+            covariances[n] = noise.systematic_covariance(from_origin) + bias.systematic_covariance(
+                label
+            )
     return covariances

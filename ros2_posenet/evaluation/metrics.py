@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array, norm
-from ros2_posenet.core.pose import FORWARD_FROM_OPTICAL, Pose, log_rotation
+from ros2_posenet.geometry.pose import FORWARD_FROM_OPTICAL, Pose, log_rotation
+from ros2_posenet.util.arrays import Array, norm
 
 AXES = ('surge', 'sway', 'heave', 'roll', 'pitch', 'yaw')
 UNITS = ('mm',) * 3 + ('deg',) * 3
-WRONG_MM, WRONG_DEG = 50.0, 5.0
+WRONG_MM = 50.0
+WRONG_DEG = 5.0
 CHI2_95 = 12.592  # Six degrees of freedom.
 
 
@@ -18,7 +19,8 @@ def six_axes(camera_from_valve: Pose) -> Array:
     """Return millimetres and z-y-x Euler angles in degrees, for an x-forward camera."""
     pose = FORWARD_FROM_OPTICAL @ camera_from_valve
     r = pose.rotation
-    roll, yaw = np.arctan2(r[:, 2, 1], r[:, 2, 2]), np.arctan2(r[:, 1, 0], r[:, 0, 0])
+    roll = np.arctan2(r[:, 2, 1], r[:, 2, 2])
+    yaw = np.arctan2(r[:, 1, 0], r[:, 0, 0])
     return np.c_[1e3 * pose.xyz, np.degrees([roll, -np.arcsin(r[:, 2, 0].clip(-1, 1)), yaw]).T]
 
 
@@ -73,7 +75,8 @@ def _statistics(errors: Array) -> dict[str, float | None]:
 
 def summarise(estimate: Pose, truth: Pose, covariance: Array | None = None) -> dict[str, Any]:
     """Score frames, all of which have a true pose. docs/formats.md explains the keys."""
-    errors, found = Errors.between(estimate, truth), estimate.valid
+    errors = Errors.between(estimate, truth)
+    found = estimate.valid
     frames = max(len(truth), 1)
     summary = {
         'frames': len(truth),

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import chdtr
 
-from ros2_posenet.core.arrays import Array, spread
-from ros2_posenet.core.report import new_figure, plain_label
 from ros2_posenet.evaluation.metrics import AXES, UNITS, Errors
+from ros2_posenet.reporting.page import new_figure, plain_label
+from ros2_posenet.util.arrays import Array, evenly_spaced
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,7 +39,7 @@ def _titles(methods: list[Method]) -> list[str]:
 
 def distributions(methods: list[Method], range_m: Array) -> Figure:
     figure, axes = new_figure(2, 2, 6)
-    some = spread(len(range_m), _MOST_DOTS)
+    some = evenly_spaced(len(range_m), _MOST_DOTS)
     for column, (field, label) in enumerate(_SIZES.items()):
         series = np.maximum([getattr(method.errors, field) for method in methods], 1e-4)
         bins = np.geomspace(0.9 * np.nanmin(series), 1.1 * np.nanmax(series), 50)
@@ -56,7 +56,7 @@ def distributions(methods: list[Method], range_m: Array) -> Figure:
 def over_time(methods: list[Method], truth: Array, seconds: Array) -> Figure:
     """`truth` holds the six axes."""
     figure, axes = new_figure(6, 2, 11, sharex=True)
-    some = spread(len(truth), _MOST_DOTS)
+    some = evenly_spaced(len(truth), _MOST_DOTS)
     for row, (axis, unit) in enumerate(zip(AXES, UNITS, strict=True)):
         value, error = axes[2 * row : 2 * row + 2]
         value.plot(seconds[some], truth[some, row], '.', color='0.8', markersize=5)
@@ -74,7 +74,7 @@ def over_time(methods: list[Method], truth: Array, seconds: Array) -> Figure:
 
 def against_truth(methods: list[Method], truth: Array) -> Figure:
     figure, axes = new_figure(2, 3, 6.8)
-    some = spread(len(truth), _MOST_DOTS)
+    some = evenly_spaced(len(truth), _MOST_DOTS)
     for column, (plot, axis, unit) in enumerate(zip(axes, AXES, UNITS, strict=True)):
         true = truth[some, column]
         for method in methods:
@@ -91,7 +91,7 @@ def calibration(methods: list[Method]) -> Figure:
     for method in methods:
         levels = np.sort(chdtr(6, method.chi2[np.isfinite(method.chi2)]))
         coverage.plot(100 * claimed, 100 * levels.searchsorted(claimed, 'right') / len(levels))
-        some = spread(len(method.chi2), _MOST_DOTS)
+        some = evenly_spaced(len(method.chi2), _MOST_DOTS)
         for plot, field, expected in zip(axes, _SIZES, method.expected.T, strict=True):
             plot.plot(expected[some], getattr(method.errors, field)[some], **_DOTS)
     coverage.plot([0, 100], [0, 100], color='0.6', linewidth=0.8)

@@ -1,46 +1,27 @@
 """Plays a set through the estimator, in the order in which a vehicle would receive it."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.progress import progress
-from ros2_posenet.core.stamps import seconds_to_ns
-from ros2_posenet.core.threads import process_map, thread_map
-from ros2_posenet.data.labelled_set import LabelledSet, Take
+from ros2_posenet.config.limits import Limits
+from ros2_posenet.data.labelled_set import LabelledSet, Segment
 from ros2_posenet.estimation.estimator import Estimator
-from ros2_posenet.estimation.limits import Limits
-from ros2_posenet.estimation.model import Model
-from ros2_posenet.estimation.results import Fix, Rejected
-from ros2_posenet.estimation.runtime import Device
-from ros2_posenet.mapping.motion import twists_of
+from ros2_posenet.geometry.twists import twists_of
+from ros2_posenet.localization.answers import Answers
+from ros2_posenet.localization.results import Fix, Rejected
+from ros2_posenet.model.runtime import Device
+from ros2_posenet.model.valve_model import Model
+from ros2_posenet.util.arrays import Array
+from ros2_posenet.util.progress import progress
+from ros2_posenet.util.stamps import seconds_to_ns
+from ros2_posenet.util.threads import process_map, thread_map
 
 _WORTH_PROCESSES = 600  # Frames.
 _GPU_PROCESSES = 3  # Each takes a CUDA context's worth of the GPU's memory.
-
-
-@dataclass(frozen=True, eq=False)
-class Answers:
-    """What one method said of each frame."""
-
-    poses: Pose
-    covariance: Array
-    reasons: list[str]  # Empty where there is a pose.
-
-    @staticmethod
-    def of(results: Sequence[Fix | Rejected]) -> Answers:
-        none = Fix(Pose.missing(), np.full((6, 6), np.nan))
-        fixes = [result if isinstance(result, Fix) else none for result in results]
-        return Answers(
-            Pose.stack([fix.camera_from_valve for fix in fixes]),
-            np.array([fix.covariance for fix in fixes]),
-            [result.reason if isinstance(result, Rejected) else '' for result in results],
-        )
 
 
 def replay(data: LabelledSet, estimator: Estimator) -> dict[str, Answers]:
@@ -61,34 +42,35 @@ def replay(data: LabelledSet, estimator: Estimator) -> dict[str, Answers]:
 def fuse(data: LabelledSet, estimator: Estimator) -> list[Fix | Rejected]:
     """Give the estimator every IMU sample and every frame, as the node does."""
     with threadpool_limits(1):
-        results = (result for take in data.takes for result in _fly(data, take, estimator))
+        results = (result for segment in data.segments for result in _fly(data, segment, estimator))
         return list(progress(results, 'Tracking', len(data)))
 
 
-def _fly(data: LabelledSet, take: Take, estimator: Estimator) -> Iterator[Fix | Rejected]:
-    estimator.reset(take.rig)
-    imu, frames = data.imu(take), range(take.start, take.stop)
-    if take.rig.imu:
-        imu = replace(imu, stamp_ns=imu.stamp_ns + seconds_to_ns(take.rig.imu.delay_s))
-    stamps = data.capture_ns[frames] + seconds_to_ns(take.rig.camera.delay_s)
+def _fly(data: LabelledSet, segment: Segment, estimator: Estimator) -> Iterator[Fix | Rejected]:
+    estimator.reset(segment.rig)
+    imu = data.imu(segment)
+    frames = range(segment.start, segment.stop)
+    if segment.rig.imu:
+        imu = replace(imu, stamp_ns=imu.stamp_ns + seconds_to_ns(segment.rig.imu.delay_s))
+    stamps = data.capture_ns[frames] + seconds_to_ns(segment.rig.camera.delay_s)
     for index, stamp_ns, samples in zip(frames, stamps.tolist(), imu.arrivals(stamps), strict=True):
         for sample in samples:
             estimator.add_imu(*sample)
-        yield _bare(estimator.add_image(stamp_ns, data.frame(index), take.camera).fused)
+        yield _bare(estimator.add_image(stamp_ns, data.frame(index), segment.camera).fused)
 
 
 def _bare(result: Fix | Rejected) -> Fix | Rejected:
     """Drop the matched points, which a long set would fill the memory with."""
     if isinstance(result, Rejected):
         return result
-    return replace(result, pixels=np.empty((0, 2)), observations=None)
+    return replace(result, pixels=np.empty((0, 2)), correspondences=None)
 
 
 def _see(
     data: LabelledSet, twists: Array | None, estimator: Estimator, index: int
 ) -> Fix | Rejected:
     twist = None if twists is None else twists[index]
-    return _bare(estimator.see(data.frame(index), data.take_of(index).camera, twist))
+    return _bare(estimator.see(data.frame(index), data.segment_of(index).camera, twist))
 
 
 def _worker(
@@ -101,7 +83,8 @@ def see_all(
     data: LabelledSet, estimator: Estimator, twists: Array | None = None
 ) -> list[Fix | Rejected]:
     """Half of a frame's work holds the interpreter lock, so a large set gets processes."""
-    on_cpu, frames = estimator.provider.startswith('CPU'), range(len(data))
+    on_cpu = estimator.provider.startswith('CPU')
+    frames = range(len(data))
     if len(data) >= _WORTH_PROCESSES:
         worker = partial(_worker, data, twists, estimator.model, estimator.device, estimator.limits)
         results = process_map(worker, frames, 16 if on_cpu else _GPU_PROCESSES)

@@ -4,9 +4,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array, norm
-from ros2_posenet.core.drawing import overlay
-from ros2_posenet.core.report import Report
 from ros2_posenet.data.labelled_set import Reason
 from ros2_posenet.evaluation import plots
 from ros2_posenet.evaluation.metrics import (
@@ -18,8 +15,11 @@ from ros2_posenet.evaluation.metrics import (
     headline,
     six_axes,
 )
-from ros2_posenet.evaluation.replay import Answers
 from ros2_posenet.evaluation.scoring import Evaluation
+from ros2_posenet.localization.answers import Answers
+from ros2_posenet.reporting.drawing import overlay
+from ros2_posenet.reporting.page import Report
+from ros2_posenet.util.arrays import Array, norm
 
 EVALUATION_FILES = ('report.html', 'metrics.json', 'vision.tum', 'fused.tum')
 
@@ -43,9 +43,11 @@ def write_evaluation(evaluation: Evaluation, folder: Path, subject: str) -> None
 
 def _methods(evaluation: Evaluation) -> dict[str, plots.Method]:
     """Return those that have a pose to plot."""
-    methods, truth = {}, evaluation.truth[evaluation.scored]
+    methods = {}
+    truth = evaluation.truth[evaluation.scored]
     for name, answers in evaluation.answers.items():
-        poses, covariance = answers.poses[evaluation.scored], evaluation.miss_covariance(name)
+        poses = answers.poses[evaluation.scored]
+        covariance = evaluation.miss_covariance(name)
         if (found := poses.valid).any():
             chi2 = np.full(len(truth), np.nan)
             chi2[found] = chi_square(poses.minus(truth)[found], covariance[found])
@@ -98,7 +100,8 @@ def _figures(report: Report, evaluation: Evaluation, methods: list[plots.Method]
     truth = evaluation.truth[evaluation.scored]
     # The pauses between recordings are cut short.
     step_s = (np.diff(evaluation.data.capture_ns) / 1e9).clip(0, 5)
-    seconds, axes = np.r_[0, step_s.cumsum()][evaluation.scored], six_axes(truth)
+    seconds = np.r_[0, step_s.cumsum()][evaluation.scored]
+    axes = six_axes(truth)
     report.heading('Errors')
     figure = plots.distributions(methods, norm(truth.xyz))
     report.figure(figure, 'Histograms of the errors, and errors against range')
@@ -119,13 +122,15 @@ def _figures(report: Report, evaluation: Evaluation, methods: list[plots.Method]
 def _worst(
     evaluation: Evaluation, answers: Answers, method: plots.Method
 ) -> list[tuple[Array, str]]:
-    data, errors, index = evaluation.data, method.errors, np.flatnonzero(evaluation.scored)
+    data = evaluation.data
+    errors = method.errors
+    index = np.flatnonzero(evaluation.scored)
     badness = np.nan_to_num(errors.position_mm + 10 * errors.rotation_deg, nan=-1)
     pictures = []
     for part in np.array_split(np.arange(len(index)), min(6, len(index))):
         frame = int(index[at := part[badness[part].argmax()]])
         if badness[at] >= 0 and data.reason[frame] != Reason.CORRUPT_IMAGE:
-            camera = data.take_of(frame).camera
+            camera = data.segment_of(frame).camera
             picture = overlay(data.picture(frame, camera), camera.working(), answers.poses[frame])
             sizes = f'{errors.position_mm[at]:.2f} mm, {errors.rotation_deg[at]:.3f}°'
             pictures.append((picture, f'{method.title}, frame {frame}: {sizes}'))

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.errors import DataError
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.trajectory import Trajectory
-from ros2_posenet.core.tum import read_tum, write_tum
 from ros2_posenet.data.labelled_set import LabelledSet
+from ros2_posenet.data.tum import read_tum, write_tum
 from ros2_posenet.evaluation.label_noise import label_covariances
 from ros2_posenet.evaluation.metrics import summarise
-from ros2_posenet.evaluation.replay import Answers
 from ros2_posenet.evaluation.verdict import judge_covariance
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.geometry.trajectory import Trajectory
+from ros2_posenet.localization.answers import Answers
+from ros2_posenet.util.arrays import Array
+from ros2_posenet.util.errors import DataError
 
 _SAME_STAMP_S = 0.002
 
@@ -72,8 +72,10 @@ class Evaluation:
         return {name: self._summary(name) for name in self.answers}
 
     def _summary(self, name: str) -> dict[str, Any]:
-        answers, truth = self.answers[name], self.truth[self.scored]
-        poses, claimed = answers.poses[self.scored], answers.covariance[self.scored]
+        answers = self.answers[name]
+        truth = self.truth[self.scored]
+        poses = answers.poses[self.scored]
+        claimed = answers.covariance[self.scored]
         found = poses.valid
         of_truth = None if self.truth_covariance is None else self.truth_covariance[found]
         reasons = np.array(answers.reasons, object)[self.scored]

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ros2_posenet.core.arrays import Array, norm, spread
-from ros2_posenet.core.errors import DataError
-from ros2_posenet.core.report import Report, new_figure, plain_label
-from ros2_posenet.core.trajectory import Trajectory
+from ros2_posenet.geometry.trajectory import Trajectory
+from ros2_posenet.reporting.page import Report, new_figure, plain_label
+from ros2_posenet.util.arrays import Array, evenly_spaced, norm
+from ros2_posenet.util.errors import DataError
 
 _SAME_TIME_S = 0.01
 _APE = {'raw': 'raw', 'scaled': 'scale-corrected', 'sim3': 'Sim(3)'}
@@ -20,7 +20,8 @@ _APE = {'raw': 'raw', 'scaled': 'scale-corrected', 'sim3': 'Sim(3)'}
 
 def align(estimate: Array, reference: Array) -> dict[str, Array]:
     """Return positions as given, scaled, moved rigidly, and both (Umeyama, 1991)."""
-    ours, theirs = estimate - estimate.mean(0), reference - reference.mean(0)
+    ours = estimate - estimate.mean(0)
+    theirs = reference - reference.mean(0)
     with warnings.catch_warnings():
         warnings.simplefilter('ignore')  # On a straight path, any roll about it will do.
         turned = Rotation.align_vectors(theirs, ours)[0].apply(ours)
@@ -77,12 +78,13 @@ def write_comparison(
     report = Report('Trajectories')
     report.table(rows)
     report.text('The ATE follows a rigid alignment. The plots follow a Sim(3) alignment.')
-    (plan, planes), (course, axes) = new_figure(1, 2, 4.5), new_figure(3, 1, 7, sharex=True)
+    (plan, planes) = new_figure(1, 2, 4.5)
+    (course, axes) = new_figure(3, 1, 7, sharex=True)
     curves = {'reference': (reference.stamp_ns, reference.poses.xyz)}
     curves |= {name: (each.stamp_ns, each.aligned['sim3']) for name, each in pairings.items()}
     widest, *others = np.argsort(-np.nanstd(reference.poses.xyz, 0))
     for number, (name, (stamp_ns, xyz)) in enumerate(curves.items()):
-        some = spread(len(xyz), 5000)
+        some = evenly_spaced(len(xyz), 5000)
         style = {'label': plain_label(name), **({} if number else {'color': '0.6', 'lw': 3})}
         for plot, other in zip(planes, others, strict=True):
             plot.plot(xyz[some, widest], xyz[some, other], **style)

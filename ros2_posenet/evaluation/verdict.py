@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array
 from ros2_posenet.evaluation.metrics import CHI2_95, chi_square, widening
+from ros2_posenet.util.arrays import Array
 
 _FEWEST = 20  # Poses.
 _RIGHT = (0.5, 1.4)  # The factors on the sigmas, which the errors call for, that count as right.

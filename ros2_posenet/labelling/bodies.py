@@ -5,17 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
-from ros2_posenet.core.errors import BagError, ConfigError
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.rig import Mocap, PoseSource
-from ros2_posenet.core.trajectory import Trajectory
-from ros2_posenet.core.tum import read_tum
 from ros2_posenet.data.mocap import choose_body
 from ros2_posenet.data.qtm import is_qtm, read_qtm
 from ros2_posenet.data.recording import Recording, Stream
+from ros2_posenet.data.tum import read_tum
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.geometry.trajectory import Trajectory
 from ros2_posenet.labelling.cleaning import longest_step_s, without_placeholders
 from ros2_posenet.labelling.clocks import Timeline, repair
 from ros2_posenet.labelling.frame_tree import Ancestry, Route, is_constant, shared_world
+from ros2_posenet.sensors.rig import Mocap, PoseSource
+from ros2_posenet.util.errors import BagError, ConfigError
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +84,8 @@ class _Reader:
         moving = [link for link in route if not is_constant(streams[link])]
         leader = max(moving or route, key=lambda link: len(streams[link]))
         body = self._read_link(streams[leader], lag_ns)
-        time_ns, poses = body.trajectory.stamp_ns, Pose.identity()
+        time_ns = body.trajectory.stamp_ns
+        poses = Pose.identity()
         for link in route:
             if link == leader:
                 parent_from_child = body.trajectory.poses

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import grey_opening, median_filter, minimum_filter1d, uniform_filter1d
 
-from ros2_posenet.core.arrays import Array, runs
+from ros2_posenet.util.arrays import Array, runs
 
 _LEAST_MESSAGES = 30
 _TICK_S = 0.25  # How often the period is sampled.
@@ -87,10 +87,12 @@ def _pace_by_time(seconds: Array) -> Array | None:
     ticks = np.arange(0, clock[-1], _TICK_S)
     latest = np.searchsorted(clock, ticks, 'right') - 1
     span = max(min(_SPAN_TICKS, len(ticks) // 2), 1)
-    first, last = latest[:-span], latest[span:]
+    first = latest[:-span]
+    last = latest[span:]
     if not (some := last > first).any():
         return None
-    first, last = first[some], last[some]
+    first = first[some]
+    last = last[some]
     elapsed: Array = seconds[last] - seconds[first]
     count: Array = last - first
     usual = median_filter(elapsed / count, _MEDIAN_TICKS, mode='reflect')
@@ -136,10 +138,13 @@ def _drains(step: Array, start: int, stop: int, period: float) -> bool:
 
 def _spread_stalls(seconds: Array, pace: Array, hurried: Array) -> tuple[Array, Array]:
     """In a stream that is otherwise on time, spread each backlog over the pause before it."""
-    even, doubtful = seconds.copy(), np.zeros(len(seconds), bool)
+    even = seconds.copy()
+    doubtful = np.zeros(len(seconds), bool)
     step = np.diff(seconds)
     for start, stop in runs(_waited(seconds, pace) > 0):
-        period, count, rushed = pace[start], stop - start, hurried[start:stop].any()
+        period = pace[start]
+        count = stop - start
+        rushed = hurried[start:stop].any()
         paused = not start or step[start - 1] > 1.5 * period
         if not (paused and (rushed or _drains(step, start, stop, period))):
             continue
@@ -164,13 +169,15 @@ def _follow_anchors(seconds: Array, pace: Array) -> tuple[Array, Array]:
     prompt = queue_empty & (_waited(seconds, pace)[:-1] < _LATE * pace)
     if prompt.sum() < 2:
         return seconds, ~doubtful
-    number, period = np.flatnonzero(np.r_[prompt, True]), pace[prompt]
+    number = np.flatnonzero(np.r_[prompt, True])
+    period = pace[prompt]
     period, slipped_s = _find_losses(seconds[number], number, period)
 
     even = np.empty(len(seconds))
     edges = [0, *(np.flatnonzero(slipped_s) + 1).tolist(), len(number)]
     for start, stop in itertools.pairwise(edges):
-        anchors, beat = number[start:stop], period[max(start - 1, 0) : stop]
+        anchors = number[start:stop]
+        beat = period[max(start - 1, 0) : stop]
         envelope = _lower_envelope(seconds[anchors], anchors, beat[0], beat[-1])
         first = number[start - 1] + 1 if start else 0
         messages = np.arange(first, anchors[-1] + 1)
@@ -182,7 +189,8 @@ def _follow_anchors(seconds: Array, pace: Array) -> tuple[Array, Array]:
 
 def _find_losses(seconds: Array, number: Array, period: Array) -> tuple[Array, Array]:
     """Return for each step between anchors a finer period, and the time that slipped there."""
-    step, count = np.diff(seconds), np.diff(number)
+    step = np.diff(seconds)
+    count = np.diff(number)
     for least in (4 * _LOSS, _LOSS, _LOSS):  # Large losses first, as they would spoil the period.
         behind = np.r_[0, np.cumsum(step - period * count)]
         before = minimum_filter1d(behind, _REACH, mode='nearest', origin=(_REACH - 1) // 2)
@@ -202,7 +210,8 @@ def _lower_envelope(
     seconds: Array, number: Array, first_period: float, last_period: float
 ) -> Array:
     """Return for each anchor the lowest chord between two of its neighbours."""
-    even, count = seconds.copy(), len(seconds)
+    even = seconds.copy()
+    count = len(seconds)
     for back, ahead in itertools.product(range(1, min(2 * _REACH, count)), repeat=2):
         if (span := back + ahead) < count:
             share = (number[back:-ahead] - number[:-span]) / (number[span:] - number[:-span])

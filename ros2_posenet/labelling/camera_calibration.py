@@ -1,6 +1,6 @@
 """Fits the camera's delay, mount, lens and readout time to the recording, with no chessboard.
 
-Short hops give a rough fit without a map. A map built on that gives sightings that do not drift,
+Short hops give a rough fit without a map. A map built on that gives observations that do not drift,
 and bundle adjustment on those gives the fit that counts.
 """
 
@@ -12,11 +12,9 @@ from functools import lru_cache
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ros2_posenet.core.arrays import Array, norm, spread
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.errors import ConfigError
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.rig import Rig, euler_deg
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.geometry.twists import twists_of
 from ros2_posenet.labelling.camera_model import DELAY, READOUT, SHIFT, TURN, CameraModel
 from ros2_posenet.labelling.camera_moves import Move, find_move
 from ros2_posenet.labelling.clock_search import best_delay
@@ -27,17 +25,20 @@ from ros2_posenet.labelling.pairs import Pairs, misfit, unexplained
 from ros2_posenet.labelling.sources import MotionCapture
 from ros2_posenet.labelling.template import template_at
 from ros2_posenet.mapping.build import MappingError, build_map
-from ros2_posenet.mapping.motion import twists_of
 from ros2_posenet.mapping.views import Views
+from ros2_posenet.sensors.rig import Rig, euler_deg
+from ros2_posenet.util.arrays import Array, evenly_spaced, norm
+from ros2_posenet.util.errors import ConfigError
 
-_LEAST_PAIRS, _LEAST_FLOW_PX = 10, 1.0
+_LEAST_PAIRS = 10
+_LEAST_FLOW_PX = 1.0
 _CONTRADICTED = 0.4  # Share of the image motion left unexplained.
 _SMALL_MAP = 0.3  # Of the usual seeds and keyframes.
 _SAME_LENS_PX = 3.0
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
+class CalibrationInterval:
     """A time during which the camera stayed as it was mounted."""
 
     start_ns: int  # On the images' clock.
@@ -66,26 +67,31 @@ class CameraCalibrator:
     frames: Array  # Those that can be decoded, in order of time.
     time_ns: Array
 
-    def calibrate(self, start_ns: int, end_ns: int) -> list[Piece]:
+    def calibrate(self, start_ns: int, end_ns: int) -> list[CalibrationInterval]:
         """Return the pieces in order. Between two of them the camera was moving."""
         model = self.model
         pairs = self.pairs[
             (self.pairs.time_ns[:, 0] >= start_ns) & (self.pairs.time_ns[:, 1] <= end_ns)
         ]
-        fit, move, mapped = self._unfitted(), None, False
+        fit = self._unfitted()
+        move = None
+        mapped = False
         if (pairs.flow_px > _LEAST_FLOW_PX).sum() >= _LEAST_PAIRS:
             fit, move = self._fit_pairs(pairs)
             if model.fit_mount and not move:
                 with suppress(MappingError):  # No parallax: the hops alone must serve.
                     to_map, move = self._fit_maps(fit, start_ns, end_ns)
                     # Labels that drift blur the map's delay, but not that of short hops.
-                    fit, mapped = to_map.joined(fit, DELAY), True
+                    fit = to_map.joined(fit, DELAY)
+                    mapped = True
         if move:
             return self.calibrate(start_ns, move.start_ns) + self.calibrate(move.end_ns, end_ns)
         check = self._check(fit, mapped)
         x, findings = check.conclude()
         rig = model.calibrated_rig(x)
-        return [Piece(start_ns, end_ns, rig, model.camera(x), findings, mapped, check)]
+        return [
+            CalibrationInterval(start_ns, end_ns, rig, model.camera(x), findings, mapped, check)
+        ]
 
     def _check(self, fit: Fit, mapped: bool) -> LensCheck:
         return LensCheck(self.model, fit, mapped, self.pairs.pixels.reshape(-1, 2))
@@ -125,7 +131,8 @@ class CameraCalibrator:
         return np.asarray(valid.reshape(len(time_ns), len(around) // max(len(time_ns), 1)).all(1))
 
     def _fit_pairs(self, pairs: Pairs) -> tuple[Fit, Move | None]:
-        model, x = self.model, self.model.zero()
+        model = self.model
+        x = self.model.zero()
         given_ns = model.delay_ns(x)
         lag_ns, _ = best_delay(
             pairs, self._camera(x), self.mocap.vehicle, model.given_mount, given_ns
@@ -177,8 +184,9 @@ class CameraCalibrator:
         return Fit(x, covariance), move
 
     def _require_agreement(self, x: Array, pairs: Pairs) -> None:
-        pairs = pairs[spread(len(pairs), 200)]
-        rays, poses = pairs.rays(self._camera(x)), self._world_from_camera(x, pairs.time_ns)
+        pairs = pairs[evenly_spaced(len(pairs), 200)]
+        rays = pairs.rays(self._camera(x))
+        poses = self._world_from_camera(x, pairs.time_ns)
         score = unexplained(rays, poses)
         if score < _CONTRADICTED / 3 or np.median(pairs.flow_px) < 2 * _LEAST_FLOW_PX:
             return
@@ -210,7 +218,8 @@ class CameraCalibrator:
         usable = (
             (self.time_ns >= start_ns) & (self.time_ns <= end_ns) & self._posed(x, self.time_ns)
         )
-        frames, time_ns = self.frames[usable], self.time_ns[usable]
+        frames = self.frames[usable]
+        time_ns = self.time_ns[usable]
         if len(frames) < 20:
             raise MappingError('Too few frames.')
         template = template_at(self.mocap.stands, time_ns - self.model.delay_ns(x))
@@ -235,7 +244,8 @@ class CameraCalibrator:
             )
 
         result = fit_to_map(views, survey, rig, x)
-        poses, sighted = result.valve_from_camera, result.sighted
+        poses = result.valve_from_camera
+        sighted = result.sighted
         turns = poses.minus(rig(result.fit.x)[1][sighted])[:, 3:]
         miss = np.degrees(poses.inverse().rotate(turns))
         weight = 1 / max(1.5 * np.median(np.abs(np.diff(miss, axis=0))), 0.01) ** 2

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.camera import MAX_READOUT_S, Camera
-from ros2_posenet.core.pose import Pose, exp_rotation
-from ros2_posenet.core.rig import Rig, Transform
+from ros2_posenet.geometry.camera import MAX_READOUT_S, Camera
+from ros2_posenet.geometry.pose import Pose, exp_rotation
 from ros2_posenet.labelling.findings import Group
+from ros2_posenet.sensors.rig import Rig, Transform
+from ros2_posenet.util.arrays import Array
 
 # Nobody measures the delay, so the given one needs less evidence against it than a mount does.
 DELAY = Group('camera delay', 'ms', slice(0, 1), prior=300, negligible=3, false_alarm=0.2)

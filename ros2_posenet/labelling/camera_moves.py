@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array, norm
+from ros2_posenet.util.arrays import Array, norm
 
 _LEAST_SIDE = 8
 _MARGIN_NS = 1_000_000_000
@@ -26,7 +26,8 @@ def find_move(time_ns: Array, normal: Array, gradient: Array, least_deg: float) 
     """
     if len(time_ns) < 3 * _LEAST_SIDE:
         return None
-    before, pull = normal.cumsum(0), gradient.cumsum(0)
+    before = normal.cumsum(0)
+    pull = gradient.cumsum(0)
     sides = [
         (h + 1e-3 * np.eye(3), g)
         for h, g in ((before, pull), (before[-1] - before, pull[-1] - pull))
@@ -40,7 +41,8 @@ def find_move(time_ns: Array, normal: Array, gradient: Array, least_deg: float) 
     own = np.where(np.arange(len(gain))[:, None] <= best, early[best], late[best])
     left = gradient - (normal @ own[..., None])[..., 0]
     starts = np.arange(0, len(gain), _LEAST_SIDE)
-    h, g = np.add.reduceat(normal, starts) + 1e-3 * np.eye(3), np.add.reduceat(left, starts)
+    h = np.add.reduceat(normal, starts) + 1e-3 * np.eye(3)
+    g = np.add.reduceat(left, starts)
     wander = max(float(np.median((g * np.linalg.solve(h, g[..., None])[..., 0]).sum(1))) / 2.4, 0.3)
     if gain[best] < 60 * wander or norm(early[best] - late[best]) < least_deg:
         return None

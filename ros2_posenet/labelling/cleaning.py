@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array, norm
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.trajectory import Trajectory
 from ros2_posenet.data.labelled_set import Reason
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.geometry.trajectory import Trajectory
 from ros2_posenet.labelling.flips import find_flickers, find_flips
 from ros2_posenet.labelling.glitches import find_glitches
 from ros2_posenet.labelling.smoothing import smooth, white_noise
+from ros2_posenet.util.arrays import Array, norm
 
 NEAREST_WITHIN_S = 0.02
 _FEWEST_TO_JUDGE = 11  # Samples.
@@ -109,7 +109,8 @@ def _pieces(kept: Trajectory, max_gap_s: float) -> Array:
     """Number the stretches between gaps and leaps, across which nothing is smoothed."""
     if len(kept) < 2:
         return np.zeros(len(kept), int)
-    seconds, metres = np.diff(kept.stamp_ns) / 1e9, norm(np.diff(kept.poses.xyz, axis=0))
+    seconds = np.diff(kept.stamp_ns) / 1e9
+    metres = norm(np.diff(kept.poses.xyz, axis=0))
     speed = np.quantile(metres / seconds, 0.9)
     return np.r_[0, np.cumsum((metres > 0.03 + 4 * speed * seconds) | (seconds > max_gap_s))]
 

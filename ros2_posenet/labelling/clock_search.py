@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array, spread
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.progress import progress
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.labelling.cleaning import VehicleTrack
 from ros2_posenet.labelling.pairs import Pairs, unexplained
+from ros2_posenet.util.arrays import Array, evenly_spaced
+from ros2_posenet.util.progress import progress
 
-_STEP_NS, _WIDE_STEP_NS = 20_000_000, 100_000_000
+_STEP_NS = 20_000_000
+_WIDE_STEP_NS = 100_000_000
 _REACH_NS = 1_500_000_000
 _TRIED_PAIRS = 60
 
@@ -17,12 +18,13 @@ _TRIED_PAIRS = 60
 def _scores(
     pairs: Pairs, rays: Array, track: VehicleTrack, mount: Pose, lags_ns: Array, least: int
 ) -> Array:
-    start_ns, (first_ns, last_ns) = pairs.time_ns[:, 0], track.stamp_ns[[0, -1]]
+    start_ns = pairs.time_ns[:, 0]
+    (first_ns, last_ns) = track.stamp_ns[[0, -1]]
     scores = np.full(len(lags_ns), np.inf)
     for n, lag_ns in enumerate(progress(lags_ns, 'Matching clocks', len(lags_ns))):
         first, last = np.searchsorted(start_ns, [first_ns + lag_ns, last_ns + lag_ns])
         if last - first >= least:
-            some = first + spread(last - first, _TRIED_PAIRS)
+            some = first + evenly_spaced(last - first, _TRIED_PAIRS)
             poses = track.at(pairs.time_ns[some].ravel() - lag_ns) @ mount
             scores[n] = unexplained(rays[some, :, :16], poses, min(least, _TRIED_PAIRS // 2))
     return scores

@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array
 from ros2_posenet.labelling.bursts import even_out
 from ros2_posenet.labelling.drift import find_drift
+from ros2_posenet.util.arrays import Array
 
 _OTHER_CLOCK_S = 1.0  # No link is this slow, so a larger lag is another clock.
 _JUMP_S = 0.4
@@ -58,7 +58,8 @@ def repair(stamp_ns: Array, received_ns: Array, camera: Timeline | None = None) 
             )
     doubtful = np.zeros(len(time_ns), bool)
     if beat := even_out(time_ns):
-        time_ns, doubtful = beat.time_ns, beat.doubtful
+        time_ns = beat.time_ns
+        doubtful = beat.doubtful
         problems.append('stamps are bursty or jittery; they are evened out')
     if doubtful.any():
         problems.append(f'{doubtful.sum()} messages cannot be timed, and are not used')
@@ -69,8 +70,11 @@ def repair(stamp_ns: Array, received_ns: Array, camera: Timeline | None = None) 
 
 def _close_jumps(stamp_ns: Array, received_ns: Array) -> tuple[Array, int]:
     """Remove steps in the stamps that the recorder's clock did not see, and that last."""
-    step, waited = np.diff(stamp_ns), np.diff(received_ns)
-    lag, time_ns, count = received_ns - stamp_ns, stamp_ns.copy(), 0
+    step = np.diff(stamp_ns)
+    waited = np.diff(received_ns)
+    lag = received_ns - stamp_ns
+    time_ns = stamp_ns.copy()
+    count = 0
     if len(step) < 10 or not 0.5 < np.median(waited) / max(np.median(step), 1) < 2:
         return time_ns, 0  # The recorder's clock tells nothing, as in a converted bag.
     usual = np.median(step)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.polynomial import Chebyshev
 from scipy.ndimage import median_filter
 
-from ros2_posenet.core.arrays import Array
+from ros2_posenet.util.arrays import Array
 
 _BLOCKS = (8, 48)  # At least, and at most.
 _MESSAGES_A_BLOCK = 4

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtri
 
-from ros2_posenet.core.arrays import Array
+from ros2_posenet.util.arrays import Array
 
 # Fits take their errors as independent; those of neighbouring frames are not.
 _CAUTION = 2.0

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array, spread, unit
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.trajectory import Trajectory
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.geometry.trajectory import Trajectory
+from ros2_posenet.util.arrays import Array, evenly_spaced, unit
 
 _LEAST_FLIP_DEG = 8.0
 _SAME_AXES_DEG = 45.0
@@ -68,9 +68,11 @@ class _Sorter:
     def sort(self) -> tuple[Array, Array]:
         """Return each sample's piece, and each piece's group."""
         possible = self._turns.possible_deg(self._turns.seconds)
-        turned, gap = self._turns.impossible, self._turns.seconds > self._max_gap_s
+        turned = self._turns.impossible
+        gap = self._turns.seconds > self._max_gap_s
         starts = [0, *(np.flatnonzero(turned | gap) + 1).tolist()]
-        group, numbers = self._start_chain(), []
+        group = self._start_chain()
+        numbers = []
         for start, stop in zip(starts, [*starts[1:], len(self._time_s)], strict=True):
             if start and gap[start - 1] and possible[start - 1] > _MOST_HIDDEN_TURN_DEG:
                 group = self._start_chain()
@@ -156,5 +158,5 @@ def _like_the_main_group(poses: Pose, usual: Pose, group_at: Array) -> Array:
     uprightness = unit(poses.rotate(vehicle[0])) @ world[:, 0]
     upright = np.bincount(group_at, uprightness) / np.bincount(group_at) > 0.3
     firsts = poses.rotation[np.unique(group_at, return_index=True)[1]]
-    turned = _degrees(firsts, usual.rotation[spread(len(usual), 100)]).min(1)
+    turned = _degrees(firsts, usual.rotation[evenly_spaced(len(usual), 100)]).min(1)
     return upright & (turned < _NEVER_TURNED_DEG)

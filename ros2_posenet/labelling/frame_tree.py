@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ros2_posenet.core.errors import ConfigError
 from ros2_posenet.data.mocap import Link
 from ros2_posenet.data.recording import Stream
+from ros2_posenet.util.errors import ConfigError
 
 type Route = tuple[Link, ...]  # From a body up to one of the frames above it.
 

@@ -7,8 +7,8 @@ far the pose has strayed. A running median of that follows a lasting change, but
 import numpy as np
 from scipy.ndimage import maximum_filter1d, median_filter
 
-from ros2_posenet.core.arrays import Array, norm
-from ros2_posenet.core.trajectory import Trajectory
+from ros2_posenet.geometry.trajectory import Trajectory
+from ros2_posenet.util.arrays import Array, norm
 
 _LEAST_M = 0.004
 _LEAST_RAD = np.radians(1.0)
@@ -29,7 +29,8 @@ def find_glitches(live: Trajectory) -> Array:
     wrong = np.zeros(len(live), bool)
     if judged.sum() < _VELOCITY_WINDOW:
         return wrong
-    moved, elapsed = steps[judged], seconds[judged]
+    moved = steps[judged]
+    elapsed = seconds[judged]
     velocity = _running_median(moved / elapsed, _VELOCITY_WINDOW)
     expected = velocity * elapsed
     surprise = np.zeros_like(steps)
@@ -80,7 +81,8 @@ def _excursions(surprise: Array, jumps: Array, clear: float) -> Array:
     if jumps.sum() < 2:
         return wrong
     length = np.bincount(stretch)
-    entry, leave = surprise[jumps][:-1], surprise[jumps][1:]
+    entry = surprise[jumps][:-1]
+    leave = surprise[jumps][1:]
     smaller_jump = np.r_[np.inf, np.minimum(norm(entry), norm(leave)), np.inf]
     returns = np.r_[False, norm(entry + leave) < smaller_jump[1:-1] / 2, False]
     suspect = (returns & ((smaller_jump > clear) | (length < _LONG))) | (length < _VELOCITY_WINDOW)

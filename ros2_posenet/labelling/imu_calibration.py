@@ -4,30 +4,32 @@ import numpy as np
 from scipy.integrate import cumulative_trapezoid
 from scipy.optimize import least_squares
 
-from ros2_posenet.core.arrays import Array, norm, spread
-from ros2_posenet.core.imu import GRAVITY_M_S2, ImuSamples
-from ros2_posenet.core.pose import Pose, exp_rotation, log_rotation
-from ros2_posenet.core.rig import Rig, Transform
+from ros2_posenet.geometry.pose import Pose, exp_rotation, log_rotation
 from ros2_posenet.labelling.cleaning import VehicleTrack
 from ros2_posenet.labelling.findings import Finding, Fit, Group, conclude
+from ros2_posenet.sensors.imu import GRAVITY_M_S2, ImuSamples
+from ros2_posenet.sensors.rig import Rig, Transform
+from ros2_posenet.util.arrays import Array, evenly_spaced, norm
 
 _DELAY = Group('IMU delay', 'ms', slice(0, 1), prior=300, negligible=0.5)
 _TURN = Group('IMU mount rotation', 'deg', slice(1, 4), prior=10, negligible=0.1)
 _BIAS_PRIOR = 0.1  # rad/s
-_WINDOW_S, _REACH_S = 0.4, 1.5
+_WINDOW_S = 0.4
+_REACH_S = 1.5
 
 
 def calibrate_imu(rig: Rig, imu: ImuSamples, track: VehicleTrack) -> tuple[Rig, list[Finding], str]:
     """Return the calibrated rig, the findings, and what is wrong with the IMU, if anything."""
     assert rig.imu
     assert rig.vehicle_from_imu
-    given, imu = rig.vehicle_from_imu.pose, imu[np.unique(imu.stamp_ns, return_index=True)[1]]
+    given = rig.vehicle_from_imu.pose
+    imu = imu[np.unique(imu.stamp_ns, return_index=True)[1]]
     unknown = conclude(Fit(np.zeros(4), np.eye(4)), [_DELAY, _TURN])[1]
     if not 0.7 < np.median(norm(imu.accel)) / GRAVITY_M_S2 < 1.3:
         return rig, unknown, 'the accelerometer does not read about 9.8; it must be raw, in m/s^2'
     seconds = (imu.stamp_ns - imu.stamp_ns[0]) / 1e9 - rig.imu.delay_s
     starts = np.arange(seconds[0] + _REACH_S, seconds[-1] - _REACH_S - _WINDOW_S, _WINDOW_S)
-    ends = starts[spread(len(starts), 3000), None] + (0, _WINDOW_S)
+    ends = starts[evenly_spaced(len(starts), 3000), None] + (0, _WINDOW_S)
     poses = track.at(imu.stamp_ns[0] + (ends.ravel() * 1e9).astype(np.int64))
     turns = log_rotation((poses[::2].inverse() @ poses[1::2]).rotation)
     silences = np.r_[0, np.cumsum(np.diff(seconds) > max(0.1, 3 * np.median(np.diff(seconds))))]
@@ -35,7 +37,9 @@ def calibrate_imu(rig: Rig, imu: ImuSamples, track: VehicleTrack) -> tuple[Rig, 
     usable = np.isfinite(turns[:, 0]) & heard
     if usable.sum() < 12:
         return rig, unknown, ''
-    turns, ends = turns[usable] @ given.rotation, ends[usable]  # In the IMU's frame as given.
+    # In the IMU's frame as given.
+    turns = turns[usable] @ given.rotation
+    ends = ends[usable]
     angle = cumulative_trapezoid(imu.gyro, seconds, axis=0, initial=0)
 
     def felt(delay_s: float) -> Array:

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ros2_posenet.core.progress import progress
-from ros2_posenet.core.report import as_text
 from ros2_posenet.data.bags import Bag, find_bags, group_overlapping
 from ros2_posenet.data.mocap import POSE_READERS, Link, plain_name, short_kind
 from ros2_posenet.data.recording import IMAGE_KINDS, Stream, add_poses, message_stamp
 from ros2_posenet.labelling.clocks import repair
 from ros2_posenet.labelling.rig_draft import Topic, draft_rig, printable
+from ros2_posenet.reporting.page import as_text
+from ros2_posenet.util.progress import progress
 
 _USED = (*IMAGE_KINDS, 'CameraInfo', 'Imu', *POSE_READERS)
 
@@ -27,7 +27,8 @@ def _read(bags: list[Bag]) -> dict[str, Topic]:
             pass  # Read only to learn whether all are there.
         total = sum(bag.topics[name].count for name in used)
         for message in progress(bag.messages(used), 'Reading', total):
-            streams, msg = topics[message.topic].streams, message.content
+            streams = topics[message.topic].streams
+            msg = message.content
             if topics[message.topic].kind in POSE_READERS:
                 add_poses(streams, message)
             else:

@@ -6,17 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from ros2_posenet.core.errors import BagError, ConfigError
-from ros2_posenet.core.mesh import load_mesh
-from ros2_posenet.core.output import Output
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.rig import Rig, save_rig
 from ros2_posenet.data.bags import Bag, files_of, find_bags, group_overlapping
-from ros2_posenet.data.labelled_set import LabelledSet, Take, create_set
+from ros2_posenet.data.labelled_set import LabelledSet, Segment, create_set
+from ros2_posenet.data.mesh import load_mesh
 from ros2_posenet.data.recording import Recording
+from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.labelling.report import count_reasons, write_report
+from ros2_posenet.labelling.segments import LabelledSegment, RecordingLabeller, copy_unlabelled
 from ros2_posenet.labelling.settings import LabelSettings
-from ros2_posenet.labelling.takes import LabelledTake, RecordingLabeller, copy_unlabelled
+from ros2_posenet.sensors.rig import Rig, save_rig
+from ros2_posenet.util.errors import BagError, ConfigError
+from ros2_posenet.util.output import Output
 
 MAX_FRAMES = 2_000_000
 
@@ -38,7 +38,7 @@ def label_recordings(
     output: Path,
     settings: LabelSettings,
     rig_source: Path | None = None,
-) -> list[LabelledTake]:
+) -> list[LabelledSegment]:
     """`rig_source` is the file that the rig was read from, which must not be replaced."""
     if output.is_dir() or output.suffix in ('.bag', '.db3', '.mcap', '.yaml', '.html'):
         raise ConfigError(f'{output} cannot be the set. Name a new file, such as set.h5.')
@@ -59,48 +59,52 @@ def label_recordings(
         if (frames := sum(recording.frame_count for recording in recordings)) > MAX_FRAMES:
             raise BagError(f'{frames} frames are over the {MAX_FRAMES} of one set. Make several.')
         partial = folder / 'unfinished'
-        takes = _write_set(partial, recordings, rig, settings)
+        segments = _write_set(partial, recordings, rig, settings)
         with closing(LabelledSet(partial)) as data:
-            write_report(folder / report.name, output.name, data, takes, rig)
-        best = max(takes, key=lambda take: take.camera_from_valve.valid.sum()).take
+            write_report(folder / report.name, output.name, data, segments, rig)
+        best = max(segments, key=lambda segment: segment.camera_from_valve.valid.sum()).segment
         save_rig(folder / rig_file.name, _portable(best))
         partial.rename(folder / output.name)
-    return takes
+    return segments
 
 
-def _portable(take: Take) -> Rig:
+def _portable(segment: Segment) -> Rig:
     """Return a take's rig with its calibration file written in, to be of use on the vehicle."""
-    if not take.rig.camera.calibration:
-        return take.rig
-    source = take.rig.camera.model_copy(update={'calibration': None, 'intrinsics': take.camera})
-    return take.rig.model_copy(update={'camera': source})
+    if not segment.rig.camera.calibration:
+        return segment.rig
+    source = segment.rig.camera.model_copy(
+        update={'calibration': None, 'intrinsics': segment.camera}
+    )
+    return segment.rig.model_copy(update={'camera': source})
 
 
 def _write_set(
     path: Path, recordings: list[Recording], rig: Rig, settings: LabelSettings
-) -> list[LabelledTake]:
-    takes: list[LabelledTake] = []
+) -> list[LabelledSegment]:
+    segments: list[LabelledSegment] = []
     with create_set(path) as writer:
         if rig.rendered_from:
             mesh = load_mesh(rig.rendered_from)
             writer.add_mesh(mesh.vertices, mesh.faces)
         while recordings:  # Popped, so that a day's streams are not all in memory at once.
             if rig.mocap:
-                takes += RecordingLabeller(recordings.pop(0), rig, writer, settings).label()
+                segments += RecordingLabeller(recordings.pop(0), rig, writer, settings).label()
             else:
-                takes.append(copy_unlabelled(recordings.pop(0), rig, writer))
-        poses = Pose.stack([take.camera_from_valve for take in takes])
+                segments.append(copy_unlabelled(recordings.pop(0), rig, writer))
+        poses = Pose.stack([segment.camera_from_valve for segment in segments])
         if rig.mocap and not poses.valid.any():
-            reasons = ', '.join(f'{count} {text}' for text, count in count_reasons(takes).items())
+            reasons = ', '.join(
+                f'{count} {text}' for text, count in count_reasons(segments).items()
+            )
             raise BagError(
                 f'No frame could be labelled ({reasons}). Check with --inspect that the images '
                 'and the poses cover the same time.'
             )
         columns = {
-            name: np.concatenate([getattr(take, name) for take in takes])
+            name: np.concatenate([getattr(segment, name) for segment in segments])
             for name in ('stamp_ns', 'capture_ns', 'reason')
         }
         writer.finish(
-            columns | {'camera_from_valve': poses.row()}, [(t.take, t.imu) for t in takes]
+            columns | {'camera_from_valve': poses.row()}, [(t.segment, t.imu) for t in segments]
         )
-    return takes
+    return segments

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ros2_posenet.core.arrays import Array, norm, spread, unit
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.errors import BagError
+from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.labelling.camera_model import FOCAL, SHIFT, CameraModel
 from ros2_posenet.labelling.findings import Finding, Fit, Group, conclude
+from ros2_posenet.util.arrays import Array, evenly_spaced, norm, unit
+from ros2_posenet.util.errors import BagError
 
 # Two sound calibrations of one camera differ by up to this much.
 _SOUND_TURN_DEG = 1.0
@@ -31,7 +31,7 @@ def lens_difference(first: Camera, second: Camera, pixels: Array) -> tuple[float
     The warp is what no turn explains, as a share of the rays' spread. A focal length that is 2%
     off gives about 0.02.
     """
-    pixels = pixels[spread(len(pixels), _MOST_PIXELS)]
+    pixels = pixels[evenly_spaced(len(pixels), _MOST_PIXELS)]
     rays, others = (unit(camera.unproject(pixels)) for camera in (first, second))
     turn = Rotation.align_vectors(rays, others)[0]
     warp = np.median(norm(turn.apply(others) - rays)) / np.median(norm(rays - rays.mean(0)))
@@ -106,7 +106,8 @@ class LensCheck:
 
     @property
     def difference(self) -> str:
-        given, found = self.model.given_camera, self._estimate
+        given = self.model.given_camera
+        found = self._estimate
         return '; '.join(
             f'{name} has a focal length of {lens.focal:.1f} px, a centre of ({lens.cx:.1f}, '
             f'{lens.cy:.1f}) and a k1 of {lens.coefficients[0]:.3f}'

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.pose import Pose
+from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.labelling.findings import Fit
-from ros2_posenet.mapping.adjustment import FIRST_LABEL_SIGMA, RigModel, adjust
-from ros2_posenet.mapping.build import MappingError, Survey
+from ros2_posenet.mapping.build import MappingError, Reconstruction
+from ros2_posenet.mapping.bundle_adjustment import FIRST_LABEL_SIGMA, RigModel, adjust
 from ros2_posenet.mapping.views import Views
+from ros2_posenet.util.arrays import Array
 
 _LEAST_SIGHTINGS = 15  # In a frame.
 _LEAST_FRAMES = 15
@@ -25,7 +25,7 @@ class MapFit:
     valve_from_camera: Pose  # Of those.
 
 
-def fit_to_map(views: Views, survey: Survey, rig: RigModel, x: Array) -> MapFit:
+def fit_to_map(views: Views, survey: Reconstruction, rig: RigModel, x: Array) -> MapFit:
     """Start from `x`. `rig` gives the camera and the keyframes' labels for any such vector."""
     keys = survey.keyframes
     sighted = np.flatnonzero(np.bincount(survey.seen.frame) >= _LEAST_SIGHTINGS)

@@ -9,14 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array, norm, spread
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.progress import progress
-from ros2_posenet.core.threads import thread_map
-from ros2_posenet.mapping.tracks import find_corners, track
+from ros2_posenet.features.klt import find_corners, track
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.util.arrays import Array, evenly_spaced, norm
+from ros2_posenet.util.progress import progress
+from ros2_posenet.util.threads import thread_map
 
-_HOP_S, _CORNERS, _LEAST, _MOST_PAIRS = 0.27, 40, 8, 2500
+_HOP_S = 0.27
+_CORNERS = 40
+_LEAST = 8
+_MOST_PAIRS = 2500
 _NEAREST_M = 0.15
 
 
@@ -49,11 +52,11 @@ def track_pairs(grey: Callable[[int], Array], frames: Array, time_ns: Array) -> 
     starts = starts[
         [0 < step_s[s : s + hop].min() <= step_s[s : s + hop].sum() < 1.5 for s in starts]
     ]
-    starts = starts[spread(len(starts), _MOST_PAIRS)].tolist()
+    starts = starts[evenly_spaced(len(starts), _MOST_PAIRS)].tolist()
 
     def follow(start: int) -> Array | None:
         corners = find_corners(first := grey(int(frames[start])), 2 * _CORNERS, spacing_px=14)
-        through = start + 1 + spread(hop, 4)
+        through = start + 1 + evenly_spaced(hop, 4)
         seen = track(first, corners, ((n, grey(int(frames[n]))) for n in through))
         end = seen[seen.frame == start + hop]
         if len(end) < _LEAST:
@@ -74,7 +77,8 @@ def misfit(rays: Array, world_from_camera: Pose) -> Array:
     The poses alternate before and after. Without translation, this tests the rotation alone.
     """
     motion = world_from_camera[1::2].inverse() @ world_from_camera[::2]
-    turned, after = rays[:, 0] @ motion.rotation.transpose(0, 2, 1), rays[:, 1, :, :2]
+    turned = rays[:, 0] @ motion.rotation.transpose(0, 2, 1)
+    after = rays[:, 1, :, :2]
     at_infinity = turned[..., :2] - after * turned[..., 2:]
     slope = motion.xyz[:, None, :2] - after * motion.xyz[:, None, 2:]
     nearness = -(at_infinity * slope).sum(-1) / ((slope * slope).sum(-1) + 1e-18)

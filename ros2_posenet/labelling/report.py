@@ -5,17 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array, norm, spread
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.drawing import overlay
-from ros2_posenet.core.report import Report, new_figure
-from ros2_posenet.core.rig import Rig, euler_deg
 from ros2_posenet.data.labelled_set import LabelledSet, Reason
-from ros2_posenet.labelling.takes import LabelledTake
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.labelling.segments import LabelledSegment
+from ros2_posenet.reporting.drawing import overlay
+from ros2_posenet.reporting.page import Report, new_figure
+from ros2_posenet.sensors.rig import Rig, euler_deg
+from ros2_posenet.util.arrays import Array, evenly_spaced, norm
 
 
-def count_reasons(takes: Sequence[LabelledTake]) -> dict[str, int]:
-    counts = np.bincount(np.concatenate([take.reason for take in takes]))
+def count_reasons(segments: Sequence[LabelledSegment]) -> dict[str, int]:
+    counts = np.bincount(np.concatenate([segment.reason for segment in segments]))
     return {Reason(number).text: int(count) for number, count in enumerate(counts) if count}
 
 
@@ -27,14 +27,14 @@ def _short(values: Iterable[float]) -> str:
     return ', '.join(f'{value:.1f}' if abs(value) >= 10 else f'{value:.2g}' for value in values)
 
 
-def summary(takes: Sequence[LabelledTake]) -> list[str]:
+def summary(segments: Sequence[LabelledSegment]) -> list[str]:
     """Return the lines that label_bags prints."""
     lines = []
-    for each in takes:
+    for each in segments:
         reasons = count_reasons([each])
         kept = reasons.pop(Reason.LABELLED.text, 0)
         rejected = ''.join(f'; {count} {text}' for text, count in reasons.items())
-        lines.append(f'{each.take.name}: {kept} of {len(each.reason)} frames labelled{rejected}')
+        lines.append(f'{each.segment.name}: {kept} of {len(each.reason)} frames labelled{rejected}')
         lines += [f'  warning: {note}' for note in each.notes]
         lines += [
             f'  {f.name} corrected by {_short(f.change)} (+- {_short(f.sigma)}) {f.unit}'
@@ -68,21 +68,22 @@ def _values(rig: Rig, lens: Camera | None) -> dict[str, str]:
 
 
 def write_report(
-    path: Path, name: str, data: LabelledSet, takes: Sequence[LabelledTake], given: Rig
+    path: Path, name: str, data: LabelledSet, segments: Sequence[LabelledSegment], given: Rig
 ) -> None:
     report = Report(f'Labels of {name}')
     rows = [
-        [text, count, f'{count / len(data):.1%}'] for text, count in count_reasons(takes).items()
+        [text, count, f'{count / len(data):.1%}'] for text, count in count_reasons(segments).items()
     ]
     report.table([['Frames', 'count', 'share'], *rows])
     if data.camera_from_valve.valid.any():
         _coverage(report, data)
-    for each in takes:
-        take = each.take
-        report.heading(f'{take.name}, frames {take.start} to {take.stop - 1}')
+    for each in segments:
+        segment = each.segment
+        report.heading(f'{segment.name}, frames {segment.start} to {segment.stop - 1}')
         for note in each.notes:
             report.warning(note)
-        before, after = _values(given, each.given_camera), _values(take.rig, take.camera)
+        before = _values(given, each.given_camera)
+        after = _values(segment.rig, segment.camera)
         rows = [
             [
                 f'{f.name} ({f.unit})',
@@ -101,24 +102,24 @@ def write_report(
             )
         else:
             report.text('Calibration is off: the rig file is taken as it is.')
-        labelled = take.start + np.flatnonzero(each.camera_from_valve.valid)
+        labelled = segment.start + np.flatnonzero(each.camera_from_valve.valid)
         if len(labelled):
             report.text('The axes should sit on the valve: x (red) into the panel, z (blue) down.')
         else:
-            labelled = take.start + np.flatnonzero(each.reason == Reason.NO_MOCAP)
-        shown = labelled[spread(len(labelled), 6 if len(takes) < 4 else 3)].tolist()
+            labelled = segment.start + np.flatnonzero(each.reason == Reason.NO_MOCAP)
+        shown = labelled[evenly_spaced(len(labelled), 6 if len(segments) < 4 else 3)].tolist()
         report.gallery([(_picture(data, frame), f'Frame {frame}') for frame in shown])
     report.write(path)
 
 
 def _picture(data: LabelledSet, frame: int) -> Array:
-    camera = data.take_of(frame).camera
+    camera = data.segment_of(frame).camera
     return overlay(data.picture(frame, camera), camera.working(), data.camera_from_valve[frame])
 
 
 def _coverage(report: Report, data: LabelledSet) -> None:
     poses = data.camera_from_valve[data.camera_from_valve.valid]
-    position = poses[spread(len(poses), 5000)].inverse().xyz
+    position = poses[evenly_spaced(len(poses), 5000)].inverse().xyz
     x, y, z = position.T
     figure, (above, front, fate) = new_figure(1, 3, 3.4)
     above.plot(y, x, '.', markersize=2)
@@ -132,7 +133,7 @@ def _coverage(report: Report, data: LabelledSet) -> None:
     reasons = np.unique(data.reason)
     for row, reason in enumerate(reasons):
         frames = np.flatnonzero(data.reason == reason)
-        frames = frames[spread(len(frames), 2000)]
+        frames = frames[evenly_spaced(len(frames), 2000)]
         fate.plot(frames, np.full(len(frames), row), '|')
     fate.set_yticks(range(len(reasons)), [Reason(reason).text for reason in reasons])
     fate.set(title='What became of each frame', xlabel='frame')

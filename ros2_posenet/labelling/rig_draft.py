@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ros2_posenet.core.arrays import norm
 from ros2_posenet.data.camera_topics import infos_beside
 from ros2_posenet.data.mocap import POSE_READERS, Link
 from ros2_posenet.data.recording import IMAGE_KINDS, Stream
+from ros2_posenet.util.arrays import norm
 
 _TRACKER_WORDS = ('qualisys', 'mocap', 'vrpn', 'rigid')
 _STILL_M = 0.05

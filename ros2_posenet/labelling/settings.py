@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ros2_posenet.core.settings import Settings
+from ros2_posenet.util.settings import Settings
 
 
 class LabelSettings(Settings):

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array, spread
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.trajectory import Trajectory
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.geometry.trajectory import Trajectory
+from ros2_posenet.util.arrays import Array, evenly_spaced
 
 _HALF_WINDOWS = (3, 5, 7, 10, 14, 20, 28, 40)  # Samples.
 _WITH_BIAS = math.sqrt(1 + 1 / 8)  # At the best window, the squared bias is 1/8 of the variance.
@@ -24,7 +24,7 @@ def smooth(trajectory: Trajectory, piece: Array) -> tuple[Trajectory, Array]:
     turned = np.einsum('ni,ni->n', rows[1:, 3:], rows[:-1, 3:]) < 0
     rows[1:, 3:] *= (1 - 2 * (np.cumsum(turned) % 2))[:, None]
     seconds = (trajectory.stamp_ns - trajectory.stamp_ns[0]) / 1e9
-    trial = spread(len(rows), 2000)
+    trial = evenly_spaced(len(rows), 2000)
     for part, columns in enumerate((slice(0, 3), slice(3, 7))):
         values = rows[:, columns].copy()
         misses = [

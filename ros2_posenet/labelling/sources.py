@@ -4,16 +4,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array, norm
-from ros2_posenet.core.errors import BagError
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.rig import Rig
 from ros2_posenet.data.labelled_set import Reason
 from ros2_posenet.data.recording import Recording
+from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.labelling.bodies import read_bodies
 from ros2_posenet.labelling.cleaning import VehicleTrack, clean
 from ros2_posenet.labelling.clocks import Timeline
-from ros2_posenet.labelling.template import STILL_AT_ORIGIN, Stand, find_stands, template_at
+from ros2_posenet.labelling.template import (
+    STILL_AT_ORIGIN,
+    StaticInterval,
+    find_stands,
+    template_at,
+)
+from ros2_posenet.sensors.rig import Rig
+from ros2_posenet.util.arrays import Array, norm
+from ros2_posenet.util.errors import BagError
 
 MAX_RANGE_M = 30.0
 
@@ -21,7 +26,7 @@ MAX_RANGE_M = 30.0
 @dataclass(frozen=True, eq=False)
 class MotionCapture:
     vehicle: VehicleTrack
-    stands: list[Stand]
+    stands: list[StaticInterval]
     lag_ns: int | None  # Of its clock behind the recorder's, where that is known.
     problems: list[str]
 
@@ -48,7 +53,8 @@ def read_motion_capture(recording: Recording, rig: Rig, camera: Timeline) -> Mot
     """`camera` is the timeline of the images."""
     assert rig.mocap
     vehicle, template = read_bodies(recording, rig.mocap, camera)
-    stands, problems = STILL_AT_ORIGIN, list(vehicle.problems)
+    stands = STILL_AT_ORIGIN
+    problems = list(vehicle.problems)
     if template and rig.mocap.template:
         stands = find_stands(template.trajectory[template.trajectory.poses.valid])
         problems += template.problems

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ros2_posenet.core.arrays import Array, spread
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.trajectory import Trajectory
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.geometry.trajectory import Trajectory
+from ros2_posenet.util.arrays import Array, evenly_spaced
 
 _BLOCK_S = 1.0
 _LEAST_MOVE = np.array([0.003, 0.3])  # Metres and degrees.
@@ -17,7 +17,7 @@ _ALWAYS = 2**62
 
 
 @dataclass(frozen=True, eq=False)
-class Stand:
+class StaticInterval:
     """A time during which the template stood still."""
 
     start_ns: int
@@ -25,7 +25,7 @@ class Stand:
     world_from_template: Pose
 
 
-STILL_AT_ORIGIN = [Stand(-_ALWAYS, _ALWAYS, Pose.identity())]
+STILL_AT_ORIGIN = [StaticInterval(-_ALWAYS, _ALWAYS, Pose.identity())]
 
 
 def _apart(a: Pose, b: Pose) -> Array:
@@ -34,7 +34,7 @@ def _apart(a: Pose, b: Pose) -> Array:
 
 def robust_mean(poses: Pose) -> Pose:
     """Return the mean of the poses near the most central one, which flips cannot drag away."""
-    some = poses[spread(len(poses), 200)]
+    some = poses[evenly_spaced(len(poses), 200)]
     flat = np.c_[some.xyz, some.rotation.reshape(-1, 9)]
     centre = some[int(np.median(np.abs(flat[:, None] - flat).sum(2), 1).argmin())]
     apart = _apart(poses, centre)
@@ -42,11 +42,13 @@ def robust_mean(poses: Pose) -> Pose:
     return Pose(Rotation.from_matrix(near.rotation).mean().as_matrix(), near.xyz.mean(0))
 
 
-def find_stands(seen: Trajectory) -> list[Stand]:
+def find_stands(seen: Trajectory) -> list[StaticInterval]:
     """Return the stands in order, given valid samples. Between two, the template was moving."""
     block = (seen.stamp_ns - seen.stamp_ns[0]) // round(_BLOCK_S * 1e9)
     blocks = np.split(np.arange(len(seen)), np.flatnonzero(np.diff(block)) + 1)
-    means = Pose.stack([robust_mean(seen.poses[part[spread(len(part), 25)]]) for part in blocks])
+    means = Pose.stack(
+        [robust_mean(seen.poses[part[evenly_spaced(len(part), 25)]]) for part in blocks]
+    )
     limit = _LEAST_MOVE
     if len(means) > 3:
         limit = np.maximum(limit, 4 * np.median(_apart(means[1:], means[:-1]), 0))
@@ -62,7 +64,7 @@ def find_stands(seen: Trajectory) -> list[Stand]:
     samples = [np.concatenate([blocks[number] for number in stretch]) for stretch in stretches]
     poses = Pose.stack([robust_mean(seen.poses[part]) for part in samples])
 
-    stands: list[Stand] = []
+    stands: list[StaticInterval] = []
     for n, pose in _believed(seen, samples, poses, limit):
         # A move may begin or end inside a block, so the outer blocks are not trusted.
         start, end = seen.stamp_ns[
@@ -70,8 +72,9 @@ def find_stands(seen: Trajectory) -> list[Stand]:
         ].tolist()
         if stands and (_apart(pose, stands[-1].world_from_template) < limit).all():
             before = stands.pop()
-            start, pose = before.start_ns, before.world_from_template
-        stands.append(Stand(start if stands else -_ALWAYS, end, pose))
+            start = before.start_ns
+            pose = before.world_from_template
+        stands.append(StaticInterval(start if stands else -_ALWAYS, end, pose))
     return [*stands[:-1], replace(stands[-1], end_ns=_ALWAYS)]
 
 
@@ -85,10 +88,8 @@ def _believed(
     for n in range(len(samples)):
         metres, degrees = apart = _apart(poses[n], poses[main])
         # A real move passes through the poses between; mistaken markers get there in one step.
-        start, stop = (
-            samples[n - 1][-1] if n else 0,
-            samples[n + 1][0] if n + 1 < len(samples) else len(seen),
-        )
+        start = samples[n - 1][-1] if n else 0
+        stop = samples[n + 1][0] if n + 1 < len(samples) else len(seen)
         around = steps[max(start - 25, 0) : stop + 25]
         abrupt = not same[main][n] and around.max() > 0.7 * (apart / limit).max()
         returns = same[main][:n].any() and same[main][n:].any()
@@ -96,7 +97,7 @@ def _believed(
             yield n, Pose.missing() if abrupt and degrees > _FLIP_DEG else poses[n]
 
 
-def template_at(stands: list[Stand], time_ns: Array) -> Pose:
+def template_at(stands: list[StaticInterval], time_ns: Array) -> Pose:
     """Return world_from_template at each time; missing while it was moving."""
     number = np.searchsorted([stand.start_ns for stand in stands], time_ns, 'right') - 1
     still = time_ns <= np.array([stand.end_ns for stand in stands])[number]

@@ -1,7 +1,7 @@
 """Builds the map from posed frames alone: no CAD model, no marker.
 
 Chained optical flow drifts. So its points are only a start: each one's first patch is then
-aligned directly into many other frames, and everything is adjusted to those sightings.
+aligned directly into many other frames, and everything is adjusted to those observations.
 """
 
 from dataclasses import dataclass, replace
@@ -10,17 +10,18 @@ from functools import partial
 import numpy as np
 from scipy.spatial import KDTree
 
-from ros2_posenet.core.arrays import Array, norm, unit
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.errors import DataError
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.progress import progress
-from ros2_posenet.core.threads import thread_map
-from ros2_posenet.mapping.adjustment import FIRST_LABEL_SIGMA, Bundle, adjust
-from ros2_posenet.mapping.patches import PatchMap
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.geometry.correspondences import Observations
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.geometry.triangulation import triangulate
+from ros2_posenet.mapping.bundle_adjustment import FIRST_LABEL_SIGMA, Bundle, adjust
 from ros2_posenet.mapping.seeds import MIN_PARALLAX, place_seed, track_seed
-from ros2_posenet.mapping.tracks import Sightings, sum_by, triangulate
 from ros2_posenet.mapping.views import Views, farthest_first
+from ros2_posenet.model.patch_map import PatchMap
+from ros2_posenet.util.arrays import Array, norm, sum_by, unit
+from ros2_posenet.util.errors import DataError
+from ros2_posenet.util.progress import progress
+from ros2_posenet.util.threads import thread_map
 
 MIN_POINTS = 24
 _TURNS_DEG = (14, 24, 32)  # How far from its first view a patch is sought, round by round.
@@ -31,16 +32,16 @@ class MappingError(DataError):
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class Reconstruction:
     """A map, and the keyframes that it was adjusted to."""
 
     patch_map: PatchMap
     keyframes: Array  # Numbers of views.
     bundle: Bundle  # Its poses follow `keyframes`; its points are the map's.
-    seen: Sightings  # Its frames follow `keyframes` too. Pixels are each frame's own.
+    seen: Observations  # Its frames follow `keyframes` too. Pixels are each frame's own.
 
 
-def build_map(views: Views, seeds: int = 64, keyframes: int = 200) -> Survey:
+def build_map(views: Views, seeds: int = 64, keyframes: int = 200) -> Reconstruction:
     viewpoints = views.viewpoints()
     keys = farthest_first(viewpoints, keyframes)
     patch_map, origin = _first_map(views, viewpoints, keys[:seeds])
@@ -52,8 +53,8 @@ def build_map(views: Views, seeds: int = 64, keyframes: int = 200) -> Survey:
         find = partial(_find, views, keys, patch_map, bundle, turn_deg)
         found = list(progress(thread_map(find, range(len(keys))), 'Mapping', len(keys)))
         tried = np.bincount(np.concatenate([f[0] for f in found]), minlength=len(patch_map))
-        seen = Sightings.join([f[1] for f in found])
-        seen = Sightings.join([origin, seen[seen.frame != origin.frame[seen.point]]])
+        seen = Observations.join([f[1] for f in found])
+        seen = Observations.join([origin, seen[seen.frame != origin.frame[seen.point]]])
         old = bundle.valve_from_camera
         start = Pose.stack([f[2] for f in found]).inverse()
         rays = _at_frame_time(
@@ -81,8 +82,9 @@ def build_map(views: Views, seeds: int = 64, keyframes: int = 200) -> Survey:
             noise_px=noise,
         )[keep]
         patch_map = replace(patch_map, normals=_normals(patch_map))
-        origin, seen = origin.of_points(keep), seen[error < 3].of_points(keep)
-    return Survey(patch_map, keys, replace(bundle, points=patch_map.points), seen)
+        origin = origin.of_points(keep)
+        seen = seen[error < 3].of_points(keep)
+    return Reconstruction(patch_map, keys, replace(bundle, points=patch_map.points), seen)
 
 
 def _at_frame_time(rays: Array, points: Array, camera_from_valve: Pose, row_motion: Array) -> Array:
@@ -92,8 +94,8 @@ def _at_frame_time(rays: Array, points: Array, camera_from_valve: Pose, row_moti
     return moved / moved[:, 2:]
 
 
-def _first_map(views: Views, viewpoints: Array, seeds: Array) -> tuple[PatchMap, Sightings]:
-    """Return the points, and the one sighting of each in its seed, in the points' order."""
+def _first_map(views: Views, viewpoints: Array, seeds: Array) -> tuple[PatchMap, Observations]:
+    """Return the points, and the one observation of each in its seed, in the points' order."""
     tracked = thread_map(partial(track_seed, views, viewpoints), seeds.tolist())
     maps: list[PatchMap] = []
     origins = []
@@ -101,10 +103,10 @@ def _first_map(views: Views, viewpoints: Array, seeds: Array) -> tuple[PatchMap,
         if len(patches):
             part, pixels = place_seed(views, patches, seen)
             first = sum(map(len, maps))
-            origins.append(Sightings.in_frame(number, first + np.arange(len(part)), pixels))
+            origins.append(Observations.in_frame(number, first + np.arange(len(part)), pixels))
             maps.append(part)
     _require_points(sum(map(len, maps)), viewpoints)
-    return PatchMap.join(maps), Sightings.join(origins)
+    return PatchMap.join(maps), Observations.join(origins)
 
 
 def _require_points(count: int, viewpoints: Array) -> None:
@@ -129,7 +131,7 @@ def _find(
     bundle: Bundle,
     turn_deg: float,
     number: int,
-) -> tuple[Array, Sightings, Pose]:
+) -> tuple[Array, Observations, Pose]:
     """Return the points sought in a keyframe, those found, and the pose that they suggest."""
     camera: Camera = views.cameras[keys[number]]
     grey = views.grey(keys[number]).astype(np.float32)
@@ -149,13 +151,15 @@ def _find(
             continue
         again = patch_map.align(grey, camera, better, index, steps=6, twist=twist)
         if len(again.point) > len(matches.point) and better.distance(pose)[1] < 6:
-            matches, pose = again, better
-    return index, Sightings.in_frame(number, matches.point, matches.pixel), pose
+            matches = again
+            pose = better
+    return index, Observations.in_frame(number, matches.point, matches.pixel), pose
 
 
 def _judge(point: Array, error: Array, tried: Array) -> tuple[Array, Array]:
     """Return each point's noise in pixels, and whether it is fit to keep."""
-    count, typical = len(tried), max(float(np.median(error)), 0.05)
+    count = len(tried)
+    typical = max(float(np.median(error)), 0.05)
     agreeing = sum_by(point, (error < 5 * typical).astype(float), count)
     squares = sum_by(point, np.minimum(error, 8 * typical) ** 2, count)
     # Three of a point's residuals went into placing it; a prior stands in for them.

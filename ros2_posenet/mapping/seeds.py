@@ -3,17 +3,22 @@
 import cv2
 import numpy as np
 
-from ros2_posenet.core.arrays import Array, norm, unit
-from ros2_posenet.mapping.motion import LEAP_RAD, MAX_PAUSE_S
-from ros2_posenet.mapping.patches import PatchMap, cut_patches
-from ros2_posenet.mapping.tracks import Sightings, find_corners, track, triangulate
+from ros2_posenet.features.klt import find_corners, track
+from ros2_posenet.geometry.correspondences import Observations
+from ros2_posenet.geometry.triangulation import triangulate
+from ros2_posenet.geometry.twists import LEAP_RAD, MAX_PAUSE_S
 from ros2_posenet.mapping.views import Views
+from ros2_posenet.model.patch_map import PatchMap, cut_patches
+from ros2_posenet.util.arrays import Array, norm, unit
 
 MIN_PARALLAX = np.radians(1.5)
-_CORNERS, _KEPT = 320, 90
-_STEP, _ENOUGH = 0.012, 0.2  # Changes of view, in radians: between tracked frames, and in all.
+_CORNERS = 320
+_KEPT = 90
+# Changes of view, in radians: between tracked frames, and in all.
+_STEP = 0.012
+_ENOUGH = 0.2
 _STILLS = 8
-_FIRST_NOISE_PX = 0.15  # Until a point's own sightings tell.
+_FIRST_NOISE_PX = 0.15  # Until a point's own observations tell.
 
 
 def neighbours(views: Views, viewpoints: Array, seed: int, way: int) -> list[int]:
@@ -32,11 +37,11 @@ def neighbours(views: Views, viewpoints: Array, seed: int, way: int) -> list[int
     return chosen
 
 
-def track_seed(views: Views, viewpoints: Array, seed: int) -> tuple[Array, Sightings]:
-    """Return the patches of a frame's corners, and their sightings, the frame's own first."""
+def track_seed(views: Views, viewpoints: Array, seed: int) -> tuple[Array, Observations]:
+    """Return the patches of a frame's corners, and their observations, the frame's own first."""
     grey = views.grey(seed)
     corners = find_corners(grey, _CORNERS)
-    parts = [Sightings.in_frame(seed, np.arange(len(corners)), corners)]
+    parts = [Observations.in_frame(seed, np.arange(len(corners)), corners)]
     ways = [neighbours(views, viewpoints, seed, way) for way in (1, -1)]
     for frames in ways:
         parts.append(track(grey, corners, ((frame, views.grey(frame)) for frame in frames)))
@@ -45,13 +50,17 @@ def track_seed(views: Views, viewpoints: Array, seed: int) -> tuple[Array, Sight
         distance[norm(viewpoints[:, :4] - viewpoints[seed, :4]) < MIN_PARALLAX] = np.inf
         for frame in distance.argsort()[: min(_STILLS, np.isfinite(distance).sum())]:
             parts.append(_find_in_still(views, seed, grey, corners, int(frame)))
-    return cut_patches(grey, corners), Sightings.join(parts)
+    return cut_patches(grey, corners), Observations.join(parts)
 
 
-def _find_in_still(views: Views, seed: int, grey: Array, corners: Array, frame: int) -> Sightings:
+def _find_in_still(
+    views: Views, seed: int, grey: Array, corners: Array, frame: int
+) -> Observations:
     """Track into another picture, warped as if the scene were flat and as far as the valve."""
-    camera, poses = views.cameras[seed], views.camera_from_valve
-    motion, depth = poses[frame] @ poses[seed].inverse(), max(float(norm(poses.xyz[seed])), 0.1)
+    camera = views.cameras[seed]
+    poses = views.camera_from_valve
+    motion = poses[frame] @ poses[seed].inverse()
+    depth = max(float(norm(poses.xyz[seed])), 0.1)
 
     def there(pixels: Array) -> Array:
         return views.cameras[frame].project(motion.apply(camera.unproject(pixels) * depth))
@@ -59,19 +68,22 @@ def _find_in_still(views: Views, seed: int, grey: Array, corners: Array, frame: 
     coarse = camera.reduced(4)
     grid = there(coarse.pixel_grid() * 4 + 1.5).reshape(coarse.height, coarse.width, 2)
     maps = cv2.resize(np.nan_to_num(grid, nan=-1e3).astype(np.float32), None, fx=4, fy=4)
-    flat, part = np.zeros_like(grey), cv2.remap(views.grey(frame), maps, None, cv2.INTER_LINEAR)
+    flat = np.zeros_like(grey)
+    part = cv2.remap(views.grey(frame), maps, None, cv2.INTER_LINEAR)
     flat[: len(part), : part.shape[1]] = part
     # Coarse levels catch parallax, but where the background changes they lead astray.
-    seen = Sightings.join([track(grey, corners, [(frame, flat)], levels) for levels in (1, 3)])
+    seen = Observations.join([track(grey, corners, [(frame, flat)], levels) for levels in (1, 3)])
     seen = seen[np.unique(seen.point, return_index=True)[1]]
     pixel = there(seen.pixel)
-    return Sightings(seen.frame, seen.point, pixel)[views.cameras[frame].contains(pixel, 4)]
+    return Observations(seen.frame, seen.point, pixel)[views.cameras[frame].contains(pixel, 4)]
 
 
-def place_seed(views: Views, patches: Array, seen: Sightings) -> tuple[PatchMap, Array]:
+def place_seed(views: Views, patches: Array, seen: Observations) -> tuple[PatchMap, Array]:
     """Return the corners that triangulate well, and their pixels in the seed frame."""
-    count, seed = len(patches), seen.frame[0]
-    camera, poses = views.cameras[seed], views.camera_from_valve
+    count = len(patches)
+    seed = seen.frame[0]
+    camera = views.cameras[seed]
+    poses = views.camera_from_valve
     rays = seen.rays(views.cameras)
     exposed_from = views.row_poses(seen.frame, seen.pixel)
     points, parallax, residual = triangulate(seen.point, rays, exposed_from, count)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array, norm
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.shutter import row_shares
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.geometry.shutter import row_shares
+from ros2_posenet.util.arrays import Array, norm
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +19,7 @@ class Views:
     cameras: Sequence[Camera]  # One for each frame, at that resolution.
     camera_from_valve: Pose
     time_s: Array  # Separate recordings lie far apart.
-    twists: Array | None = None  # (N, 6), as core.shutter defines them. None is at rest.
+    twists: Array | None = None  # (N, 6), as geometry.shutter defines them. None is at rest.
 
     def __len__(self) -> int:
         return len(self.time_s)

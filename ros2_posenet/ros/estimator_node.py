@@ -9,14 +9,14 @@ import cv2
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from threadpoolctl import threadpool_limits
 
-from ros2_posenet.core.errors import PoseNetError
-from ros2_posenet.core.rig import load_rig
 from ros2_posenet.estimation.estimator import Estimator
-from ros2_posenet.estimation.model import Model
+from ros2_posenet.model.valve_model import Model
 from ros2_posenet.ros.parameters import read_settings, ros_context
 from ros2_posenet.ros.pipeline import Pipeline
 from ros2_posenet.ros.settings import NodeSettings
 from ros2_posenet.ros.spin import spin
+from ros2_posenet.sensors.rig import load_rig
+from ros2_posenet.util.errors import PoseNetError
 
 _KINDS = ('subscription', 'timer', 'service', 'publisher')
 
@@ -73,7 +73,7 @@ class PoseEstimator(LifecycleNode):
         model = Model.load(settings.model.expanduser())
         rig = load_rig(settings.rig.expanduser()) if settings.rig else None
         self._loaded = Estimator(model, rig, settings.device, settings.threads, settings)
-        if not self._loaded.vision.has_map:
+        if not self._loaded.localizer.has_map:
             self.get_logger().warning('This PoseNet has no map to check it. Train it again.')
 
     def _run(self) -> None:

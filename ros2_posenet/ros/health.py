@@ -8,10 +8,11 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
-from ros2_posenet.estimation.results import Estimate
+from ros2_posenet.localization.results import Estimate
 from ros2_posenet.ros.image_input import ImageInput
 
-_PERIOD_S, _SILENCE_S = 1.0, 2.0
+_PERIOD_S = 1.0
+_SILENCE_S = 2.0
 _REPEAT_S = 60.0  # A correction's figures keep changing a little.
 
 
@@ -27,7 +28,9 @@ class Health:
     ) -> None:
         self._corrections = corrections
         self._corrected: tuple[float, list[str]] = (0.0, [])  # As last logged, and when.
-        self._node, self._images, self._facts = node, images, facts
+        self._node = node
+        self._images = images
+        self._facts = facts
         self._last_image_at = self._reported_at = time.monotonic()
         self.restart('no image yet')
         self._logged = 'searching; no image yet'
@@ -37,7 +40,8 @@ class Health:
         node.create_timer(_PERIOD_S, self._report, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
     def restart(self, reason: str) -> None:
-        self._state, self._reason = 'searching', reason
+        self._state = 'searching'
+        self._reason = reason
 
     def add(self, estimate: Estimate, arrived_at: float) -> None:
         self._last_image_at = arrived_at
@@ -45,17 +49,17 @@ class Health:
         if estimate.state == 'lost':
             self._lose(estimate.reason)
         else:
-            self._state, self._reason, self._poses = (
-                estimate.state,
-                estimate.reason,
-                self._poses + 1,
-            )
+            self._state = estimate.state
+            self._reason = estimate.reason
+            self._poses = self._poses + 1
 
     def _lose(self, reason: str) -> None:
-        self._state, self._reason = 'searching' if self._state == 'searching' else 'lost', reason
+        self._state = 'searching' if self._state == 'searching' else 'lost'
+        self._reason = reason
 
     def _log_corrections(self, now: float) -> None:
-        (logged_at, logged), found = self._corrected, self._corrections()
+        (logged_at, logged) = self._corrected
+        found = self._corrections()
         if found != logged and (len(found) > len(logged) or now - logged_at > _REPEAT_S):
             for sentence in found:
                 if sentence not in logged:
@@ -96,5 +100,8 @@ class Health:
         elif text != self._logged:
             self._node.get_logger().warning(text)
         self._log_corrections(now)
-        self._logged, self._reported_at = text, now
-        self._seconds, self._poses, self.imu_samples = [], 0, 0
+        self._logged = text
+        self._reported_at = now
+        self._seconds = []
+        self._poses = 0
+        self.imu_samples = 0

@@ -9,13 +9,15 @@ from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image
 
-from ros2_posenet.core.images import Frame
-from ros2_posenet.core.video import Unpacker
 from ros2_posenet.ros.inbox import Inbox
 from ros2_posenet.ros.settings import NodeSettings
+from ros2_posenet.sensors.images import Frame
+from ros2_posenet.sensors.video import Unpacker
 
-_RELIABLE, _BEST_EFFORT = ReliabilityPolicy.RELIABLE, ReliabilityPolicy.BEST_EFFORT
-_CHECK_S, _DEPTH = 0.25, 8
+_RELIABLE = ReliabilityPolicy.RELIABLE
+_BEST_EFFORT = ReliabilityPolicy.BEST_EFFORT
+_CHECK_S = 0.25
+_DEPTH = 8
 
 
 class ImageInput:
@@ -29,7 +31,9 @@ class ImageInput:
         self, node: Node, settings: NodeSettings, callback: Callable[[Any, Frame, float], None]
     ) -> None:
         """The callback gets a header, its frame, and the steady time at which that arrived."""
-        self._node, self._callback, self._heard = node, callback, False
+        self._node = node
+        self._callback = callback
+        self._heard = False
         self._unpacker: Unpacker[Any] = Unpacker()
         self.received = self.dropped = 0
         self._compressed = settings.image_transport == 'compressed'
@@ -43,15 +47,18 @@ class ImageInput:
             node.create_timer(_CHECK_S, self._follow, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
     def _subscribe(self, policy: ReliabilityPolicy) -> None:
-        kind, self._policy = CompressedImage if self._compressed else Image, policy
+        kind = CompressedImage if self._compressed else Image
+        self._policy = policy
         qos = QoSProfile(depth=_DEPTH, reliability=policy)
         self._inbox = Inbox(self._node, kind, self._name, qos, self._on_images)
 
     def _on_images(self, msgs: list[Any]) -> None:
-        arrived_at, self._heard = time.monotonic(), True
+        arrived_at = time.monotonic()
+        self._heard = True
         # Video needs every packet, even of the frames that are passed over.
         frames = [pair for msg in msgs for pair in self._unpacker.add(msg, msg.header)]
-        self.received, self.dropped = self.received + len(frames), self.dropped + len(frames[:-1])
+        self.received = self.received + len(frames)
+        self.dropped = self.dropped + len(frames[:-1])
         if frames:
             self._callback(*frames[-1], arrived_at)
 
@@ -60,7 +67,8 @@ class ImageInput:
         return {publisher.qos_profile.reliability for publisher in publishers}
 
     def _follow(self) -> None:
-        heard, self._heard = self._heard, False
+        heard = self._heard
+        self._heard = False
         if heard or not (offered := self._offered()):
             return
         if (policy := _RELIABLE if offered == {_RELIABLE} else _BEST_EFFORT) != self._policy:
@@ -69,7 +77,8 @@ class ImageInput:
             self._node.destroy_subscription(old)
 
     def explain_silence(self) -> str:
-        topic, compressed = self.topic, self._compressed
+        topic = self.topic
+        compressed = self._compressed
         kinds = {p.topic_type for p in self._node.get_publishers_info_by_topic(topic)}
         other = topic.removesuffix('/compressed') if compressed else f'{topic}/compressed'
         if not kinds and self._node.count_publishers(other):

@@ -31,7 +31,8 @@ class Inbox:
         callback: Callable[[list[Any]], None],
     ) -> None:
         """The callback gets all that is waiting. An executor gives one message a turn."""
-        self._callback, self._kind = callback, f'sensor_msgs/msg/{kind.__name__}'
+        self._callback = callback
+        self._kind = f'sensor_msgs/msg/{kind.__name__}'
         _STORE.get_msgdef(self._kind)  # Compiles it now, not at the first message.
         self.subscription = node.create_subscription(kind, topic, self._on_raw, qos, raw=True)
         self.topic: str = self.subscription.topic_name

@@ -8,12 +8,12 @@ from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CameraInfo
 
-from ros2_posenet.core.camera import Camera, is_rectified
-from ros2_posenet.core.errors import ConfigError
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.lens_choice import NO_LENS, Lens
-from ros2_posenet.estimation.results import Rejected
+from ros2_posenet.geometry.camera import Camera, is_rectified
+from ros2_posenet.localization.results import Rejected
 from ros2_posenet.ros.inbox import Inbox
+from ros2_posenet.util.errors import ConfigError
 
 _PATIENCE_S = 2.0
 _DISAGREEING_PX = 3.0
@@ -45,7 +45,8 @@ class Intrinsics:
         if camera is None:
             self._stop_waiting('holds no valid calibration')
         elif camera != self._from_info:
-            self._from_info, self._awaiting_info = camera, False
+            self._from_info = camera
+            self._awaiting_info = False
             if stored := self._choice.given or self._choice.of_model:
                 self._compare(camera, stored)
 

@@ -12,16 +12,17 @@ import numpy as np
 from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped
 from rclpy.node import Node
 
-from ros2_posenet.core.errors import PoseNetError
-from ros2_posenet.core.stamps import to_ns
 from ros2_posenet.data.labelled_set import LabelledSet
-from ros2_posenet.estimation.results import Fix, Rejected
+from ros2_posenet.localization.results import Fix, Rejected
 from ros2_posenet.ros import messages
 from ros2_posenet.ros.isolation import isolate
 from ros2_posenet.ros.parameters import ros_context
 from ros2_posenet.ros.player import Player
+from ros2_posenet.util.errors import PoseNetError
+from ros2_posenet.util.stamps import to_ns
 
-_START_S, _HANDSHAKE_S = 60.0, 10.0
+_START_S = 60.0
+_HANDSHAKE_S = 10.0
 
 
 @contextmanager

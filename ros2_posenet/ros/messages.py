@@ -20,12 +20,12 @@ from geometry_msgs.msg import Pose as PoseMessage
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu
 from std_msgs.msg import Header
 
-from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.images import Frame
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.estimation.lead import Odometry
-from ros2_posenet.estimation.results import Estimate, Fix, expected_error
+from ros2_posenet.fusion.imu_propagator import Odometry
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.localization.results import Estimate, Fix, expected_error
+from ros2_posenet.sensors.images import Frame
+from ros2_posenet.util.arrays import Array
 
 _CDR = b'\0\1\0\0'  # Little-endian.
 _LEVELS = {
@@ -57,13 +57,15 @@ def pose_stamped(head: Header, given: Pose) -> PoseStamped:
 
 
 def read_pose(msg: Any) -> Pose:
-    p, q = msg.position, msg.orientation
+    p = msg.position
+    q = msg.orientation
     return Pose.from_row([p.x, p.y, p.z, q.x, q.y, q.z, q.w])
 
 
 def with_covariance(stamped: PoseStamped, covariance: Array) -> PoseWithCovarianceStamped:
     msg = PoseWithCovarianceStamped(header=stamped.header)
-    msg.pose.pose, msg.pose.covariance = stamped.pose, covariance.ravel()
+    msg.pose.pose = stamped.pose
+    msg.pose.covariance = covariance.ravel()
     return msg
 
 
@@ -84,7 +86,8 @@ def status(head: Header, estimate: Estimate, name: str) -> DiagnosticArray:
 
 
 def transform(stamped: PoseStamped, child: str) -> TransformStamped:
-    msg, p = TransformStamped(header=stamped.header, child_frame_id=child), stamped.pose.position
+    msg = TransformStamped(header=stamped.header, child_frame_id=child)
+    p = stamped.pose.position
     msg.transform.translation = Vector3(x=p.x, y=p.y, z=p.z)
     msg.transform.rotation = stamped.pose.orientation
     return msg
@@ -113,7 +116,8 @@ def _names(*names: str) -> bytes:
 
 def image(head: Header, frame: Frame) -> Image | CompressedImage:
     # rclpy takes an array.array as it is, and checks any other sequence byte by byte.
-    data, at = array.array('B', frame.data.tobytes()), frame.layout
+    data = array.array('B', frame.data.tobytes())
+    at = frame.layout
     if at.compressed:
         return CompressedImage(header=head, format=at.encoding, data=data)
     size = {'width': at.width, 'height': at.height, 'step': at.step}
@@ -122,7 +126,8 @@ def image(head: Header, frame: Frame) -> Image | CompressedImage:
 
 def camera_info(head: Header, camera: Camera) -> CameraInfo:
     msg = CameraInfo(header=head, width=camera.width, height=camera.height, k=camera.matrix.ravel())
-    msg.distortion_model, msg.d = camera.model, [float(value) for value in camera.distortion]
+    msg.distortion_model = camera.model
+    msg.d = [float(value) for value in camera.distortion]
     return msg
 
 

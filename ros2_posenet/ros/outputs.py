@@ -10,18 +10,19 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 from visualization_msgs.msg import MarkerArray
 
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.images import Frame
 from ros2_posenet.estimation.display import draw
 from ros2_posenet.estimation.estimator import Estimator
-from ros2_posenet.estimation.results import Estimate, Fix
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.localization.results import Estimate, Fix
 from ros2_posenet.ros import markers, messages
 from ros2_posenet.ros.settings import NodeSettings
+from ros2_posenet.sensors.images import Frame
 
 
 class Outputs:
     def __init__(self, node: Node, settings: NodeSettings, estimator: Estimator) -> None:
-        self._valve_frame, self._estimator = settings.valve_frame, estimator
+        self._valve_frame = settings.valve_frame
+        self._estimator = estimator
         self._pose = node.create_publisher(PoseStamped, 'valve/pose', 10)
         self._with_covariance = node.create_publisher(
             PoseWithCovarianceStamped, 'valve/pose_with_covariance', 10
@@ -55,7 +56,7 @@ class Outputs:
 
     def picture(self, head: Header, frame: Frame, camera: Camera, estimate: Estimate) -> None:
         if self._debug.get_subscription_count():
-            picture = draw(self._estimator.vision, estimate, frame, camera)
+            picture = draw(self._estimator.localizer, estimate, frame, camera)
             self._debug.publish(messages.image(head, Frame.from_bgr(picture)))
 
 

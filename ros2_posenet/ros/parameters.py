@@ -12,8 +12,8 @@ from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
-from ros2_posenet.core.errors import ConfigError
-from ros2_posenet.core.settings import Settings, validate
+from ros2_posenet.util.errors import ConfigError
+from ros2_posenet.util.settings import Settings, validate
 
 _OF_ROS = ('use_sim_time', 'start_type_description_service', 'qos_overrides.')
 

@@ -8,13 +8,9 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import Imu
 from std_srvs.srv import Trigger
 
-from ros2_posenet.core.errors import PoseNetError
-from ros2_posenet.core.images import Frame
-from ros2_posenet.core.imu import read_imu
-from ros2_posenet.core.stamps import to_ns
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.findings import corrections, findings, save_calibration
-from ros2_posenet.estimation.results import Estimate, Rejected
+from ros2_posenet.localization.results import Estimate, Rejected
 from ros2_posenet.ros import messages
 from ros2_posenet.ros.health import Health
 from ros2_posenet.ros.image_input import ImageInput
@@ -22,13 +18,19 @@ from ros2_posenet.ros.inbox import Inbox
 from ros2_posenet.ros.intrinsics import Intrinsics
 from ros2_posenet.ros.outputs import Outputs
 from ros2_posenet.ros.settings import NodeSettings
+from ros2_posenet.sensors.images import Frame
+from ros2_posenet.sensors.imu import read_imu
+from ros2_posenet.util.errors import PoseNetError
+from ros2_posenet.util.stamps import to_ns
 
 _BURST = 8  # IMU samples that a link may deliver at once.
 
 
 class Pipeline:
     def __init__(self, node: Node, settings: NodeSettings, estimator: Estimator) -> None:
-        self._node, self._settings, self._estimator = node, settings, estimator
+        self._node = node
+        self._settings = settings
+        self._estimator = estimator
         self._outputs = Outputs(node, settings, estimator)
         self._intrinsics = Intrinsics(node, estimator, node.resolve_topic_name('image'))
         imu_qos = QoSProfile(depth=400, reliability=ReliabilityPolicy.BEST_EFFORT)
@@ -48,18 +50,22 @@ class Pipeline:
     def _on_reset(self, request: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         self._estimator.reset()
         self._health.restart('reset')
-        response.success, response.message = True, 'The next image starts the search anew.'
+        response.success = True
+        response.message = 'The next image starts the search anew.'
         return response
 
     def _on_save_rig(
         self, request: Trigger.Request, response: Trigger.Response
     ) -> Trigger.Response:
-        path, rig = self._settings.saved_rig.expanduser().absolute(), self._settings.rig
+        path = self._settings.saved_rig.expanduser().absolute()
+        rig = self._settings.rig
         try:
             save_calibration(self._estimator, path, [rig and rig.expanduser()], self.images.topic)
-            response.success, response.message = True, f'Wrote {path}'
+            response.success = True
+            response.message = f'Wrote {path}'
         except (PoseNetError, OSError) as error:
-            response.success, response.message = False, str(error)
+            response.success = False
+            response.message = str(error)
         return response
 
     def _stamp_ns(self, header: Any) -> int:
@@ -80,7 +86,8 @@ class Pipeline:
     def _on_frame(self, header: Any, frame: Frame, arrived_at: float) -> None:
         waiting = self._imu.take()
         self._add_imu(waiting)
-        stamp_ns, camera = self._stamp_ns(header), self._intrinsics.current()
+        stamp_ns = self._stamp_ns(header)
+        camera = self._intrinsics.current()
         if isinstance(camera, Rejected):
             estimate = Estimate(self._estimator.capture_ns(stamp_ns), camera, camera)
         else:

@@ -16,7 +16,8 @@ class Player:
     """Plays the first take, whose frames must be compressed, in real time."""
 
     def __init__(self, node: Node, data: LabelledSet) -> None:
-        self._data, self._take = data, data.takes[0]
+        self._data = data
+        self._take = data.segments[0]
         self._samples = data.imu(self._take)
         self.executor = SingleThreadedExecutor(context=node.context)
         self.executor.add_node(node)
@@ -39,7 +40,8 @@ class Player:
         """Play once, with the set's own stamps or with stamps that begin at `start_ns`."""
         frames = self._take.stop
         stamps = np.r_[self._data.capture_ns[:frames], self._samples.stamp_ns]
-        first_ns, started = int(stamps.min()), time.monotonic()
+        first_ns = int(stamps.min())
+        started = time.monotonic()
         shift_ns = 0 if start_ns is None else start_ns - first_ns
         for event in stamps.argsort(kind='stable').tolist():
             stamp_ns = int(stamps[event])

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from ros2_posenet.estimation.limits import Limits
-from ros2_posenet.estimation.runtime import Device
+from ros2_posenet.config.limits import Limits
+from ros2_posenet.model.runtime import Device
 
 
 class NodeSettings(Limits):

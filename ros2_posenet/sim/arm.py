@@ -3,16 +3,19 @@
 import cv2
 import numpy as np
 
-from ros2_posenet.core.arrays import Array, unit
-from ros2_posenet.core.camera import Camera
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.util.arrays import Array, unit
 
 _SHOULDER = np.array([0.08, 0.08, 0.1])  # In the optical frame.
-_LENGTH_M, _RADIUS_M, _PERIOD_S = 0.35, 0.02, 9.0
+_LENGTH_M = 0.35
+_RADIUS_M = 0.02
+_PERIOD_S = 9.0
 
 
 def draw_arm(image: Array, camera: Camera, valve_xyz: Array, time_s: float) -> None:
     """Draw it as rods of shaded discs, the farthest first."""
-    phase, line = 2 * np.pi * time_s / _PERIOD_S, valve_xyz - _SHOULDER
+    phase = 2 * np.pi * time_s / _PERIOD_S
+    line = valve_xyz - _SHOULDER
     length = min(_LENGTH_M, float(np.linalg.norm(line)) - 0.08) * (0.75 + 0.25 * np.sin(phase))
     wrist = _SHOULDER + unit(line) * length
     rods = [(_SHOULDER, wrist, _RADIUS_M)]

@@ -5,9 +5,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.errors import ConfigError
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.util.arrays import Array
+from ros2_posenet.util.errors import ConfigError
 
 _SUFFIXES = ('.jpg', '.jpeg', '.png', '.bmp', '.webp', '.tif', '.tiff')
 
@@ -35,12 +35,14 @@ class Backdrops:
             raise ConfigError(f'{path} is not a whole picture. Take it out of the backgrounds.')
         whole = np.array(image.shape[1::-1])
         crop = np.ceil((whole / self._size).min() * rng.uniform(0.6, 0.99) * np.array(self._size))
-        (left, top), (width, height) = rng.integers(whole - crop + 1), crop.astype(int)
+        (left, top) = rng.integers(whole - crop + 1)
+        (width, height) = crop.astype(int)
         part = image[top : top + height, left : left + width]
         return cv2.resize(part, self._size, interpolation=cv2.INTER_AREA)
 
     def _clutter(self, rng: np.random.Generator) -> Array:
-        cells, contrast = int(rng.integers(1, 40)), rng.uniform(0, 1) ** 2
+        cells = int(rng.integers(1, 40))
+        contrast = rng.uniform(0, 1) ** 2
         tone = rng.uniform(30, 200) + rng.normal(0, 30, 3)
         coarse = tone + contrast * 60 * rng.standard_normal((cells, 2 * cells, rng.choice([1, 3])))
         image = cv2.resize(coarse.clip(0, 255).astype(np.uint8), self._size)

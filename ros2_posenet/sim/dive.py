@@ -8,28 +8,31 @@ from typing import Any
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array, unit
-from ros2_posenet.core.images import Frame, Layout
-from ros2_posenet.core.imu import ImuSamples
-from ros2_posenet.core.pose import Pose
-from ros2_posenet.core.progress import progress
-from ros2_posenet.core.rig import Rig, Transform, save_rig
-from ros2_posenet.core.threads import process_map
-from ros2_posenet.core.trajectory import Trajectory
-from ros2_posenet.core.tum import write_tum
 from ros2_posenet.data.bag_writer import BagWriter
+from ros2_posenet.data.tum import write_tum
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.geometry.trajectory import Trajectory
+from ros2_posenet.sensors.images import Frame, Layout
+from ros2_posenet.sensors.imu import ImuSamples
+from ros2_posenet.sensors.rig import Rig, Transform, save_rig
 from ros2_posenet.sim import sensors
 from ros2_posenet.sim.backdrops import Backdrops
 from ros2_posenet.sim.render import Renderer, make_camera, make_path
 from ros2_posenet.sim.settings import DiveSettings
 from ros2_posenet.sim.user_mesh import place_mesh
 from ros2_posenet.sim.vehicle import VEHICLE_FROM_CAMERA, VEHICLE_FROM_IMU
+from ros2_posenet.util.arrays import Array, unit
+from ros2_posenet.util.progress import progress
+from ros2_posenet.util.threads import process_map
 
-CAMERA_HZ, MOCAP_HZ = 15, 25
+CAMERA_HZ = 15
+MOCAP_HZ = 25
 MESH_FILE = 'valve_mesh.ply'
-IMAGE_TOPIC, INFO_TOPIC = '/camera/image_raw/compressed', '/camera/camera_info'
+IMAGE_TOPIC = '/camera/image_raw/compressed'
+INFO_TOPIC = '/camera/camera_info'
 IMU_TOPIC = '/mavros/imu/data_raw'
-VEHICLE_TOPIC, TEMPLATE_TOPIC = '/qualisys/rov/pose', '/qualisys/template/pose'
+VEHICLE_TOPIC = '/qualisys/rov/pose'
+TEMPLATE_TOPIC = '/qualisys/template/pose'
 _TEMPLATE_FROM_VALVE = Transform(xyz=(-0.05, -0.2, 0.2)).pose
 _WORLD_FROM_TEMPLATE = Transform(xyz=(2.1, -0.8, 1.2), rpy_deg=(178.5, 2, 35)).pose
 _Event = tuple[int, str, Any]

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array, unit
 from ros2_posenet.sim import textures
 from ros2_posenet.sim.raycast import Paint
 from ros2_posenet.sim.water import Conditions
+from ros2_posenet.util.arrays import Array, unit
 
 PATTERNS = 8
 
@@ -25,10 +25,8 @@ def random_paint(rng: np.random.Generator, surfaces: int) -> Paint:
     coats = int(rng.choice([1, 2, 3, surfaces]))
     vivid = rng.random((2, 1, coats)) * (rng.random((2, 1, coats)) < 0.7)
     colours = (1 - vivid) * 0.6 + vivid * rng.random((2, 3, coats))
-    dark, bright = (
-        colours[0] * rng.uniform(0.02, 0.6, coats),
-        colours[1] * rng.uniform(0.4, 1, coats),
-    )
+    dark = colours[0] * rng.uniform(0.02, 0.6, coats)
+    bright = colours[1] * rng.uniform(0.4, 1, coats)
     first, second = np.where(rng.random(coats) < 0.7, (dark, bright), (bright, dark))
     contrast = (second - first) * rng.choice([0, 0.3, 1, 1], coats)
     table = np.r_[

@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 from embreex import mesh_construction, rtcore_scene
 
-from ros2_posenet.core.arrays import Array, unit
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.pose import Pose
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.sim.scene import Part
 from ros2_posenet.sim.textures import Atlas
+from ros2_posenet.util.arrays import Array, unit
 
 # A rotated grid gives an edge four shades in each direction.
 _SUBPIXELS = np.array([[-3, -1], [1, -3], [3, 1], [-1, 3]]) / 8
@@ -89,13 +89,15 @@ class RayCaster:
 
         Give one pose, or one for each row of the image.
         """
-        width, height = self._camera.width, self._camera.height
+        width = self._camera.width
+        height = self._camera.height
         coarse_rows = np.arange(0, height, 2).repeat(width // 2)
         coarse = self._cast(*_aim(valve_from_camera, self._coarse, coarse_rows))
         coarse = coarse.reshape(height // 2, -1)
         rough = cv2.morphologyEx(coarse, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 0
         edges = np.flatnonzero(rough.repeat(2, 0).repeat(2, 1))
-        subrays, subrows = self._subrays[edges].reshape(-1, 3), (edges // width).repeat(4)
+        subrays = self._subrays[edges].reshape(-1, 3)
+        subrows = (edges // width).repeat(4)
         fine = self._cast(*_aim(valve_from_camera, subrays, subrows))
         facet = np.concatenate([coarse.repeat(2, 0).repeat(2, 1).ravel(), fine]).astype(np.intp)
         rays = np.concatenate([self._rays, subrays])
@@ -107,8 +109,10 @@ class RayCaster:
         self, facet: Array, origins: Array, rays: Array, off_axis: Array, paint: Paint | None
     ) -> Hits:
         table = self._facets.take(facet, 1)
-        normal, (offset, surface, per_metre, axis) = table[:3], table[3:]
-        texture, shift = surface, 0.5
+        normal = table[:3]
+        (offset, surface, per_metre, axis) = table[3:]
+        texture = surface
+        shift = 0.5
         if paint:
             coat = paint.table.take(surface.astype(np.intp), 1)
             texture, per_metre, shift = coat[:3]

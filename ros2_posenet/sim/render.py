@@ -3,9 +3,8 @@
 import cv2
 import numpy as np
 
-from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.pose import Pose
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.sim import looks
 from ros2_posenet.sim.arm import draw_arm
 from ros2_posenet.sim.backdrops import Backdrops
@@ -15,6 +14,7 @@ from ros2_posenet.sim.settings import DiveSettings
 from ros2_posenet.sim.stills import Stills
 from ros2_posenet.sim.vehicle import Path3D
 from ros2_posenet.sim.water import Water
+from ros2_posenet.util.arrays import Array
 
 _EXPOSURE_S = 0.012
 _JPEG_QUALITY = 88
@@ -32,8 +32,10 @@ def make_path(settings: DiveSettings) -> Stills | Path3D:
 
 class Renderer:
     def __init__(self, settings: DiveSettings) -> None:
-        self.camera, self._settings = make_camera(settings.image_width), settings
-        self._seed, self._path = settings.seed, make_path(settings)
+        self.camera = make_camera(settings.image_width)
+        self._settings = settings
+        self._seed = settings.seed
+        self._path = make_path(settings)
         rng = np.random.default_rng([settings.seed, 1])
         patterns = looks.patterns(rng) if settings.mesh else ()
         self._caster = RayCaster(build_scene(settings), self.camera, patterns)
@@ -61,14 +63,16 @@ class Renderer:
         shape = self.camera.height, self.camera.width
         count = shape[0] * shape[1]
         rng = np.random.default_rng([self._seed, 6, round(time_s * 1e3)])
-        paint, conditions = None, self._water.conditions(time_s)
+        paint = None
+        conditions = self._water.conditions(time_s)
         if self._settings.mesh:
             paint = looks.random_paint(rng, self._caster.surface_count)
             conditions = looks.random_conditions(rng, conditions)
         hits, edges = self._caster.trace(valve_from_camera if rows is None else rows, paint)
         light = self._water.radiance(hits, time_s, conditions)
         if self._settings.in_studio:
-            backdrop, target = self._backdrops.draw(rng), light[:, ::37][:, hits.surface[::37] > 0]
+            backdrop = self._backdrops.draw(rng)
+            target = light[:, ::37][:, hits.surface[::37] > 0]
             if target.size:  # Lit about as brightly, or the exposure would wash the target out.
                 backdrop *= rng.uniform(0.3, 1.5) * target.mean() / (backdrop.mean() + 1e-3)
             backdrop = np.concatenate([backdrop, backdrop[:, edges].repeat(4, 1)], 1)

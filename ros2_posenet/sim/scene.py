@@ -7,14 +7,16 @@ import numpy as np
 import trimesh
 from trimesh.transformations import rotation_matrix
 
-from ros2_posenet.core.arrays import Array
 from ros2_posenet.sim import textures
 from ros2_posenet.sim.settings import DiveSettings, SceneSettings
 from ros2_posenet.sim.user_mesh import place_mesh
+from ros2_posenet.util.arrays import Array
 
 PANEL_X = 0.035
 WHEEL_RADIUS = 0.025
-MARKER_M, MARKER_ID, MARKER_DICTIONARY = 0.1, 7, cv2.aruco.DICT_4X4_50
+MARKER_M = 0.1
+MARKER_ID = 7
+MARKER_DICTIONARY = cv2.aruco.DICT_4X4_50
 _TILES_M = 2.4
 _MOST_SURFACES = 24
 Point = tuple[float, float, float]
@@ -63,10 +65,14 @@ def _marker() -> Part:
 
 def _box(rng: np.random.Generator, steel: Surface, wear: float) -> list[Part]:
     paint = Surface(textures.stained(rng, (0.05, 0.58, 0.8), wear), 0.9)
-    left, top = -rng.uniform(0.24, 0.34), -rng.uniform(0.17, 0.24)
-    right, bottom = left + 0.6, top + 0.45
-    pipe_y, pipe_z = rng.uniform(0.12, 0.2), rng.uniform(0.11, 0.16)
-    gauge_y, gauge_z = -rng.uniform(0.1, 0.17), -rng.uniform(0.05, 0.1)
+    left = -rng.uniform(0.24, 0.34)
+    top = -rng.uniform(0.17, 0.24)
+    right = left + 0.6
+    bottom = top + 0.45
+    pipe_y = rng.uniform(0.12, 0.2)
+    pipe_z = rng.uniform(0.11, 0.16)
+    gauge_y = -rng.uniform(0.1, 0.17)
+    gauge_z = -rng.uniform(0.05, 0.1)
     fittings = [
         _rod((PANEL_X - 0.006, 0, 0), (PANEL_X, 0, 0), 0.036, 20),
         _rod((0, pipe_y, top - 0.2), (0, pipe_y, pipe_z), 0.016),

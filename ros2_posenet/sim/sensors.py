@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.imu import GRAVITY_M_S2
-from ros2_posenet.core.pose import Pose, exp_rotation, log_rotation
+from ros2_posenet.geometry.pose import Pose, exp_rotation, log_rotation
+from ros2_posenet.sensors.imu import GRAVITY_M_S2
+from ros2_posenet.util.arrays import Array
 
 _MOCAP_SIGMA = np.r_[[0.0008] * 3, np.radians([0.08] * 3)]
 # A MEMS IMU on a vibrating frame. Gyro, then accelerometer.
@@ -19,7 +19,8 @@ def measure_imu(
     world_from_imu: Callable[[Array], Pose], time_s: Array, rng: np.random.Generator
 ) -> Array:
     """Return (N, 6) gyro and accelerometer readings at evenly spaced times. World z is up."""
-    h, period = 1e-3, time_s[1] - time_s[0]
+    h = 1e-3
+    period = time_s[1] - time_s[0]
     before, now, after = (world_from_imu(time_s + shift) for shift in (-h, 0, h))
     gyro = log_rotation((before.inverse() @ after).rotation) / (2 * h)
     force = (after.xyz - 2 * now.xyz + before.xyz) / h**2 + (0, 0, GRAVITY_M_S2)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
-from ros2_posenet.core.settings import Settings
+from ros2_posenet.util.settings import Settings
 
 Seed = Annotated[int, Field(ge=0)]
 

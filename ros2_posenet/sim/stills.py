@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ros2_posenet.core.arrays import Array, norm, unit
-from ros2_posenet.core.pose import FORWARD_FROM_OPTICAL, Pose
+from ros2_posenet.geometry.pose import FORWARD_FROM_OPTICAL, Pose
 from ros2_posenet.sim.settings import DiveSettings
+from ros2_posenet.util.arrays import Array, norm, unit
 
 _MOST_SLANT = np.radians(65)  # Nearer the rim, a flat target is seen edge on.
 
@@ -19,7 +19,8 @@ class Stills:
         reach, slant, around, *aim = rng.random((settings.stills, 6)).T
         nearest_m, farthest_m = settings.ranges_m
         ahead = 1 - slant * (1 - np.cos(_MOST_SLANT))
-        aside, around = np.sqrt(1 - ahead**2), 2 * np.pi * around
+        aside = np.sqrt(1 - ahead**2)
+        around = 2 * np.pi * around
         way = np.c_[-ahead, aside * np.cos(around), aside * np.sin(around)]
         position = way * (nearest_m + reach * (farthest_m - nearest_m))[:, None]
         behind = (np.array(aim).T - (0, 0.5, 0.5)) * (0.1, 0.45, 0.25) * norm(position)[:, None]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from ros2_posenet.core.arrays import Array
+from ros2_posenet.util.arrays import Array
 
 SIZE = 1024
 _LEVELS = 7
@@ -32,12 +32,14 @@ def stained(rng: np.random.Generator, colour: Sequence[float], wear: float = 1.0
     image = _coat(image, wear * (clouds(rng, 60) - 0.7) * 0.35, (0.07, 0.16, 0.08))
     marks = np.zeros((SIZE, SIZE), np.uint8)
     for _ in range(int(150 * wear)):
-        start, tone = rng.integers(0, SIZE, 2), int(rng.integers(90, 230))
+        start = rng.integers(0, SIZE, 2)
+        tone = int(rng.integers(90, 230))
         if rng.random() < 0.3:
             end = start + rng.normal(0, 25, 2).astype(int)
             cv2.line(marks, start.tolist(), end.tolist(), tone, 2, cv2.LINE_AA)
         else:
-            axes, angle = rng.integers(2, 8, 2).tolist(), rng.uniform(0, 180)
+            axes = rng.integers(2, 8, 2).tolist()
+            angle = rng.uniform(0, 180)
             cv2.ellipse(marks, start.tolist(), axes, angle, 0, 360, tone, -1, cv2.LINE_AA)
     return _coat(image, marks.astype(np.float32) / 255, (0.05, 0.06, 0.08))
 
@@ -78,7 +80,9 @@ class Atlas:
         level = np.log2(footprint * SIZE).clip(0, _LEVELS - 1.001)
         low = level.astype(np.intp)
         blend = (level - np.floor(level)) / 255
-        u, v, top = u - np.floor(u), v - np.floor(v), texture * (SIZE + 2) + 0.5
+        u = u - np.floor(u)
+        v = v - np.floor(v)
+        top = texture * (SIZE + 2) + 0.5
         fine, coarse = (
             sample_flat(self._image, u * size + left + 0.5, v * size + top).T
             for size, left in ((self._sizes[i], self._lefts[i]) for i in (low, low + 1))

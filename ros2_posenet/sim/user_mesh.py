@@ -3,13 +3,14 @@
 import numpy as np
 import trimesh
 
-from ros2_posenet.core.errors import ConfigError
-from ros2_posenet.core.mesh import load_mesh
-from ros2_posenet.core.rig import Transform
+from ros2_posenet.data.mesh import load_mesh
+from ros2_posenet.sensors.rig import Transform
 from ros2_posenet.sim.settings import DiveSettings
+from ros2_posenet.util.errors import ConfigError
 
 _METRES = {'m': 1.0, 'cm': 0.01, 'mm': 0.001, 'in': 0.0254}
-_SMALLEST_M, _LARGEST_M = 0.03, 10.0
+_SMALLEST_M = 0.03
+_LARGEST_M = 10.0
 
 
 def place_mesh(settings: DiveSettings) -> trimesh.Trimesh:

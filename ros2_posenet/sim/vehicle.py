@@ -6,14 +6,16 @@ from scipy.signal import lfilter
 from scipy.spatial.transform import Rotation
 from scipy.special import erf
 
-from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.pose import FORWARD_FROM_OPTICAL, Pose
+from ros2_posenet.geometry.pose import FORWARD_FROM_OPTICAL, Pose
 from ros2_posenet.sim.settings import DiveSettings
+from ros2_posenet.util.arrays import Array
 
 # The vehicle frame is a marker at the top, port, aft corner: x forward, y right, z down.
 VEHICLE_FROM_CAMERA = Pose(FORWARD_FROM_OPTICAL.rotation, np.array([0.35, 0.12, 0.1]))
 VEHICLE_FROM_IMU = Pose.from_row([0.2, 0.11, 0.09, 1, 0, 0, 0])
-_AWAY_DEG, _TURN_S, _WATCH_S = 100.0, 3.0, 6.0
+_AWAY_DEG = 100.0
+_TURN_S = 3.0
+_WATCH_S = 6.0
 
 
 class _Wander:
@@ -32,7 +34,8 @@ class Path3D:
     """The pilot roams in front of the valve and keeps it roughly in view; the water jostles."""
 
     def __init__(self, settings: DiveSettings) -> None:
-        self._ranges_m, self._away_s = settings.ranges_m, settings.look_away_s
+        self._ranges_m = settings.ranges_m
+        self._away_s = settings.look_away_s
         self._roam, self._aim, self._sway, self._rock = (
             _Wander([settings.seed, 3, stream], settings.seconds, knot_s)
             for stream, knot_s in enumerate((5.0, 2.5, 1.2, 0.7))
@@ -43,7 +46,8 @@ class Path3D:
         nearest_m, farthest_m = self._ranges_m
         range_m = nearest_m * (farthest_m / nearest_m) ** ((reach + 1) / 2)
         highest = np.radians(20) * min(2 / farthest_m, 1)  # Stays clear of the floor.
-        bearing, height = np.radians(42) * bearing, highest * height
+        bearing = np.radians(42) * bearing
+        height = highest * height
         level = np.cos(height)
         towards = np.c_[level * np.cos(bearing), level * np.sin(bearing), -np.sin(height)]
         angles = np.radians((7, 7, 17) * self._aim(time_s) + 1.2 * self._rock(time_s))

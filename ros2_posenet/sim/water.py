@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from ros2_posenet.core.arrays import Array
-from ros2_posenet.core.camera import Camera
-from ros2_posenet.core.pose import Pose
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.sim.raycast import Hits
 from ros2_posenet.sim.settings import WaterSettings
 from ros2_posenet.sim.textures import clouds, sample_flat
+from ros2_posenet.util.arrays import Array
 
 _ABSORPTION = np.array([[0.02], [0.05], [0.3]], np.float32)  # 1/m, for blue, green and red.
 _SCATTERING = 0.14  # 1/m for each unit of murk.
@@ -21,7 +21,8 @@ _LIGHTS = {
     'far_off': (0.5, (-0.15, -0.2, -0.97)),
     'near_off': (0.35, (-0.9, 0.1, -0.42)),
 }
-_SILT_MURK, _SILT_S = (8, 200), (0.4, 0.9)
+_SILT_MURK = (8, 200)
+_SILT_S = (0.4, 0.9)
 _SNOW_CELL_M = 3.0
 
 
@@ -45,7 +46,8 @@ class Water:
         self._silt_seed = int(rng.integers(2**32)) if settings.silt_per_minute else 0
 
     def conditions(self, time_s: float) -> Conditions:
-        settings, (bright, to_sun) = self._settings, _LIGHTS[self._settings.lights]
+        settings = self._settings
+        (bright, to_sun) = _LIGHTS[self._settings.lights]
         murk = settings.murk
         if settings.silt_per_minute:  # One cloud in each period, at a time of its own.
             period_s = 60 / settings.silt_per_minute
@@ -58,8 +60,10 @@ class Water:
 
     def radiance(self, hits: Hits, time_s: float, now: Conditions) -> Array:
         """Return (3, N) linear BGR light that reaches the camera along each ray."""
-        daylight, (x, y, z) = now.daylight, hits.point
-        u, v = (y + 0.3 * z) * 220, (x - 0.7 * z) * 220
+        daylight = now.daylight
+        (x, y, z) = hits.point
+        u = (y + 0.3 * z) * 220
+        v = (x - 0.7 * z) * 220
         drift = float(25 * time_s % 256)
         caustics = sample_flat(self._ripples, u + drift, v) * sample_flat(
             self._ripples, v * 0.8 - drift, u * 0.8 + drift

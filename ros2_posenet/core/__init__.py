@@ -1,1 +1,0 @@
-"""Poses, cameras, images, the rig file and errors."""

@@ -1,0 +1,1 @@
+"""Runs the learned ego-motion baselines, SfMLearner and GeoNet."""

@@ -1,1 +1,0 @@
-"""Checks the lens and the IMU against the images while the vehicle flies, and mends them."""

@@ -1,0 +1,1 @@
+"""Corners, and following them from image to image."""

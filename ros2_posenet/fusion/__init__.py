@@ -1,0 +1,1 @@
+"""Fuses the poses from images with the IMU."""

@@ -1,0 +1,27 @@
+"""How fast a camera moves at each of its frames, which a rolling shutter needs."""
+
+import numpy as np
+
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.util.arrays import Array, norm
+
+# Frames that lie further apart than either are not neighbours in a video.
+MAX_PAUSE_S = 0.5
+LEAP_RAD = 0.2
+
+
+def twists_of(camera_from_valve: Pose, time_s: Array) -> Array:
+    """Return (N, 6) twists, as geometry.shutter defines them, for frames in the order of filming.
+
+    They are central differences, one-sided beside a gap. A frame without neighbours is at rest.
+    """
+    steps = camera_from_valve[1:].minus(camera_from_valve[:-1])
+    seconds = np.diff(time_s)
+    range_m = norm(camera_from_valve.xyz[1:])
+    joined = (seconds > 0) & (seconds < MAX_PAUSE_S)
+    joined &= norm(steps[:, 3:]) < LEAP_RAD
+    joined &= norm(steps[:, :3]) < LEAP_RAD * np.maximum(range_m, 1)
+    sums = np.zeros((len(time_s), 7))
+    for side in (sums[1:], sums[:-1]):
+        side[joined] += np.c_[steps, seconds][joined]
+    return sums[:, :6] / np.where(sums[:, 6:] > 0, sums[:, 6:], 1)

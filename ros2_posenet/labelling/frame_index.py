@@ -1,0 +1,73 @@
+"""Copies a recording's frames into the set, checking each on the way."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ros2_posenet.data.labelled_set import SetWriter
+from ros2_posenet.data.recording import Recording
+from ros2_posenet.geometry.camera import Camera, same_shape
+from ros2_posenet.sensors.images import Frame
+from ros2_posenet.sensors.repeats import RepeatWatch
+from ros2_posenet.sensors.rig import Rig, fixed_intrinsics
+from ros2_posenet.util.arrays import Array
+from ros2_posenet.util.errors import BagError, ConfigError, ImageError
+from ros2_posenet.util.progress import progress
+from ros2_posenet.util.threads import read_ahead, thread_map
+
+
+@dataclass(frozen=True, eq=False)
+class FrameIndex:
+    """The frames of one recording, which begin at `start` in the set."""
+
+    start: int
+    corrupt: Array
+    repeated: Array  # The picture before, sent again with a new stamp.
+    size: tuple[int, int]  # Width and height; the largest, if they change.
+    camera: Camera | None
+
+
+def _checked(frame: Frame) -> tuple[Frame, tuple[int, int] | ImageError]:
+    try:
+        return frame, frame.check()
+    except ImageError as error:
+        return frame, error
+
+
+def copy_frames(recording: Recording, rig: Rig, writer: SetWriter) -> FrameIndex:
+    given = fixed_intrinsics(rig.camera)  # Read first, so that a bad file fails at once.
+    start = len(writer)
+    corrupt = bytearray()
+    problem = None
+    repeated = bytearray()
+    watch = RepeatWatch()
+    sizes: set[tuple[int, int]] = set()
+    checked = read_ahead(thread_map(_checked, recording.frames()))
+    for frame, shape in progress(checked, 'Reading', recording.frame_count):
+        writer.append(frame)
+        repeated.append(watch.add(frame))
+        corrupt.append(isinstance(shape, ImageError))
+        if isinstance(shape, ImageError):
+            problem = problem or shape
+        else:
+            sizes.add(shape)
+    if not sizes:
+        raise BagError(f'No frame on {rig.camera.topic} in {recording.name} can be read. {problem}')
+    size = max(sizes)
+    camera = given or recording.camera
+    if not all(same_shape(other, size) for other in sizes):
+        shapes = ' and '.join(f'{width}x{height}' for width, height in sizes)
+        raise BagError(
+            f'The images in {recording.name} change shape, between {shapes}, so no one '
+            "calibration fits them. Split the bag where the camera's mode changed."
+        )
+    try:
+        return FrameIndex(
+            start,
+            np.array(corrupt, bool),
+            np.array(repeated, bool),
+            size,
+            camera and camera.resized(*size),
+        )
+    except ConfigError as error:
+        raise ConfigError(f'{recording.name}: {error}') from None

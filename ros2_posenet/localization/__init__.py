@@ -1,0 +1,1 @@
+"""The pose of the valve from an image, without the IMU."""

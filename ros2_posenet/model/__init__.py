@@ -1,0 +1,1 @@
+"""What training writes and the estimator reads: the map, the networks and their card."""

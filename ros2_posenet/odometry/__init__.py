@@ -1,1 +1,0 @@
-"""Runs the learned odometry of Teixeira et al.: two ego-motion networks and their fusion."""

@@ -1,0 +1,1 @@
+"""Pages, overlays and videos for people to look at."""

@@ -1,0 +1,1 @@
+"""Estimates the lens, the delay, the mount and the units in flight."""

@@ -1,0 +1,1 @@
+"""Images, IMU samples, and the files that describe the sensors."""

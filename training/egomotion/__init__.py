@@ -1,0 +1,1 @@
+"""Trains the learned ego-motion baselines, SfMLearner and GeoNet."""

@@ -1,0 +1,1 @@
+"""Tunes the filter, and trains its learned noise model."""

@@ -1,1 +1,0 @@
-"""Trains the learned odometry of Teixeira et al. (IEEE Access, 2020)."""

@@ -1,0 +1,1 @@
+"""What every training shares: the loop, its processes, resuming and export."""

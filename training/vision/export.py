@@ -1,0 +1,126 @@
+"""Turns a trained vision network into a model's files, and checks them on stored frames."""
+
+import logging
+from dataclasses import dataclass, replace
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import nn
+
+from ros2_posenet.config.limits import Limits
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.localization.answers import Answers
+from ros2_posenet.localization.localizer import Localizer
+from ros2_posenet.localization.results import Fix
+from ros2_posenet.model.runtime import Network
+from ros2_posenet.model.valve_model import VISION, VISION_INT8, WEIGHTS, Model
+from ros2_posenet.util.arrays import evenly_spaced
+from ros2_posenet.util.errors import ModelError
+from ros2_posenet.util.progress import progress
+from ros2_posenet.util.threads import thread_map
+from ros2_posenet_training.frames import Frames
+from ros2_posenet_training.runner.export import as_function, to_onnx
+from ros2_posenet_training.vision.quantise import to_int8
+from ros2_posenet_training.vision.samples import LandmarkSamples
+
+log = logging.getLogger('ros2_posenet')
+_CHECKS = 300
+_CALIBRATION_VIEWS = 100
+
+
+def export(network: nn.Module, model: Model, checking: Frames) -> Model:
+    view = model.card.view
+    example = torch.zeros(1, view.height, view.width, 3, dtype=torch.uint8)
+    output = 'landmarks' if model.card.architecture == 'landmarks' else 'forward_camera_from_valve'
+    graph = to_onnx(network, [example], ['bgr'], [output])
+    weights = {  # Half precision is plenty for filters that will be trained further.
+        name: (value.half() if value.ndim == 4 else value).contiguous()
+        for name, value in network.state_dict().items()
+    }
+    files = {VISION: graph, WEIGHTS: safetensors.torch.save(weights)}
+    model = replace(model, files=model.files | files)
+    _hold_to_torch(
+        Localizer(model, Network(graph).run), Localizer(model, as_function(network)), checking
+    )
+    return model
+
+
+def _hold_to_torch(exported: Localizer, original: Localizer, frames: Frames) -> None:
+    """Compare from the stored image to the network's own, unrefined pose."""
+    agree = []
+    both = []
+    for index in evenly_spaced(len(frames), 12):
+        image = frames.picture(index), frames.camera(index)
+        ours = exported.propose(*image)
+        theirs = original.propose(*image)
+        if isinstance(ours, Fix) and isinstance(theirs, Fix):
+            both.append(ours.camera_from_valve.distance(theirs.camera_from_valve))
+            agree.append(bool(np.less(both[-1], (1e-4, 0.02)).all()))
+        else:
+            agree.append(ours == theirs)
+    # Rounding may tip a tie between two cells, or between two RANSAC samples.
+    if np.mean(agree) < 0.75:
+        raise ModelError(
+            'The ONNX export gives other poses than torch. Upgrade torch, onnxscript and '
+            'onnxruntime, and train again.'
+        )
+    if both:
+        metres, degrees = np.median(both, 0)
+        log.info(f'ONNX matches torch: {1e3 * metres:.4f} mm and {degrees:.4f} degrees apart.')
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """What one graph of a model says of some frames."""
+
+    answers: Answers
+    labels: Pose
+
+    @staticmethod
+    def of(model: Model, frames: Frames, limits: Limits, graph: str = VISION) -> Check:
+        vision = Localizer(model, Network(model.files[graph]).look, limits)
+        frames = frames[evenly_spaced(len(frames), _CHECKS)]
+        results = thread_map(
+            lambda n: vision.locate(frames.picture(n), frames.camera(n), frames.twists[n]),
+            range(len(frames)),
+        )
+        answers = Answers.of(list(progress(results, 'Checking', len(frames))))
+        return Check(answers, frames.camera_from_valve)
+
+    @property
+    def found(self) -> float:
+        return float(self.answers.poses.valid.mean())
+
+    @property
+    def medians(self) -> tuple[float, float]:
+        """Metres and degrees from the labels, over the frames with a pose."""
+        if not (found := self.answers.poses.valid).any():
+            return np.inf, np.inf
+        return tuple(np.median(self.answers.poses[found].distance(self.labels[found]), 1))
+
+    def tell(self, frames: str) -> None:
+        if not self.found:
+            log.warning(f'{frames}: none gets a pose. Train for longer.')
+            return
+        metres, degrees = self.medians
+        log.info(
+            f'{frames}: {self.found:.0%} get a pose, a median of '
+            f'{1e3 * metres:.2f} mm and {degrees:.3f} degrees from their labels.'
+        )
+
+
+def add_int8(
+    model: Model, samples: LandmarkSamples, checking: Frames, limits: Limits
+) -> tuple[Model, Check]:
+    """Add the graph for CPUs, unless it loses poses or accuracy."""
+    plain = Check.of(model, checking, limits)
+    if not plain.found:
+        return model, plain
+    graph = to_int8(model.files[VISION], (samples[n][0] for n in range(_CALIBRATION_VIEWS)))
+    quick = replace(model, files=model.files | {VISION_INT8: graph})
+    check = Check.of(quick, checking, limits, VISION_INT8)
+    if check.found >= 0.99 * plain.found and max(np.divide(check.medians, plain.medians)) < 1.05:
+        return quick, check
+    log.info('In int8 the network does worse, so a CPU will run it in fp32.')
+    return model, plain
