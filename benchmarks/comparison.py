@@ -11,7 +11,6 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import store
 from benchmarks.peers import Marker, SiftMap
-from ros2_posenet.config.limits import Limits
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.evaluation.metrics import summarise
@@ -19,10 +18,11 @@ from ros2_posenet.evaluation.scoring import read_truth
 from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.localization.answers import Answers
+from ros2_posenet.localization.limits import Limits
+from ros2_posenet.mapping.frames import Frames
 from ros2_posenet.model.valve_model import Model
 from ros2_posenet.util.arrays import Array, evenly_spaced, norm
 from ros2_posenet.util.threads import thread_map
-from ros2_posenet_training.frames import Frames
 
 OURS = 'landmarks'
 POSENETS = ('googlenet', 'resnet')

@@ -14,13 +14,13 @@ from threadpoolctl import threadpool_limits
 from benchmarks import real_imu
 from benchmarks.common import Targets
 from benchmarks.sequences import ReplaySequence, blinded, fused_model, recoveries, rms
+from ros2_posenet.config.fusion import FilterNoise
 from ros2_posenet.evaluation.metrics import summarise
-from ros2_posenet.fusion.eskf import FilterNoise
 from ros2_posenet.fusion.learned_noise import LearnedNoiseModel
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.localization.answers import Answers
 from ros2_posenet.model.runtime import Network
-from ros2_posenet.model.valve_model import FUSION, Model
+from ros2_posenet.model.valve_model import LEARNED_NOISE, Model
 from ros2_posenet.util.arrays import Array
 from ros2_posenet_training.learned_noise.episodes import Episode
 from ros2_posenet_training.learned_noise.filter_tuning import tune_filter
@@ -33,7 +33,7 @@ class _Bench:
         self.targets = Targets()
         self._model = model
         self._noise = model.card.filter_noise
-        self._step = Network(model.files[FUSION]).run
+        self._step = Network(model.files[LEARNED_NOISE]).run
         self.published = self.wrong = 0
 
     def _count(self, answers: Answers, truth: Pose) -> Answers:

@@ -126,7 +126,7 @@ def _without_ros(tape: Tape) -> tuple[dict[str, float], Pose]:
     for stamp_ns, frame, samples in inputs:
         for sample in samples:
             everywhere.add_imu(*sample)
-        fused.append(everywhere.add_seen(stamp_ns, everywhere.see(frame)).fused)
+        fused.append(everywhere.add_measurement(stamp_ns, everywhere.see(frame)).fused)
     medians = 1e3 * np.median(rows[_WARM:], 0)
     return dict(zip(_STAGES, medians, strict=True)), Answers.of(fused).poses
 

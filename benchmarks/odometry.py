@@ -11,12 +11,12 @@ from benchmarks import real_accuracy, real_data
 from benchmarks.common import Targets, command
 from benchmarks.sequences import ReplaySequence, fused_model
 from benchmarks.store import STORE, dive
-from ros2_posenet.config.limits import Limits
 from ros2_posenet.egomotion.clips import clips_of
 from ros2_posenet.egomotion.model import FUSED, SYSTEMS, EgomotionModel
 from ros2_posenet.fusion import learned_noise as lstm
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.localization.answers import Answers
+from ros2_posenet.localization.limits import Limits
 from ros2_posenet.model.valve_model import Model
 from ros2_posenet.sensors.rig import Rig, load_rig, save_rig
 from ros2_posenet.util.arrays import Array
@@ -58,7 +58,7 @@ class _Told(lstm.LearnedNoiseModel):
     def reset(self) -> None:
         return
 
-    def advise(self, moment: lstm.FilterSnapshot) -> Array:
+    def predict(self, moment: lstm.FilterSnapshot) -> Array:
         advice = np.zeros(lstm.OUTPUTS)
         velocity = self._velocities[moment.state.time_ns]
         advice[lstm.VELOCITY_CHANGE] = (velocity - moment.last_velocity) / lstm.VELOCITY_UNIT

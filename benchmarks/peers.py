@@ -9,7 +9,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from ros2_posenet.geometry.camera import Camera
-from ros2_posenet.geometry.correspondences import Observations
+from ros2_posenet.geometry.observations import Observations
 from ros2_posenet.geometry.pose import Pose, exp_rotation
 from ros2_posenet.geometry.triangulation import triangulate
 from ros2_posenet.mapping.bundle_adjustment import Bundle, adjust

@@ -9,13 +9,13 @@ from benchmarks.common import Targets, label
 from benchmarks.comparison import OURS, SIFT, Comparison, Score, Training, score
 from benchmarks.peers import epipolar_error, match, sift
 from benchmarks.store import STORE
-from ros2_posenet.config.limits import Limits
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.localization.limits import Limits
 from ros2_posenet.mapping.build import build_map
+from ros2_posenet.mapping.frames import Frames
 from ros2_posenet.sensors.images import to_grey
 from ros2_posenet.util.arrays import evenly_spaced, norm
-from ros2_posenet_training.frames import Frames
 
 # The kitchen's labels are centimetres off, which the usual limits refuse.
 _LIMITS = {'board': Limits(), 'kitchen': Limits(max_error_m=0.3, max_error_deg=5)}

@@ -9,8 +9,7 @@ import tyro
 from benchmarks.common import Targets
 from benchmarks.sequences import fused_model
 from ros2_posenet.estimation.estimator import Estimator
-from ros2_posenet.fusion.imu_propagator import UPRIGHT_FROM_VALVE
-from ros2_posenet.geometry.pose import FORWARD_FROM_OPTICAL, Pose
+from ros2_posenet.geometry.pose import FORWARD_FROM_OPTICAL, UPRIGHT_FROM_VALVE, Pose
 from ros2_posenet.model.valve_model import Model
 from ros2_posenet.sensors.images import Frame, Layout
 from ros2_posenet.sensors.imu import GRAVITY_M_S2

@@ -8,11 +8,11 @@ from typing import get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ros2_posenet.config.limits import Limits
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.findings import findings, save_calibration
 from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.localization.limits import Limits
 from ros2_posenet.localization.results import Fix, TrackingState
 from ros2_posenet.model.runtime import Device
 from ros2_posenet.model.valve_model import DEMO_MODEL, Model

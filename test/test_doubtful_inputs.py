@@ -68,7 +68,7 @@ def fly(dive_set, seen, accel_scale=1.0):
     for n, samples in enumerate(dive_set.imu(dive_set.segments[0]).arrivals(stamps)):
         for stamp_ns, sample in samples:
             estimator.add_imu(stamp_ns, sample * np.repeat([1, accel_scale], 3))
-        estimates.append(estimator.add_seen(int(stamps[n]), seen[n]))
+        estimates.append(estimator.add_measurement(int(stamps[n]), seen[n]))
     return estimator, estimates
 
 

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 from ros2_posenet.data.tum import read_tum
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.evaluation.label_noise import label_covariances
-from ros2_posenet.evaluation.metrics import widening
 from ros2_posenet.evaluation.verdict import judge_covariance
+from ros2_posenet.geometry.covariance import widening
 from ros2_posenet.localization.answers import Answers
 from ros2_posenet.model.valve_model import DEMO_MODEL, Model
 from ros2_posenet.sensors.rig import load_rig

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from ros2_posenet.config.fusion import FilterNoise
 from ros2_posenet.fusion import eskf
 from ros2_posenet.fusion.fusion import Fusion
 from ros2_posenet.fusion.imu_propagator import ImuPropagator
@@ -15,7 +16,7 @@ from ros2_posenet.sim.vehicle import VEHICLE_FROM_CAMERA, VEHICLE_FROM_IMU, Path
 MOUNT = VEHICLE_FROM_CAMERA.inverse() @ VEHICLE_FROM_IMU
 WORLD_FROM_VALVE = Pose(exp_rotation(np.array([2.8, 0.3, 0.2])), np.zeros(3))
 SIGMA = np.repeat([1e-3, 4e-3], 3)
-NOISE = eskf.FilterNoise(gyro=3e-4, accel=4e-3)
+NOISE = FilterNoise(gyro=3e-4, accel=4e-3)
 FRAME_S = np.arange(0, 20, 1 / 15)
 
 
@@ -32,20 +33,22 @@ def test_a_level_imu_at_rest_reads_plus_g_and_stays_put():
 
 
 @pytest.mark.parametrize('seed', range(4))
-def test_slopes_match_finite_differences(seed):
+def test_jacobians_match_finite_differences(seed):
     rng = np.random.default_rng(seed)
     pose = Pose.identity().plus(rng.normal(size=6))
     state = eskf.FilterState(0, pose, rng.normal(0, 0.3, 12), np.zeros((18, 18)))
     steps = np.tile(np.r_[0.01, rng.normal(0, 0.3, 3), rng.normal(0, 6, 3)], (5, 1))
     for axis in np.eye(18):
         nudged = state.plus(1e-6 * axis, np.outer(axis, axis))
-        (seen, slope), (speed, speed_slope) = (
+        (seen, jacobian), (speed, speed_jacobian) = (
             eskf.observe(state, MOUNT),
             eskf.observe_velocity(state),
         )
-        assert_allclose(eskf.observe(nudged, MOUNT)[0].minus(seen) / 1e-6, slope @ axis, atol=1e-5)
         assert_allclose(
-            (eskf.observe_velocity(nudged)[0] - speed) / 1e-6, speed_slope @ axis, atol=1e-5
+            eskf.observe(nudged, MOUNT)[0].minus(seen) / 1e-6, jacobian @ axis, atol=1e-5
+        )
+        assert_allclose(
+            (eskf.observe_velocity(nudged)[0] - speed) / 1e-6, speed_jacobian @ axis, atol=1e-5
         )
         before, after = (eskf.propagate(s, 1, steps, np.zeros(18))[0] for s in (state, nudged))
         column = after.minus(before) / 1e-6
@@ -82,9 +85,9 @@ def test_fusion_beats_vision_and_is_not_overconfident(hertz, late_s):
     _, fused, vision, truth = fly(hertz, hertz, late_s)
     assert fused.poses.valid.all()
     assert (rms(fused.poses, truth) < (0.8, 0.5) * rms(vision, truth)).all()
-    miss = fused.poses.minus(truth)
+    error = fused.poses.minus(truth)
     own = fused.covariance - 0.25 * np.diag(SIGMA**2)  # These fixes have no lasting error.
-    assert 2.5 < (miss * np.linalg.solve(own, miss[..., None])[..., 0]).sum(1)[30:].mean() < 10
+    assert 2.5 < (error * np.linalg.solve(own, error[..., None])[..., 0]).sum(1)[30:].mean() < 10
 
 
 def test_it_coasts_through_a_blackout_and_stops_before_it_is_wrong():

@@ -4,13 +4,15 @@ import numpy as np
 import pytest
 
 from benchmarks import real_imu
-from ros2_posenet.config.limits import Limits
+from ros2_posenet.config.fusion import FilterNoise
+from ros2_posenet.config.model import ModelConfig
 from ros2_posenet.estimation.inertial import Inertial
-from ros2_posenet.fusion.eskf import FilterNoise
+from ros2_posenet.geometry.covariance import expected_error
 from ros2_posenet.geometry.pose import Pose, exp_rotation
 from ros2_posenet.localization.answers import Answers
+from ros2_posenet.localization.limits import Limits
 from ros2_posenet.localization.motion import Motion
-from ros2_posenet.localization.results import Fix, Rejected, expected_error
+from ros2_posenet.localization.results import Fix, Rejected
 from ros2_posenet.self_calibration.imu_calibrator import DISAGREE, STILL_GYRO
 from ros2_posenet.sensors.imu import ImuSamples
 from ros2_posenet.sensors.rig import Rig, Transform
@@ -47,7 +49,7 @@ def feed(inertial, stamps, fixes, imu_ns, samples):
         if isinstance(seen, Fix):
             motion.add(stamp_ns, seen)
         results.append(inertial.add_frame(stamp_ns, seen, motion, None))
-        times.append(stamp_ns / 1e9 - inertial.delays_s[0])
+        times.append(stamp_ns / 1e9 - inertial.camera_delay_s)
     return Answers.of(results), np.array(times)
 
 
@@ -59,11 +61,12 @@ class Flight:
         samples = change(measure_imu(lambda t: WORLD_FROM_VALVE @ path(t) @ MOUNT, IMU_S, rng))
         noisy = path(FRAME_S).inverse().plus(rng.normal(0, SIGMA, (len(FRAME_S), 6)))
         fixes = [Fix(noisy[n], np.diag(SIGMA**2)) for n in range(120)] + [Rejected('silt')] * 15
-        self.inertial = Inertial(rig_of(mount), NOISE, None, limits or Limits())
+        self.inertial = Inertial(rig_of(mount), NOISE, None, limits or Limits(), ModelConfig())
         stamps, imu_ns = ((1e9 * s).round().astype(int) for s in (FRAME_S + late_s, IMU_S))
         self.answers, times = feed(self.inertial, stamps, fixes, imu_ns, samples)
         self.metres = self.answers.poses.distance(path(times).inverse())[0]
         self.claims = np.array([expected_error(each)[0] for each in self.answers.covariance])
+        self.delays_s = self.inertial.camera_delay_s, self.inertial.imu_delay_s
         self.found = self.inertial.calibrator.in_use
 
     def assert_mended(self, from_frame=75, coasted=8):
@@ -98,7 +101,7 @@ def test_a_vehicle_at_rest_keeps_its_rig_and_its_poses():
 @pytest.mark.parametrize('late_s', [0.02, 0.12, 0.5])
 def test_the_cameras_delay_is_found(late_s):
     flight = Flight(late_s)
-    assert flight.inertial.delays_s == pytest.approx((late_s, 0), abs=0.005)
+    assert flight.delays_s == pytest.approx((late_s, 0), abs=0.005)
     flight.assert_mended()
 
 
@@ -109,7 +112,7 @@ def test_stamps_that_jitter_cost_few_poses_and_are_owned_up_to():
 
 
 def test_an_imu_that_stamps_late_leaves_the_images_stamps_alone():
-    assert Flight(-0.08).inertial.delays_s == pytest.approx((0, 0.08), abs=0.004)
+    assert Flight(-0.08).delays_s == pytest.approx((0, 0.08), abs=0.004)
 
 
 @pytest.mark.parametrize('jump_s', [0.015, 2 / 15, 0.3])
@@ -184,7 +187,9 @@ def test_real_imus_are_aligned(real, late_s, degrees):
         part, imu = slice(len(episode.seen) // 2, len(episode.seen) // 2 + 120), episode.imu
         stamps = episode.time_ns[part] + round(1e9 * late_s)
         imu = imu[imu.stamp_ns > stamps[0] - 10**9]
-        inertial = Inertial(rig_of(turn @ episode.camera_from_imu), FilterNoise(), None, Limits())
+        inertial = Inertial(
+            rig_of(turn @ episode.camera_from_imu), FilterNoise(), None, Limits(), ModelConfig()
+        )
         truth = episode.labels[part]
         fixes = [
             Fix(truth[n], 1e-6 * np.eye(6)) if valid else Rejected('gap')

@@ -16,12 +16,12 @@ from ros2_posenet.labelling.findings import Fit
 from ros2_posenet.labelling.lens_check import LensCheck
 from ros2_posenet.labelling.map_fit import label_slack
 from ros2_posenet.mapping.build import build_map
+from ros2_posenet.mapping.frames import Frames
 from ros2_posenet.sensors.rig import Rig, load_rig, save_rig
 from ros2_posenet.sim.dive import Dive
 from ros2_posenet.sim.render import make_camera
 from ros2_posenet.sim.settings import DiveSettings
 from ros2_posenet.util.errors import BagError
-from ros2_posenet_training.frames import Frames
 from test.helpers import RIG, succeed
 from test.test_calibration import median_error
 

@@ -17,8 +17,8 @@ from nav_msgs.msg import Odometry
 from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu
 
-from ros2_posenet.fusion import imu_propagator as lead
-from ros2_posenet.fusion.imu_propagator import UPRIGHT_FROM_VALVE
+from ros2_posenet.fusion.imu_propagator import Odometry as ImuOdometry
+from ros2_posenet.geometry.pose import UPRIGHT_FROM_VALVE
 from ros2_posenet.model.valve_model import DEMO_MODEL
 from ros2_posenet.ros import messages
 from ros2_posenet.sensors.images import Frame, Layout
@@ -167,7 +167,7 @@ def test_a_pose_becomes_the_same_transform(truth):
 @given(st.text(st.characters(min_codepoint=32, max_codepoint=500), max_size=20), st.integers(0, 9))
 def test_our_odometry_bytes_are_what_ros_reads(truth, frame, length):
     twist, (first, second) = np.arange(6.0), np.arange(72.0).reshape(2, 6, 6)
-    state = lead.Odometry(3 * 10**9 + 7, truth.poses[0], twist, first, second)
+    state = ImuOdometry(3 * 10**9 + 7, truth.poses[0], twist, first, second)
     msg = deserialize_message(messages.odometry_bytes(state, frame, 'b' * length), Odometry)
     assert (msg.header, msg.child_frame_id) == (messages.header(3 * 10**9 + 7, frame), 'b' * length)
     assert msg.pose.pose == messages.pose(truth.poses[0])

@@ -21,7 +21,7 @@ from std_srvs.srv import Trigger
 
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.model.patch_map import PatchMap
-from ros2_posenet.model.valve_model import DEMO_MODEL, MAP, Model, pack_map
+from ros2_posenet.model.valve_model import DEMO_MODEL, MAP, Model
 from ros2_posenet.ros import messages
 from ros2_posenet.ros.settings import NodeSettings
 from ros2_posenet.sensors.images import Frame, Layout
@@ -195,9 +195,10 @@ def test_a_tilted_camera_is_measured_and_saved_and_a_reset_starts_anew(
 def test_tracking_cannot_stay_one_repeat_off(tmp_path):
     """The map is told that the panel repeats every 3 cm, and the camera leaps by just that."""
     model, repeat = Model.load(DEMO_MODEL), np.array([0, 0.03, 0])
-    landmarks, patches = model.read_map()
+    valve_map = model.read_map()
+    patches = valve_map.features
     twin = replace(patches, points=patches.points - repeat, seen_from=patches.seen_from - repeat)
-    files = model.files | {MAP: pack_map(landmarks, PatchMap.join([patches, twin]))}
+    files = model.files | {MAP: replace(valve_map, features=PatchMap.join([patches, twin])).pack()}
     replace(model, files=files).save(tmp_path)
     renderer, before = (
         Renderer(DiveSettings()),

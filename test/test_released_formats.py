@@ -58,6 +58,7 @@ def test_the_mesh_and_the_rig_file_open():
 def test_a_model_opens_whole_and_finds_the_valve():
     model, data = Model.load(VERSION_1 / 'model'), LabelledSet(VERSION_1 / 'set.h5')
     stored = json.loads((VERSION_1 / 'model' / 'model.json').read_text())
+    assert stored.pop('format_version') == 1
     assert_holds(model.card.model_dump(mode='json'), stored)
     assert set(model.files) == set(stored['sha256'])
     truth, segment = read_tum(VERSION_1 / 'truth.tum'), data.segments[0]
@@ -72,10 +73,19 @@ def test_a_model_opens_whole_and_finds_the_valve():
     assert not estimator.vision_only
 
 
+def test_a_migrated_map_keeps_its_arrays_and_gains_the_region_that_it_implied(tmp_path):
+    Model.load(VERSION_1 / 'model').save(tmp_path)
+    with np.load(VERSION_1 / 'model' / 'map.npz') as old, np.load(tmp_path / 'map.npz') as new:
+        for name, array in old.items():
+            assert_array_equal(new[name], array)
+        reach_m = np.linalg.norm(old['landmarks'], axis=1).max()
+    assert_allclose(Model.load(tmp_path).read_map().region.row(), (0, 0, 0, 1.2 * reach_m))
+
+
 def test_what_is_written_today_is_marked_for_older_releases_to_refuse(tmp_path, dive):
     Model.load(VERSION_1 / 'model').save(tmp_path)  # As train_fusion does.
     card = json.loads((tmp_path / 'model.json').read_text())
-    assert (card['format_version'], card['camera']['readout_s']) == (2, 0)
+    assert (card['format_version'], card['camera']['readout_s']) == (3, 0)
     with h5py.File(dive / 'set.h5') as file:
         assert file.attrs['format_version'] == 2
 
@@ -83,6 +93,7 @@ def test_what_is_written_today_is_marked_for_older_releases_to_refuse(tmp_path, 
 def test_an_odometry_model_opens_whole_and_gives_the_same_steps():
     model = EgomotionModel.load(VERSION_1 / 'odometry')
     stored = json.loads((VERSION_1 / 'odometry' / 'odometry.json').read_text())
+    assert stored.pop('format_version') == 1
     assert_holds(model.card.model_dump(mode='json'), stored)
     steps = model.steps(clips_of([LabelledSet(VERSION_1 / 'set.h5')], model.card.view)[0])
     with np.load(VERSION_1 / 'odometry_steps.npz') as expected:

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from ros2_posenet.api import DEMO_MODEL, Camera, PoseNetError, ValveLocator
+from ros2_posenet.geometry.covariance import expected_error
 from ros2_posenet.geometry.pose import Pose
-from ros2_posenet.localization.results import expected_error
 from ros2_posenet.sensors.rig import load_rig, save_rig
 from ros2_posenet.sim.dive import Dive
 from ros2_posenet.sim.render import Renderer, make_camera, make_path

@@ -11,7 +11,7 @@ from ros2_posenet.sim.settings import DiveSettings
 from test.conftest import DIVE
 
 
-def fly(dive, jpegs, segment):
+def fly(dive, jpegs, add):
     estimator, estimates = Estimator(Model.load(DEMO_MODEL), dive.rig(), 'cpu'), []
     stamps = dive.truth.stamp_ns[: len(jpegs)]
     for stamp_ns, jpeg, samples in zip(
@@ -19,7 +19,7 @@ def fly(dive, jpegs, segment):
     ):
         for sample in samples:
             estimator.add_imu(*sample)
-        estimates.append(segment(estimator, stamp_ns, Frame(jpeg, Layout('jpeg'))))
+        estimates.append(add(estimator, stamp_ns, Frame(jpeg, Layout('jpeg'))))
     return Answers.of([e.vision for e in estimates]), Answers.of([e.fused for e in estimates])
 
 
@@ -34,7 +34,9 @@ def test_tracking_spares_the_network_and_loses_no_accuracy(jpegs, truth):
 
     tracked = fly(Dive(DIVE), jpegs[:150], counting)[1]
     slow = fly(
-        Dive(DIVE), jpegs[:150], lambda e, stamp_ns, frame: e.add_seen(stamp_ns, e.see(frame))
+        Dive(DIVE),
+        jpegs[:150],
+        lambda e, stamp_ns, frame: e.add_measurement(stamp_ns, e.see(frame)),
     )[1]
     assert 30 <= len(asked) < 43  # Three or four times a second.
     errors = [np.median(each.poses.distance(truth.poses[:150]), 1) for each in (tracked, slow)]
@@ -52,5 +54,7 @@ def test_corners_hold_the_pose_while_the_pilot_looks_away():
     assert np.less([np.nanmax(metres), np.nanmax(degrees)], [0.04, 0.5]).all()
     assert metres[blind[-1] + 3 :].max() < 0.003
 
-    without = fly(dive, jpegs, lambda e, stamp_ns, frame: e.add_seen(stamp_ns, e.see(frame)))[1]
+    without = fly(
+        dive, jpegs, lambda e, stamp_ns, frame: e.add_measurement(stamp_ns, e.see(frame))
+    )[1]
     assert without.poses.valid[blind].mean() < 0.7

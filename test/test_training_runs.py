@@ -12,7 +12,7 @@ import time
 import numpy as np
 import pytest
 
-from ros2_posenet.localization.patch_refiner import PatchRefiner
+from ros2_posenet.localization.refiner import make_refiner
 from ros2_posenet.model.valve_model import DEMO_MODEL, MAP, WEIGHTS, Model
 from ros2_posenet.util.errors import ConfigError, ModelError
 from test.helpers import SMALL_MAP, command_line, fail, succeed
@@ -57,7 +57,10 @@ def test_a_killed_run_keeps_the_old_model_and_resumes_to_the_same_network(dive, 
         [],
         [MAP],
     )
-    assert np.abs(resumed.read_map()[1].points - unbroken.read_map()[1].points).max() < 1e-6
+    assert (
+        np.abs(resumed.read_map().features.points - unbroken.read_map().features.points).max()
+        < 1e-6
+    )
     assert {path.name for path in model.iterdir()} == {path.name for path in tiny.iterdir()}
     assert list(tmp_path.iterdir()) == [model]
     curves = EventAccumulator(str(model / 'curves')).Reload()
@@ -79,12 +82,11 @@ def test_two_processes_fine_tune_a_model_on_other_frames(dive, dive_set, truth, 
     assert new.card.trained_on[: len(old.card.trained_on)] == old.card.trained_on
     before, after = (safetensors.torch.load(m.files[WEIGHTS])['cells.weight'] for m in (old, new))
     assert 0 < (after - before).abs().max() < 0.01
-    landmarks, patches = new.read_map()
-    assert np.abs(landmarks - old.read_map()[0]).max() < 0.002
+    assert np.abs(new.read_map().landmarks - old.read_map().landmarks).max() < 0.002
 
     # It was shown only the near half, and still knows the farthest view.
     far = int(np.linalg.norm(truth.poses.xyz, axis=1).argmax())
-    refiner = PatchRefiner(patches, landmarks)
+    refiner = make_refiner(new.read_map())
     fix = refiner.refine(dive_set.frame(far).decode(), new.card.camera, truth.poses[far])
     assert np.less(fix.camera_from_valve.distance(truth.poses[far]), (0.002, 0.2)).all()
 
@@ -115,10 +117,10 @@ def test_a_tiny_run_from_bag_to_onnx(dive, dive_set, truth, tiny, tmp_path):
     assert metrics['vision']['wrong'] == 0
 
     # The map needs no network: from a pose some pixels off, its patches give the truth.
-    landmarks, patches = loaded.read_map()
+    refiner = make_refiner(loaded.read_map())
     for n in unseen[::12]:
         grey, start = dive_set.frame(n).decode()[..., 1], truth.poses[n].plus(np.full(6, 0.004))
-        fix = PatchRefiner(patches, landmarks).refine(grey, loaded.card.camera, start)
+        fix = refiner.refine(grey, loaded.card.camera, start)
         assert np.less(fix.camera_from_valve.distance(truth.poses[n]), (0.0015, 0.2)).all()
 
 

@@ -5,19 +5,19 @@ import shutil
 import numpy as np
 import pytest
 
-from ros2_posenet.config.limits import Limits
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.evaluation.metrics import summarise
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.localization.answers import Answers
+from ros2_posenet.localization.limits import Limits
+from ros2_posenet.mapping import uncertainty_fit as covariance
+from ros2_posenet.mapping.alignment import anchor
+from ros2_posenet.mapping.frames import Frames
+from ros2_posenet.mapping.systematic_error import require_within_limits
 from ros2_posenet.model.uncertainty import Uncertainty
 from ros2_posenet.sim.settings import DiveSettings
 from ros2_posenet.sim.vehicle import Path3D
 from ros2_posenet.util.errors import DataError
-from ros2_posenet_training import covariance
-from ros2_posenet_training.anchoring import anchor
-from ros2_posenet_training.frames import Frames
-from ros2_posenet_training.lasting_error import require_within_limits
 from ros2_posenet_training.settings import TrainSettings
 from ros2_posenet_training.vision.splits import split
 

@@ -12,7 +12,7 @@ import pytest
 from ros2_posenet.data.tum import read_tum
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.geometry.camera import Camera
-from ros2_posenet.localization.patch_refiner import PatchRefiner
+from ros2_posenet.localization.refiner import make_refiner
 from ros2_posenet.localization.results import Fix, Rejected
 from ros2_posenet.model.valve_model import DEMO_MODEL, Model
 from ros2_posenet.sensors.images import Frame, Layout
@@ -110,11 +110,9 @@ def test_a_model_serves_a_camera_with_another_lens(estimator, dive_set, truth):
 
 def test_a_few_far_patches_are_not_trusted_but_many_are(dive_set, truth):
     model, pose = Model.load(DEMO_MODEL), truth.poses[0]
-    (landmarks, patches), camera = model.read_map(), model.card.camera
-    patches, eye = (
-        patches[PatchRefiner(patches, landmarks).choose(camera, pose)],
-        pose.inverse().xyz,
-    )
+    valve_map, camera = model.read_map(), model.card.camera
+    patches = valve_map.features[make_refiner(valve_map).select(camera, pose)]
+    eye = pose.inverse().xyz
 
     def matches(count, zoom):
         """Scaled about the camera, patches look the same from there."""
@@ -122,7 +120,7 @@ def test_a_few_far_patches_are_not_trusted_but_many_are(dive_set, truth):
         moved = {
             name: eye + scale * (getattr(patches, name) - eye) for name in ('points', 'seen_from')
         }
-        refiner = PatchRefiner(replace(patches, **moved), landmarks)
+        refiner = make_refiner(replace(valve_map, features=replace(patches, **moved)))
         return refiner.refine(
             dive_set.frame(0).decode(), camera, pose, np.arange(len(patches))
         ).matches

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
-from ros2_posenet.config.limits import Limits
 from ros2_posenet.data.ranges import RangeFilter
-from ros2_posenet.model.valve_model import Architecture
+from ros2_posenet.localization.limits import Limits
+from ros2_posenet.model.architectures import Architecture
 from ros2_posenet.util.settings import Settings
 
 CURVES = 'curves'

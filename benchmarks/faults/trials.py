@@ -11,10 +11,11 @@ from benchmarks.faults import injection
 from benchmarks.faults.footage import footage
 from benchmarks.faults.injection import OF_THE_IMU, OF_THE_LENS, Fault, Inputs
 from ros2_posenet.estimation.estimator import Estimator
-from ros2_posenet.fusion.imu_propagator import UPRIGHT_FROM_VALVE
-from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.estimation.replay import in_order, play
+from ros2_posenet.geometry.covariance import expected_error
+from ros2_posenet.geometry.pose import UPRIGHT_FROM_VALVE, Pose
 from ros2_posenet.localization.answers import Answers
-from ros2_posenet.localization.results import Estimate, expected_error
+from ros2_posenet.localization.results import Estimate
 from ros2_posenet.model.valve_model import DEMO_MODEL, Model
 from ros2_posenet.sensors.images import Frame, Layout
 from ros2_posenet.sensors.imu import ImuSamples
@@ -128,13 +129,9 @@ def feed(estimator: Estimator, inputs: Inputs, with_imu: bool) -> list[Estimate]
     stamp_ns = (1e9 * (inputs.frame_s + inputs.delay_s)).round().astype(int)
     imu_ns = (1e9 * inputs.imu_s).round().astype(int)
     imu = ImuSamples(imu_ns, *np.hsplit(inputs.samples, 2)) if with_imu else ImuSamples.empty()
-    estimates = []
-    for n, samples in enumerate(imu.arrivals(stamp_ns)):
-        for sample in samples:
-            estimator.add_imu(*sample)
-        frame = Frame(inputs.jpeg(n), Layout('jpeg'))
-        estimates.append(estimator.add_image(int(stamp_ns[n]), frame, inputs.cameras[n]))
-    return estimates
+    frames = (Frame(inputs.jpeg(n), Layout('jpeg')) for n in range(len(stamp_ns)))
+    arrivals = in_order(imu, stamp_ns, zip(frames, inputs.cameras, strict=True))
+    return [estimate for _, estimate in play(estimator, arrivals)]
 
 
 def measure(estimates: list[Estimate], truth: Pose) -> tuple[Array, Array]:

@@ -9,11 +9,11 @@ import tyro
 from threadpoolctl import threadpool_limits
 
 from ros2_posenet.cli.common import Inline, OutputPath, run
-from ros2_posenet.config.limits import Limits
 from ros2_posenet.data.bags import Bag, files_of, find_bags, group_overlapping
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.evaluation.bag_outputs import write_steps
 from ros2_posenet.evaluation.bag_replay import Step, Topics, play
+from ros2_posenet.localization.limits import Limits
 from ros2_posenet.model.runtime import Device
 from ros2_posenet.model.valve_model import Model
 from ros2_posenet.reporting.page import as_text

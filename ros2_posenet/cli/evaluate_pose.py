@@ -7,7 +7,6 @@ import numpy as np
 import tyro
 
 from ros2_posenet.cli.common import Inline, OutputPath, run
-from ros2_posenet.config.limits import Limits
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.data.ranges import RangeFilter
 from ros2_posenet.estimation.estimator import Estimator
@@ -15,6 +14,7 @@ from ros2_posenet.evaluation.metrics import headline
 from ros2_posenet.evaluation.replay import replay
 from ros2_posenet.evaluation.report import EVALUATION_FILES, write_evaluation
 from ros2_posenet.evaluation.scoring import Evaluation, read_truth
+from ros2_posenet.localization.limits import Limits
 from ros2_posenet.model.runtime import Device
 from ros2_posenet.model.valve_model import Model
 from ros2_posenet.reporting.page import as_text

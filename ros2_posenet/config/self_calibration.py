@@ -1,6 +1,6 @@
 """The priors and thresholds of self-calibration."""
 
-from dataclasses import dataclass
+from ros2_posenet.util.settings import Settings
 
 WIDEST_FOCAL = 0.25
 _FOCAL = (WIDEST_FOCAL, 0, 0, 0, 0, 0, 0, 0)  # A port, a zoom or a crop about the middle.
@@ -10,8 +10,7 @@ _WATER = (WIDEST_FOCAL, 0.003, 0.006, 0.006, 0.2, 0.1, 0.001, 0.001)  # The same
 _ALL = (WIDEST_FOCAL, 0.02, 0.03, 0.02, 0.2, 0.1, 0.003, 0.003)  # Another lens altogether.
 
 
-@dataclass(frozen=True)
-class Way:
+class LensFault(Settings):
     """A way in which a lens may be off."""
 
     pattern: tuple[float, ...] = _ALL
@@ -25,20 +24,22 @@ class Way:
         return [self.size * sigma for sigma in self.pattern]
 
 
-@dataclass(frozen=True, kw_only=True)
-class LensConfig:
-    sound: tuple[Way, ...] = (Way(size=0), Way(size=0, tolerant=True))
+class LensConfig(Settings):
+    sound: tuple[LensFault, ...] = (LensFault(size=0), LensFault(size=0, tolerant=True))
     """Within each of these three lists, the ways are equally likely."""
-    faults: tuple[Way, ...] = (
-        Way(_FOCAL),
-        Way(_FOCAL, tolerant=True),
-        Way(_FOCAL, 0.03),
-        Way(_CROP, 0.3),
-        Way(_WATER, tolerant=True),
-        Way(_ALL),
-        Way(_ALL, 0.1),
+    faults: tuple[LensFault, ...] = (
+        LensFault(pattern=_FOCAL),
+        LensFault(pattern=_FOCAL, tolerant=True),
+        LensFault(pattern=_FOCAL, size=0.03),
+        LensFault(pattern=_CROP, size=0.3),
+        LensFault(pattern=_WATER, tolerant=True),
+        LensFault(pattern=_ALL),
+        LensFault(pattern=_ALL, size=0.1),
     )
-    rectified: tuple[Way, ...] = (Way(_RECTIFIED), Way(_RECTIFIED, tolerant=True))
+    rectified: tuple[LensFault, ...] = (
+        LensFault(pattern=_RECTIFIED),
+        LensFault(pattern=_RECTIFIED, tolerant=True),
+    )
     """About each lens that the images would have if they were rectified."""
     rectified_share: float = 0.2
     """The share of the doubt in a lens that goes to those."""
@@ -89,12 +90,14 @@ class LensConfig:
     unresolved_range_m: float = 0.04
     """Without its surroundings a panel gives no pose, until the images alone have fixed the focal
     length so well that it leaves this sigma in the range."""
+    settled_focal: float = 0.003
+    """The lens is reported as settled once the images fix its focal length to this share."""
+    settled_readout_s: float = 0.003
     step: float = 5e-4
     """How far, likewise, the estimate may be from the lens in use. The pose is corrected for it."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class SearchConfig:
+class SearchConfig(Settings):
     rival_zooms: tuple[float, ...] = (1.33, 0.75, 1.15, 0.87)
     """The focal lengths to try on a frame that does not fit. A flat port gives the first."""
     rectified_zoom: float = 0.92
@@ -111,8 +114,47 @@ class SearchConfig:
     """How many points of the surroundings the best of those must find."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class ImuConfig:
+class GyroFitConfig(Settings):
+    """Fitting the gyro's turns to the camera's."""
+
+    delay_step_s: float = 0.01
+    """Of the grid of delays..."""
+    near_delays_s: tuple[float, float, int] = (0.00025, 1.4, 14)
+    """...which is denser about the delay in use: the first offset, their ratio, and how many."""
+    small_delay_s: float = 0.005
+    """Above this, a wrong delay is as likely to be 5 to 15 ms off as 150 to 450."""
+    mirrored_share: float = 0.1
+    """Of the doubt in the mount, for left-handed axes."""
+    free_scale_share: float = 0.2
+    """Of the doubt in the gyro's scale, for one that is no known unit..."""
+    free_scales: tuple[float, float] = (0.2, 5.0)
+    """...and its bounds. A gyro may be set to the wrong range."""
+    noise_degrees: int = 4
+    """Of freedom: how firmly the spans' own variances are believed."""
+    clear_turning: float = 9.0
+    """Times the noise's variance. Less turning tells nothing."""
+    clear_miss: float = 6.0
+    """The same for what a fit leaves unexplained."""
+    outlier_ratio: float = 25.0
+    """A span is an outlier at this many times the median squared residual."""
+    min_spans_for_outliers: int = 5
+
+
+class CadenceConfig(Settings):
+    """Telling stamps that leave the camera's beat."""
+
+    beats: int = 15
+    min_beats: int = 3
+    slip_sigmas: float = 8.0
+    """Of the stamps' usual jitter."""
+    min_slip_s: float = 0.0005
+    max_dropped: int = 5
+    """After a gap of so many frames, the beat tells nothing."""
+
+
+class ImuConfig(Settings):
+    fit: GyroFitConfig = GyroFitConfig()
+    cadence: CadenceConfig = CadenceConfig()
     window_s: float = 6.0
     """How far back the camera's turns are compared with the gyro's."""
     shortest_window_s: float = 1.5
@@ -161,3 +203,74 @@ class ImuConfig:
     """A miss of this many rad/s does not count."""
     largest_tilt: float = 0.9
     """A mount that is off by up to this many radians is taken for a camera that was tilted."""
+    max_span_ratio: float = 2.5
+    """To `span_s`. A longer span holds a gap."""
+    min_spans: int = 4
+    """Fewer tell nothing."""
+    enough_spans: int = 8
+    """Spans are shortened while there would be fewer."""
+    rest_s: float = 1.0
+    """A vehicle that does not turn for this long is at rest."""
+    held_s: float = 0.04
+    """How far past the gyro's samples a span may reach."""
+    changed_spans: tuple[int, int] = (3, 4)
+    """If so many of the last so many spans are outliers, something has changed."""
+    rewind_s: float = 1.0
+    """A longer step back in time begins a new dive."""
+    after_conflict_s: float = 0.3
+    """After a conflict, the gyro needs this long to show a frozen or late picture."""
+    max_error_growth: float = 2.5
+    """An error grows to this many times the least that was shown, and no further."""
+    better_share: float = 0.6
+    """A new value must leave this share of the old one's error at most."""
+    widening: float = 1.5
+    """Of a measured value's error. The gyro's noise makes the fit seem surer than it is."""
+    overruling_odds: float = 3.0
+    """Evidence this strong outweighs what earlier windows showed."""
+    settled: tuple[float, float] = (0.005, 0.03)
+    """A delay in seconds and a mount in radians that are known this well count as settled..."""
+    settled_share: float = 0.15
+    """...and so are those that are known to this share of their correction."""
+
+
+class AccelUnitConfig(Settings):
+    tolerance: float = 0.25
+    """As a share of gravity."""
+    memory_samples: int = 50
+    """A knock must not change the unit."""
+    max_reading: float = 3.0
+    """Times the usual one. A sample counts for no more."""
+
+
+class FreezeConfig(Settings):
+    """Telling a frozen picture. Pixels are the median flow of the map's points."""
+
+    still_px: float = 0.1
+    """Two encodings of one picture lie this close."""
+    min_shared_points: int = 8
+    moving_px: float = 0.3
+    """In one step."""
+    max_step_s: float = 0.35
+    slowing_ratio: float = 1.6
+    """A step that is this many times the next is slowing."""
+    dead_stop_share: float = 0.2
+    """A step that is this share of the one before is a dead stop..."""
+    dead_stop_share_slowing: float = 0.08
+    """...or this share, if the vehicle was slowing."""
+    rest_s: float = 1.0
+    """A gyro that is quiet for this long shows that the stop was real."""
+    gyro_window_s: float = 2.0
+    min_gyro_steps: int = 8
+    turn_sigmas: float = 5.0
+    same_view: float = 0.05
+    """In radians and as a share of the range. Other matches from this near are excused..."""
+    max_rematches: int = 2
+    """...so many times at most."""
+
+
+class SelfCalibrationConfig(Settings):
+    lens: LensConfig = LensConfig()
+    search: SearchConfig = SearchConfig()
+    imu: ImuConfig = ImuConfig()
+    accel_unit: AccelUnitConfig = AccelUnitConfig()
+    freeze: FreezeConfig = FreezeConfig()

@@ -1,9 +1,7 @@
 """The odometry model's folder, and how its networks are run. docs/formats.md describes it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,9 +10,10 @@ from scipy.spatial.transform import Rotation
 from ros2_posenet.egomotion.clips import Clip
 from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.geometry.pose import Pose
-from ros2_posenet.model.folder import Card, read_folder, write_folder
+from ros2_posenet.model.folder import Card, ModelFolder
 from ros2_posenet.model.runtime import Network
 from ros2_posenet.util.arrays import Array
+from ros2_posenet.util.migrations import only_adds_keys
 from ros2_posenet.util.progress import progress
 from ros2_posenet.util.threads import thread_map
 
@@ -26,11 +25,13 @@ WINDOW = 64  # Steps that the fusion network takes at once.
 class EgomotionCard(Card):
     FILE = 'odometry.json'
     WRITER = 'train_odometry'
+    READ = tuple(f'{name}.onnx' for name in (*SYSTEMS, FUSED))
+    MIGRATIONS = (only_adds_keys,)
     view: Camera
     training: dict[str, Any]
 
     def needs(self) -> set[str]:
-        return {f'{name}.onnx' for name in SYSTEMS} | ({f'{FUSED}.onnx'} & set(self.sha256))
+        return {f'{name}.onnx' for name in SYSTEMS}
 
 
 EGOMOTION_FILES = (
@@ -40,17 +41,8 @@ EGOMOTION_FILES = (
 )
 
 
-@dataclass(frozen=True, eq=False)
-class EgomotionModel:
-    card: EgomotionCard
-    files: dict[str, bytes]
-
-    @staticmethod
-    def load(folder: Path) -> EgomotionModel:
-        return EgomotionModel(*read_folder(folder, EgomotionCard))
-
-    def save(self, folder: Path) -> None:
-        write_folder(folder, self.card, self.files)
+class EgomotionModel(ModelFolder[EgomotionCard]):
+    CARD = EgomotionCard
 
     def steps(self, clip: Clip) -> dict[str, Array]:
         """Return each method's (frames - 1, 6) motions from one frame to the next, as deltas."""

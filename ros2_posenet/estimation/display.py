@@ -3,8 +3,9 @@
 import numpy as np
 
 from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.geometry.covariance import expected_error
 from ros2_posenet.localization.localizer import Localizer
-from ros2_posenet.localization.results import Estimate, Fix, expected_error
+from ros2_posenet.localization.results import Estimate, Fix
 from ros2_posenet.reporting.drawing import overlay
 from ros2_posenet.sensors.images import Frame
 from ros2_posenet.util.arrays import Array, norm

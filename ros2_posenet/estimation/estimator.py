@@ -1,21 +1,21 @@
 """The estimator that the node, the commands and the Python interface all drive."""
 
-from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
-from ros2_posenet.config.limits import Limits
-from ros2_posenet.estimation.freeze import FreezeWatch
 from ros2_posenet.estimation.inertial import Inertial
 from ros2_posenet.estimation.lens_choice import LensChoice
 from ros2_posenet.fusion.imu_propagator import Odometry
 from ros2_posenet.fusion.learned_noise import LearnedNoiseModel
 from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.localization.limits import Limits
 from ros2_posenet.localization.localizer import Localizer
 from ros2_posenet.localization.motion import Motion
 from ros2_posenet.localization.results import TOO_UNCERTAIN, Estimate, Fix, Rejected
 from ros2_posenet.localization.tracker import Tracker
 from ros2_posenet.model.runtime import Device, Network
-from ros2_posenet.model.valve_model import FUSION, VISION, VISION_INT8, Model
+from ros2_posenet.model.valve_model import LEARNED_NOISE, VISION, VISION_INT8, Model
+from ros2_posenet.self_calibration.freeze import FreezeWatch
 from ros2_posenet.self_calibration.lens_filter import LensFilter
 from ros2_posenet.self_calibration.lens_search import LensSearch
 from ros2_posenet.sensors.images import Frame
@@ -48,66 +48,53 @@ class Estimator:
         network = Network(model.files[VISION], device, threads, model.files.get(VISION_INT8))
         self.provider = network.provider
         self.localizer = Localizer(model, network.look, self.limits)
-        # One small step is quicker on the CPU than the trip to a GPU.
-        self._lstm = Network(model.files[FUSION]).run if FUSION in model.files else None
+        self._noise_model = None
+        if graph := model.files.get(LEARNED_NOISE):
+            # One small step is quicker on the CPU than the trip to a GPU.
+            step = Network(graph).run
+            self._noise_model = LearnedNoiseModel(step, self.card.noise_features_version)
         self._given_rig = rig
-        of_rig = fixed_intrinsics(rig.camera) if rig else None
-        self.camera = of_rig or model.card.camera
-        self.rig_gave_lens = of_rig is not None
-        self.reset(rig or model.card.rig)
-
-    def lenses(self, image_topic: str) -> LensChoice:
-        return LensChoice(self.card, self._given_rig, image_topic)
-
-    def reset(self, rig: Rig | None = None) -> None:
-        """Forget all that was learned. Take the delays and the mounts from a rig, if given."""
-        self.rig: Rig = rig or self.rig
-        self.inertial = None
-        if self.rig.imu:
-            learned_noise = LearnedNoiseModel(self._lstm) if self._lstm else None
-            self.inertial = Inertial(self.rig, self.card.filter_noise, learned_noise, self.limits)
-        self._tracker = Tracker(self.localizer)
-        self._motion = Motion()
-        self._repeats = RepeatWatch()
-        self._freezes = FreezeWatch(self.inertial.fusion.imu if self.inertial else None)
-        self._published: tuple[int, int] | None = None  # The stamp and capture of the last pose.
-        self._start_lens(self.camera)
-
-    def _start_lens(self, camera: Camera) -> None:
-        self._given_camera = camera
-        self.lens = LensFilter(camera, self.card.camera, max(self.card.uncertainty.scale))
-        self._search = LensSearch(self.localizer, self.lens)
-
-    @property
-    def vision_only(self) -> str:
-        """Why the IMU is not in use; empty while it is."""
-        return self.inertial.vision_only if self.inertial else 'the rig has no IMU'
-
-    def add_imu(self, stamp_ns: int, sample: Array) -> None:
-        """Take gyro then accelerometer, in the IMU's frame."""
-        if self.inertial:
-            self.inertial.add_sample(stamp_ns, sample)
+        lens_of_rig = fixed_intrinsics(rig.camera) if rig else None
+        self.camera = lens_of_rig or self.card.camera
+        self.rig_gave_lens = lens_of_rig is not None
+        self.reset(rig or self.card.rig)
 
     def add_image(self, stamp_ns: int, frame: Frame, camera: Camera | None = None) -> Estimate:
         """Take a frame with its own stamp. Without a camera, the stored calibration is used."""
         self.prepare()
         if (camera := camera or self.camera) != self._given_camera:
             self._start_lens(camera)
-        if self._repeats.add(frame):
-            return self.add_seen(stamp_ns, FROZEN)
+        measured = FROZEN if self._repeats.add(frame.data) else self._localise(stamp_ns, frame)
+        return self.add_measurement(stamp_ns, measured, frame)
+
+    def add_measurement(
+        self, stamp_ns: int, measured: Fix | Rejected, frame: Frame | None = None
+    ) -> Estimate:
+        """Check and fuse what localisation found. Coasting follows the corners of `frame`."""
+        measured = self._reject_if_frozen(stamp_ns, measured)
+        measured = self._correct_for_lens(stamp_ns, measured)
+        fused = self._fuse(stamp_ns, measured, frame)
+        fused = self._reject_if_uncertain(fused)
+        capture_ns = self.capture_ns(stamp_ns)
+        fused = self._reject_if_overtaken(stamp_ns, capture_ns, fused)
+        return Estimate(capture_ns, measured, fused)
+
+    def _localise(self, stamp_ns: int, frame: Frame) -> Fix | Rejected:
+        """Track from the last poses, or else ask the network. On a poor fit, try other lenses."""
         camera = self.lens.in_use
         twist = self._motion.expected(stamp_ns)
-        expected = None
+        predicted = self.inertial.predict_pose(stamp_ns) if self.inertial else None
+        tracked = self._tracker.follow(stamp_ns, frame, camera, predicted, twist)
+        measured = tracked or self._locate(frame, camera, twist)
+        measured = self._lens_search.improve(stamp_ns, frame, measured, twist)
+        if measured is not tracked:
+            self._tracker.restart(stamp_ns, measured)
+        return measured
+
+    def add_imu(self, stamp_ns: int, sample: Array) -> None:
+        """Take gyro then accelerometer, in the IMU's frame."""
         if self.inertial:
-            expected = self.inertial.fusion.expect(self.inertial.imu_time(stamp_ns))
-        seen: Fix | Rejected | None = self._tracker.follow(stamp_ns, frame, camera, expected, twist)
-        if seen is None:
-            seen = self._locate(frame, camera, twist)
-            seen = self._search.improve(stamp_ns, frame, seen, twist)
-            self._tracker.restart(stamp_ns, seen)
-        elif (better := self._search.improve(stamp_ns, frame, seen, twist)) is not seen:
-            self._tracker.restart(stamp_ns, seen := better)
-        return self.add_seen(stamp_ns, seen, frame, self.lens.in_use)
+            self.inertial.add_sample(stamp_ns, sample)
 
     def prepare(self) -> None:
         """Do now the work between two frames, which would otherwise delay the next add_image."""
@@ -118,6 +105,10 @@ class Estimator:
             if not confirmed:
                 self.inertial.fusion.forget()
 
+    def odometry(self) -> Odometry | None:
+        """Return the IMU's motion at its newest sample, if that is known well enough."""
+        return self.inertial.odometry() if self.inertial else None
+
     def see(
         self, frame: Frame, camera: Camera | None = None, twist: Array | None = None
     ) -> Fix | Rejected:
@@ -125,10 +116,45 @@ class Estimator:
 
         On the CPU, threads may call this at once.
         """
-        seen = self._locate(frame, camera or self.camera, twist)
-        if isinstance(seen, Rejected) or not self.localizer.has_map:
-            return seen
-        return self._gated(replace(seen, correspondences=None))
+        located = self._locate(frame, camera or self.camera, twist)
+        if isinstance(located, Rejected) or not self.localizer.has_map:
+            return located
+        return self._reject_if_uncertain(replace(located, correspondences=None))
+
+    def reset(self, rig: Rig | None = None) -> None:
+        """Forget all that was learned. Take the delays and the mounts from a rig, if given."""
+        config = self.card.config
+        self.rig: Rig = rig or self.rig
+        self.inertial = None
+        if self.rig.imu:
+            noise = self.card.filter_noise
+            self.inertial = Inertial(self.rig, noise, self._noise_model, self.limits, config)
+        imu = self.inertial.fusion.imu if self.inertial else None
+        self._tracker = Tracker(self.localizer)
+        self._motion = Motion(config.localization.motion)
+        self._repeats = RepeatWatch()
+        self._freezes = FreezeWatch(imu, config.self_calibration.freeze)
+        self._published: tuple[int, int] | None = None  # The stamp and capture of the last pose.
+        self._start_lens(self.camera)
+
+    def lenses(self, image_topic: str) -> LensChoice:
+        return LensChoice(self.card, self._given_rig, image_topic)
+
+    @property
+    def vision_only(self) -> str:
+        """Why the IMU is not in use; empty while it is."""
+        return self.inertial.vision_only if self.inertial else 'the rig has no IMU'
+
+    def capture_ns(self, stamp_ns: int) -> int:
+        delay_s = self.inertial.camera_delay_s if self.inertial else self.rig.camera.delay_s
+        return stamp_ns - seconds_to_ns(delay_s)
+
+    def _start_lens(self, camera: Camera) -> None:
+        config = self.card.config.self_calibration
+        self._given_camera = camera
+        error_scale = max(self.card.uncertainty.scale)
+        self.lens = LensFilter(camera, self.card.camera, error_scale, self._motion, config.lens)
+        self._lens_search = LensSearch(self.localizer, self.lens, self._motion, config.search)
 
     def _locate(self, frame: Frame, camera: Camera, twist: Array | None) -> Fix | Rejected:
         try:
@@ -136,72 +162,64 @@ class Estimator:
         except (ImageError, ConfigError) as error:
             return Rejected(str(error))
 
-    def add_seen(
-        self,
-        stamp_ns: int,
-        seen: Fix | Rejected,
-        frame: Frame | None = None,
-        camera: Camera | None = None,
-    ) -> Estimate:
-        """Check and fuse what vision found. The frame is decoded only while there is no fix."""
+    def _reject_if_frozen(self, stamp_ns: int, measured: Fix | Rejected) -> Fix | Rejected:
+        if isinstance(measured, Rejected) or not measured.correspondences:
+            return measured
+        time_ns = self.inertial.imu_time(stamp_ns) if self.inertial else stamp_ns
+        if not self._freezes.add(time_ns, measured.camera_from_valve, measured.correspondences):
+            return measured
+        if self.inertial and self._freezes.late:
+            self.inertial.doubt()
+        return FROZEN
 
-        def picture() -> tuple[Array, Camera] | None:
-            with suppress(ImageError, ConfigError):
-                if frame:
-                    return self.localizer.decode(frame, camera or self.camera, grey=True)
-            return None
-
-        if isinstance(seen, Fix):
-            seen = self._checked(stamp_ns, seen)
-        # A PoseNet without a map answers for any picture, so none of its weak answers is fused.
-        fused = seen if self.localizer.has_map else self._gated(seen)
-        if self.inertial:
-            live = picture if seen is not FROZEN and self.lens.trusted else None
-            fused = self.inertial.add_frame(stamp_ns, fused, self._motion, live)
-        capture_ns = self.capture_ns(stamp_ns)
-        return Estimate(capture_ns, seen, self._in_order(stamp_ns, capture_ns, self._gated(fused)))
-
-    def _checked(self, stamp_ns: int, fix: Fix) -> Fix | Rejected:
-        """Return the fix as the best lens gives it, unless its picture is stale."""
-        imu_ns = self.inertial.imu_time(stamp_ns) if self.inertial else stamp_ns
-        if fix.correspondences and self._freezes.add(
-            imu_ns, fix.camera_from_valve, fix.correspondences
-        ):
-            if self.inertial and self._freezes.late:
-                self.inertial.doubt()
-            return FROZEN
-        self._motion.add(stamp_ns, fix)
-        corrected = self.lens.add(stamp_ns, fix, self._motion)
+    def _correct_for_lens(self, stamp_ns: int, measured: Fix | Rejected) -> Fix | Rejected:
+        """Return the fix as the best lens gives it, with the lens's doubt in its covariance."""
+        if isinstance(measured, Rejected):
+            return measured
+        self._motion.add(stamp_ns, measured)
+        corrected = self.lens.add(stamp_ns, measured)
         shift = self.lens.take_pose_shift()
         if isinstance(corrected, Rejected):
             return corrected
-        if self.lens.may_hide_a_zoom(fix):
-            return DOUBTFUL_LENS
-        if self.limits.allow(fix.covariance) and not self.limits.allow(corrected.covariance):
+        allow = self.limits.allow
+        spoiled = not allow(corrected.covariance) and allow(measured.covariance)
+        if spoiled or self.lens.may_hide_a_zoom(measured):
             return DOUBTFUL_LENS
         if self.inertial:
-            self.inertial.fusion.allow_for_lens(shift, corrected.covariance - fix.covariance)
+            self.inertial.fusion.allow_for_lens(shift, corrected.covariance - measured.covariance)
         return corrected
 
-    def _gated(self, result: Fix | Rejected) -> Fix | Rejected:
+    def _fuse(self, stamp_ns: int, measured: Fix | Rejected, frame: Frame | None) -> Fix | Rejected:
+        if not self.localizer.has_map:  # Such a PoseNet answers for any picture.
+            measured = self._reject_if_uncertain(measured)
+        if not self.inertial:
+            return measured
+        picture = None
+        if frame and measured is not FROZEN and self.lens.trusted:
+            picture = partial(self._decode_grey, frame, self.lens.in_use)
+        return self.inertial.add_frame(stamp_ns, measured, self._motion, picture)
+
+    def _decode_grey(self, frame: Frame, camera: Camera) -> tuple[Array, Camera] | None:
+        try:
+            return self.localizer.decode(frame, camera, grey=True)
+        except ImageError, ConfigError:
+            return None
+
+    def _reject_if_uncertain(self, result: Fix | Rejected) -> Fix | Rejected:
         """Fusion has held a coasted pose to its own limits."""
         if isinstance(result, Rejected) or result.coasted or self.limits.allow(result.covariance):
             return result
         return TOO_UNCERTAIN
 
-    def _in_order(self, stamp_ns: int, capture_ns: int, result: Fix | Rejected) -> Fix | Rejected:
+    def _reject_if_overtaken(
+        self, stamp_ns: int, capture_ns: int, result: Fix | Rejected
+    ) -> Fix | Rejected:
         """A new estimate of the delay must not make the poses' stamps run backwards."""
         if isinstance(result, Rejected):
             return result
-        if self._published and stamp_ns > self._published[0] and capture_ns <= self._published[1]:
-            return OVERTAKEN
+        if self._published:
+            last_stamp_ns, last_capture_ns = self._published
+            if stamp_ns > last_stamp_ns and capture_ns <= last_capture_ns:
+                return OVERTAKEN
         self._published = stamp_ns, capture_ns
         return result
-
-    def capture_ns(self, stamp_ns: int) -> int:
-        delay_s = self.inertial.delays_s[0] if self.inertial else self.rig.camera.delay_s
-        return stamp_ns - seconds_to_ns(delay_s)
-
-    def odometry(self) -> Odometry | None:
-        """Return the IMU's motion at its newest sample, if that is known well enough."""
-        return self.inertial.odometry() if self.inertial else None

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ros2_posenet.config.self_calibration import ImuConfig, LensConfig
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.inertial import Inertial
 from ros2_posenet.geometry import lens
@@ -15,13 +16,6 @@ from ros2_posenet.self_calibration.lens_filter import LensFilter
 from ros2_posenet.sensors.rig import Rig, Transform, save_rig
 from ros2_posenet.util.errors import DataError
 from ros2_posenet.util.output import Output
-
-# A finding is settled once its expected error is below these.
-_FOCAL_SHARE = 0.003
-_READOUT_S = 0.003
-_DELAY_S = 0.005
-_MOUNT_RAD = 0.03
-_OF_CORRECTION = 0.15  # Or below this share of the correction, if that is more.
 
 
 @dataclass(frozen=True)
@@ -36,8 +30,9 @@ class Finding:
 
 
 def findings(estimator: Estimator) -> dict[str, Finding]:
-    found = _of_lens(estimator.lens) if estimator.localizer.has_map else {}
-    return found | (_of_imu(estimator.inertial) if estimator.inertial else {})
+    config = estimator.card.config.self_calibration
+    found = _of_lens(estimator.lens, config.lens) if estimator.localizer.has_map else {}
+    return found | (_of_imu(estimator.inertial, config.imu) if estimator.inertial else {})
 
 
 def corrections(estimator: Estimator) -> list[str]:
@@ -48,7 +43,7 @@ def corrections(estimator: Estimator) -> list[str]:
     ]
 
 
-def _of_lens(lenses: LensFilter) -> dict[str, Finding]:
+def _of_lens(lenses: LensFilter, config: LensConfig) -> dict[str, Finding]:
     given = lenses.given
     found = lenses.estimate
     optics = readout = ''
@@ -60,14 +55,16 @@ def _of_lens(lenses: LensFilter) -> dict[str, Finding]:
         )
     if found.readout_s != given.readout_s:
         readout = f'{1e3 * found.readout_s:.1f} ms (given {1e3 * given.readout_s:.1f})'
-    measured = lenses.focal_resolution < _FOCAL_SHARE
+    measured = lenses.focal_resolution < config.settled_focal
     return {
-        'lens': Finding(optics, bool(measured and lenses.error[lens.FOCAL] < 2 * _FOCAL_SHARE)),
-        'readout': Finding(readout, bool(lenses.error[lens.READOUT] < _READOUT_S)),
+        'lens': Finding(
+            optics, bool(measured and lenses.error[lens.FOCAL] < 2 * config.settled_focal)
+        ),
+        'readout': Finding(readout, bool(lenses.error[lens.READOUT] < config.settled_readout_s)),
     }
 
 
-def _of_imu(inertial: Inertial) -> dict[str, Finding]:
+def _of_imu(inertial: Inertial, config: ImuConfig) -> dict[str, Finding]:
     calibrator = inertial.calibrator
     delay = ''
     mount = ''
@@ -81,9 +78,12 @@ def _of_imu(inertial: Inertial) -> dict[str, Finding]:
         )
     if degrees := inertial.mount_correction_deg:
         mount = f'the camera is turned {degrees:.1f} degrees from the given mount, against the IMU'
-    aligned = calibrator.mount_error < max(_MOUNT_RAD, _OF_CORRECTION * math.radians(degrees))
+    settled_s, settled_rad = config.settled
+    aligned = calibrator.mount_error < max(
+        settled_rad, config.settled_share * math.radians(degrees)
+    )
     timed = calibrator.delay_error < max(
-        _DELAY_S, _OF_CORRECTION * abs(found.delay_s - given.delay_s)
+        settled_s, config.settled_share * abs(found.delay_s - given.delay_s)
     )
     return {
         'delay': Finding(delay, sound and timed),
@@ -124,8 +124,8 @@ def calibrated_rig(estimator: Estimator, image_topic: str | None = None) -> Rig:
     elif not estimator.rig_gave_lens:  # The model's lens must not come to outrank CameraInfo.
         camera |= {'intrinsics': None, 'calibration': None}
     if inertial and rig.imu and 'delay' in corrected:
-        camera['delay_s'], imu_delay_s = (round(each, 5) for each in inertial.delays_s)
-        changes['imu'] = rig.imu.model_copy(update={'delay_s': imu_delay_s})
+        camera['delay_s'] = round(inertial.camera_delay_s, 5)
+        changes['imu'] = rig.imu.model_copy(update={'delay_s': round(inertial.imu_delay_s, 5)})
     if inertial and rig.vehicle_from_imu and 'mount' in corrected:
         mount = inertial.fusion.camera_from_imu
         if inertial.camera_tilted:

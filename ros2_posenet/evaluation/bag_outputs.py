@@ -10,7 +10,8 @@ from ros2_posenet.data.tum import tum_line
 from ros2_posenet.estimation.display import draw
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.evaluation.bag_replay import Step
-from ros2_posenet.localization.results import Fix, expected_error
+from ros2_posenet.geometry.covariance import expected_error
+from ros2_posenet.localization.results import Fix
 from ros2_posenet.reporting.video_writer import write_video
 from ros2_posenet.util.threads import read_ahead
 

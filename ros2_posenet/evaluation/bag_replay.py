@@ -2,13 +2,14 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Generator
+from collections.abc import Collection, Generator, Iterator
 from dataclasses import dataclass
 
 from ros2_posenet.data.bags import Bag
 from ros2_posenet.data.camera_topics import infos_beside
 from ros2_posenet.data.mocap import short_kind
 from ros2_posenet.data.recording import IMAGE_KINDS, Recording
+from ros2_posenet.estimation import replay
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.findings import calibrated_rig, corrections
 from ros2_posenet.estimation.lens_choice import NO_LENS
@@ -87,6 +88,13 @@ def _sources(bags: list[Bag], estimator: Estimator, topics: Topics) -> Rig:
     return rig.model_copy(update=update)
 
 
+def _arrivals(recording: Recording, camera: Camera) -> Iterator[replay.Arrival]:
+    """The order is that of the recording."""
+    for frame in recording.frames():
+        ((stamp_ns, _),) = recording.images.drain()
+        yield replay.Arrival(recording.imu.drain(), stamp_ns, frame, camera)
+
+
 def play(bags: list[Bag], estimator: Estimator, topics: Topics) -> Generator[Step, None, Rig]:
     """Yield a step for each image of one recording. Return the rig as they have calibrated it."""
     sources = _sources(bags, estimator, topics)
@@ -98,12 +106,9 @@ def play(bags: list[Bag], estimator: Estimator, topics: Topics) -> Generator[Ste
         log.warning(f'{recording.name} has no valid CameraInfo, so the stored calibration is used.')
     unfused = Counter[str]()
     estimator.reset()
-    for frame in progress(recording.frames(), 'Estimating', recording.frame_count):
-        for stamp_ns, sample in recording.imu.drain():
-            estimator.add_imu(stamp_ns, sample)
-        ((stamp_ns, _),) = recording.images.drain()
-        estimate = estimator.add_image(stamp_ns, frame, lens.camera)
-        yield Step(stamp_ns, frame, estimator.lens.in_use, estimate)
+    arrivals = progress(_arrivals(recording, lens.camera), 'Estimating', recording.frame_count)
+    for arrival, estimate in replay.play(estimator, arrivals):
+        yield Step(arrival.stamp_ns, arrival.frame, estimator.lens.in_use, estimate)
         unfused[estimator.vision_only] += 1
     for reason, count in unfused.items():
         if reason and count > recording.frame_count / 20:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ros2_posenet.geometry.covariance import CHI2_95, chi_square
 from ros2_posenet.geometry.pose import FORWARD_FROM_OPTICAL, Pose, log_rotation
 from ros2_posenet.util.arrays import Array, norm
 
@@ -12,7 +13,6 @@ AXES = ('surge', 'sway', 'heave', 'roll', 'pitch', 'yaw')
 UNITS = ('mm',) * 3 + ('deg',) * 3
 WRONG_MM = 50.0
 WRONG_DEG = 5.0
-CHI2_95 = 12.592  # Six degrees of freedom.
 
 
 def six_axes(camera_from_valve: Pose) -> Array:
@@ -42,16 +42,6 @@ class Errors:
         angle = np.degrees(norm(log_rotation((FORWARD_FROM_OPTICAL @ truth).rotation)))
         shares = metres / np.maximum(norm(truth.xyz), 1e-12), degrees / np.maximum(angle, 1e-12)
         return Errors(1e3 * metres, degrees, axes, *shares)
-
-
-def chi_square(miss: Array, covariance: Array) -> Array:
-    """For (N, 6) misses. A direction in which the covariance is empty does not count."""
-    return (miss * (np.linalg.pinv(covariance, 1e-14) @ miss[..., None])[..., 0]).sum(1)
-
-
-def widening(miss: Array, covariance: Array) -> float:
-    """Return the factor on sigmas that puts 95% of the misses inside the 95% ellipsoid."""
-    return float(np.sqrt(np.quantile(chi_square(miss, covariance), 0.95) / CHI2_95))
 
 
 def _number(value: Any) -> float | None:

@@ -7,11 +7,12 @@ from functools import partial
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ros2_posenet.config.limits import Limits
 from ros2_posenet.data.labelled_set import LabelledSet, Segment
 from ros2_posenet.estimation.estimator import Estimator
+from ros2_posenet.estimation.replay import in_order, play
 from ros2_posenet.geometry.twists import twists_of
 from ros2_posenet.localization.answers import Answers
+from ros2_posenet.localization.limits import Limits
 from ros2_posenet.localization.results import Fix, Rejected
 from ros2_posenet.model.runtime import Device
 from ros2_posenet.model.valve_model import Model
@@ -33,7 +34,7 @@ def replay(data: LabelledSet, estimator: Estimator) -> dict[str, Answers]:
     # One frame does not show how a rolling shutter moved. The labels would, but must not help.
     twists = twists_of(fused.poses, (data.capture_ns - data.capture_ns[0]) / 1e9)
     answers = {'vision': Answers.of(see_all(data, estimator, twists)), 'fused': fused}
-    if estimator.card.architecture == 'landmarks':
+    if not estimator.card.family.regresses_pose:
         return answers
     raw = Estimator(estimator.model.raw(), device=estimator.device)
     return {'raw': Answers.of(see_all(data, raw))} | answers
@@ -53,10 +54,9 @@ def _fly(data: LabelledSet, segment: Segment, estimator: Estimator) -> Iterator[
     if segment.rig.imu:
         imu = replace(imu, stamp_ns=imu.stamp_ns + seconds_to_ns(segment.rig.imu.delay_s))
     stamps = data.capture_ns[frames] + seconds_to_ns(segment.rig.camera.delay_s)
-    for index, stamp_ns, samples in zip(frames, stamps.tolist(), imu.arrivals(stamps), strict=True):
-        for sample in samples:
-            estimator.add_imu(*sample)
-        yield _bare(estimator.add_image(stamp_ns, data.frame(index), segment.camera).fused)
+    images = ((data.frame(index), segment.camera) for index in frames)
+    for _, estimate in play(estimator, in_order(imu, stamps, images)):
+        yield _bare(estimate.fused)
 
 
 def _bare(result: Fix | Rejected) -> Fix | Rejected:

@@ -6,16 +6,9 @@ import numpy as np
 
 from ros2_posenet.data.labelled_set import Reason
 from ros2_posenet.evaluation import plots
-from ros2_posenet.evaluation.metrics import (
-    AXES,
-    UNITS,
-    Errors,
-    cell,
-    chi_square,
-    headline,
-    six_axes,
-)
+from ros2_posenet.evaluation.metrics import AXES, UNITS, Errors, cell, headline, six_axes
 from ros2_posenet.evaluation.scoring import Evaluation
+from ros2_posenet.geometry.covariance import chi_square
 from ros2_posenet.localization.answers import Answers
 from ros2_posenet.reporting.drawing import overlay
 from ros2_posenet.reporting.page import Report

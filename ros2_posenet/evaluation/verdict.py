@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ros2_posenet.evaluation.metrics import CHI2_95, chi_square, widening
+from ros2_posenet.geometry.covariance import CHI2_95, chi_square, widening
 from ros2_posenet.util.arrays import Array
 
 _FEWEST = 20  # Poses.

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import cv2
 import numpy as np
 
-from ros2_posenet.geometry.correspondences import Observations
+from ros2_posenet.geometry.observations import Observations
 from ros2_posenet.util.arrays import Array, norm
 
 _CONVERGED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 0.02)
@@ -35,7 +35,7 @@ def find_corners(grey: Array, count: int, spacing_px: int = 7) -> Array:
     return corners[np.argsort(-strength / crowd**0.5, kind='stable')[:count]]
 
 
-def looks(grey: Array, pixels: Array) -> Array:
+def normalised_patches(grey: Array, pixels: Array) -> Array:
     """Return the patch around each pixel, centred and of length one."""
     u, v = pixels.T[..., None] + _PATCH[:, None]
     patches = cv2.remap(grey, u, v, cv2.INTER_LINEAR).astype(np.float32)
@@ -61,11 +61,13 @@ def track(
     if not len(corners):
         return Observations.join([])
     alive = np.arange(len(corners))
-    at_first = looks(first, corners)
+    at_first = normalised_patches(first, corners)
     parts = []
     for frame, grey in later:
         corners, found = follow(first, grey, corners, levels)
-        found &= (looks(grey, np.nan_to_num(corners)) * at_first[alive]).sum(1) > _LEAST_LIKENESS
+        found &= (normalised_patches(grey, np.nan_to_num(corners)) * at_first[alive]).sum(
+            1
+        ) > _LEAST_LIKENESS
         first = grey
         corners = corners[found]
         alive = alive[found]

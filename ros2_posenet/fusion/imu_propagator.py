@@ -5,14 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ros2_posenet.fusion import eskf
+from ros2_posenet.fusion.eskf import FilterState
 from ros2_posenet.fusion.fusion import Fusion
-from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.geometry.pose import UPRIGHT_FROM_VALVE, Pose
 from ros2_posenet.util.arrays import Array
+from ros2_posenet.util.stamps import seconds_to_ns
 
-# The valve frame turned z-up: x into the panel, y left, z up.
-UPRIGHT_FROM_VALVE = Pose(np.diag([1.0, -1, -1]), np.zeros(3))
-_UPRIGHT = np.kron(np.eye(2), UPRIGHT_FROM_VALVE.rotation)
-_GLIDE_NS = 32_000_000  # For this long the covariance is kept, which spares a fast IMU's cost.
+_UPRIGHT_JACOBIAN = np.kron(np.eye(2), UPRIGHT_FROM_VALVE.rotation)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,35 +25,44 @@ class Odometry:
 
 class ImuPropagator:
     def __init__(self, fusion: Fusion) -> None:
+        config = fusion.config.propagator
         self._fusion = fusion
-        self._base: eskf.FilterState | None = None  # The filter's state that this has set out from.
-        self._state: eskf.FilterState | None = None
-        self._covariances: tuple[Array, Array] | None = None  # None if the state is not trusted.
+        self._glide_ns = seconds_to_ns(config.glide_s)
+        self._gyro_variance = config.gyro_bandwidth_hz * fusion.noise.gyro**2
+        self._origin: FilterState | None = None  # The filter's state that this has set out from.
+        self._state: FilterState | None = None
+        self._covariances: tuple[Array, Array] | None = None  # None if it may not be published.
 
     def odometry(self) -> Odometry | None:
         """Return the IMU's motion at its newest sample, if that is known well enough."""
-        fusion = self._fusion
-        imu = self._fusion.imu
-        if fusion.best is not self._base:
-            self._base = self._state = fusion.best
-        if (state := self._state) is None or (time_ns := imu.newest_ns or 0) <= state.time_ns:
-            return None
-        if state is not self._base and time_ns - state.time_ns < _GLIDE_NS:
-            state = eskf.glide(state, time_ns, imu.newest)
-        elif (steps := imu.steps(state.time_ns, time_ns)) is not None:
-            state = self._state = fusion.propagate(state, time_ns, steps)[0]
-            self._covariances = self._spread(state) if fusion.trusted(state) else None
-        else:
-            return None
-        if self._covariances is None:
+        state = self._propagate()
+        if state is None or self._covariances is None:
             return None
         pose = state.valve_from_imu
-        rate = imu.newest[:3] - state.gyro_bias
-        twist = np.concatenate([state.velocity @ pose.rotation, rate])
-        return Odometry(time_ns, UPRIGHT_FROM_VALVE @ pose, twist, *self._covariances)
+        turn_rate = self._fusion.imu.newest[:3] - state.gyro_bias
+        twist = np.concatenate([state.velocity @ pose.rotation, turn_rate])
+        return Odometry(state.time_ns, UPRIGHT_FROM_VALVE @ pose, twist, *self._covariances)
 
-    def _spread(self, state: eskf.FilterState) -> tuple[Array, Array]:
-        slope = eskf.observe_velocity(state)[1]
-        twist = np.diag([0, 0, 0, *[100 * self._fusion.noise.gyro**2] * 3])
-        twist[:3, :3] = slope @ state.covariance @ slope.T
-        return _UPRIGHT @ self._fusion.pose_covariance(state) @ _UPRIGHT.T, twist
+    def _propagate(self) -> FilterState | None:
+        fusion = self._fusion
+        if fusion.state is not self._origin:
+            self._origin = self._state = fusion.state
+        state = self._state
+        time_ns = fusion.imu.newest_ns or 0
+        if state is None or time_ns <= state.time_ns:
+            return None
+        if state is not self._origin and time_ns - state.time_ns < self._glide_ns:
+            return eskf.glide(state, time_ns, fusion.imu.newest)
+        if (steps := fusion.imu.steps(state.time_ns, time_ns)) is None:
+            return None
+        state, _ = fusion.propagate(state, time_ns, steps)
+        self._state = state
+        self._covariances = self._covariances_of(state) if fusion.coasted_fix(state) else None
+        return state
+
+    def _covariances_of(self, state: FilterState) -> tuple[Array, Array]:
+        _, jacobian = eskf.observe_velocity(state)
+        twist = self._gyro_variance * np.eye(6)
+        twist[:3, :3] = jacobian @ state.covariance @ jacobian.T
+        pose = _UPRIGHT_JACOBIAN @ self._fusion.pose_covariance(state) @ _UPRIGHT_JACOBIAN.T
+        return pose, twist

@@ -1,6 +1,6 @@
 """Fusion's state machine: what is done with a frame, and what may then be published.
 
-IDLE --fix--> STARTING --8 fixes--> TRACKING <--no fix, fix--> COASTING
+IDLE --fix--> STARTING --agreeing--> TRACKING <--no fix, fix--> COASTING
                  ^  ^                  |  ^
                  |  '-- small miss -- DISPUTING or CONFLICT
               RESTARTING <-- large miss --'
@@ -9,8 +9,7 @@ IDLE --fix--> STARTING --8 fixes--> TRACKING <--no fix, fix--> COASTING
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-PROVEN_FIXES = 8
-_PATIENCE = 2  # Fixes that are refused in a row. One fewer after a blind spell.
+from ros2_posenet.config.fusion import DEFAULT_FUSION, ModeConfig
 
 
 class Mode(Enum):
@@ -42,10 +41,11 @@ class Decision(Enum):
 
 
 @dataclass(frozen=True)
-class Standing:
+class FilterStatus:
     mode: Mode = Mode.IDLE
     accepted: int = 0  # Fixes since the start.
     refused: int = 0  # Since the last that was accepted.
+    config: ModeConfig = DEFAULT_FUSION.modes
 
     @property
     def may_coast(self) -> bool:
@@ -53,9 +53,15 @@ class Standing:
 
     @property
     def proven(self) -> bool:
-        return self.accepted >= PROVEN_FIXES
+        return self.accepted >= self.config.proven_fixes
 
-    def next(self, finding: Finding, after_blind: bool = False) -> tuple[Decision, Standing]:
+    def idle(self) -> FilterStatus:
+        return FilterStatus(config=self.config)
+
+    def _started(self, mode: Mode) -> FilterStatus:
+        return FilterStatus(mode, accepted=1, config=self.config)
+
+    def next(self, finding: Finding, after_blind: bool = False) -> tuple[Decision, FilterStatus]:
         match self.mode, finding:
             case Mode.IDLE, Finding.NO_FIX:
                 return Decision.PASS, self
@@ -64,16 +70,16 @@ class Standing:
             case _, Finding.NO_FIX:
                 return Decision.COAST, self
             case (Mode.IDLE, _) | (Mode.STARTING, Finding.MISSES | Finding.CONFLICTS):
-                return Decision.START, Standing(Mode.STARTING, 1)
+                return Decision.START, self._started(Mode.STARTING)
             case _, Finding.AGREES:
-                mode = Mode.TRACKING if self.accepted + 1 >= PROVEN_FIXES else self.mode
-                return Decision.FUSE, Standing(mode, self.accepted + 1)
-            case _ if self.refused >= _PATIENCE - after_blind:
+                mode = Mode.TRACKING if self.accepted + 1 >= self.config.proven_fixes else self.mode
+                return Decision.FUSE, FilterStatus(mode, self.accepted + 1, config=self.config)
+            case _ if self.refused >= self.config.patience - after_blind:
                 # The biases stay, unless they may be the cause.
                 sound = self.proven and (finding is Finding.CONFLICTS or after_blind)
-                return Decision.OVERRULE, Standing(Mode.RESTARTING if sound else Mode.STARTING, 1)
+                return Decision.OVERRULE, self._started(Mode.RESTARTING if sound else Mode.STARTING)
             case Mode.RESTARTING, _:
                 return Decision.REFUSE, replace(self, refused=self.refused + 1)
             case _:
                 mode = Mode.CONFLICT if finding is Finding.CONFLICTS else Mode.DISPUTING
-                return Decision.REFUSE, Standing(mode, self.accepted, self.refused + 1)
+                return Decision.REFUSE, replace(self, mode=mode, refused=self.refused + 1)

@@ -7,20 +7,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-import cv2
 import numpy as np
 
+from ros2_posenet.geometry.distortion import DISTORTIONS, Distortion
 from ros2_posenet.util.arrays import Array, norm
 from ros2_posenet.util.errors import ConfigError
 
 MAX_SIDE_PX = 8192
 MAX_READOUT_S = 0.1
 _MAX_WORKING_WIDTH = 1000
-_CONVERGED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-6)
-# How many coefficients each model may have, in OpenCV's order: k1 k2 p1 p2 k3, then the rational
-# k4 k5 k6, the thin prism's s1 to s4, and the sensor's tilt about x and y.
-_COEFFICIENTS = {'plumb_bob': 14, 'rational_polynomial': 14, 'equidistant': 4}
-_RATIONAL = 8
 
 
 def same_shape(size: tuple[int, int], other: tuple[int, int]) -> bool:
@@ -30,16 +25,6 @@ def same_shape(size: tuple[int, int], other: tuple[int, int]) -> bool:
 def is_rectified(topic: str) -> bool:
     """Tell the images of image_proc and its like, as in /camera/image_rect_color/compressed."""
     return bool(re.search(r'(?<![a-z])rect(ified)?(?![a-z])', topic.lower()))
-
-
-def _tilt(x: Array, y: Array, about_x: float, about_y: float) -> tuple[Array, Array]:
-    """Project onto a sensor that is tilted by these radians, as OpenCV models it."""
-    cos_x = math.cos(about_x)
-    sin_x = math.sin(about_x)
-    cos_y = math.cos(about_y)
-    sin_y = math.sin(about_y)
-    depth = sin_y * x - cos_y * sin_x * y + cos_y * cos_x
-    return cos_x * x / depth, (cos_y * y - sin_x * sin_y * x) / depth
 
 
 @dataclass(frozen=True)
@@ -59,15 +44,16 @@ class Camera:
 
     def __post_init__(self) -> None:
         self._take_plain_numbers()
-        if self.model not in _COEFFICIENTS:
+        if self.model not in DISTORTIONS:
             raise ConfigError(
                 f'The distortion model {self.model!r} is unknown. '
-                f'Calibrate with one of: {", ".join(_COEFFICIENTS)}.'
+                f'Calibrate with one of: {", ".join(DISTORTIONS)}.'
             )
-        if any(self.distortion[_COEFFICIENTS[self.model] :]):
+        most = DISTORTIONS[self.model].MAX_COEFFICIENTS
+        if any(self.distortion[most:]):
             raise ConfigError(
                 f'{len(self.distortion)} distortion coefficients are too many for {self.model}. '
-                f'Give at most {_COEFFICIENTS[self.model]}, with decimal points and not commas.'
+                f'Give at most {most}, with decimal points and not commas.'
             )
         if not (0 < self.width <= MAX_SIDE_PX and 0 < self.height <= MAX_SIDE_PX):
             raise ConfigError(
@@ -144,11 +130,17 @@ class Camera:
         return math.sqrt(self.fx * self.fy)
 
     @cached_property
+    def distortion_model(self) -> Distortion:
+        return DISTORTIONS[self.model](self.distortion)
+
+    @property
     def coefficients(self) -> Array:
         """The distortion, padded to the length that OpenCV takes for this model."""
-        most = _COEFFICIENTS[self.model]
-        length = most if any(self.distortion[_RATIONAL:]) else min(most, _RATIONAL)
-        return np.r_[self.distortion, np.zeros(most)][:length]
+        return self.distortion_model.coefficients
+
+    @property
+    def fisheye(self) -> bool:
+        return self.distortion_model.FISHEYE
 
     def reduced(self, factor: float, factor_y: float | None = None) -> Camera:
         """Return the camera whose pixels each cover `factor` of ours, a side."""
@@ -183,33 +175,11 @@ class Camera:
             )
         return self.reduced(self.width / width, self.height / height)
 
-    def distort(self, x: Array, y: Array) -> tuple[Array, Array]:
-        """Return where the rays (x, y, 1) land, in focal lengths from the centre."""
-        r2 = x * x + y * y
-        if self.model == 'equidistant':
-            k1, k2, k3, k4 = self.coefficients.tolist()
-            radius = np.sqrt(r2) + 1e-12
-            angle = np.arctan(radius)
-            a2 = angle * angle
-            gain = angle * (1 + a2 * (k1 + a2 * (k2 + a2 * (k3 + a2 * k4)))) / radius
-            return x * gain, y * gain
-        k1, k2, p1, p2, k3, k4, k5, k6, *further = self.coefficients.tolist()
-        gain = 1 + r2 * (k1 + r2 * (k2 + r2 * k3))
-        if k4 or k5 or k6:
-            gain /= 1 + r2 * (k4 + r2 * (k5 + r2 * k6))
-        gain += 2 * (p1 * y + p2 * x)
-        x = x * gain + p2 * r2
-        y = y * gain + p1 * r2
-        if not further:
-            return x, y
-        s1, s2, s3, s4, tilt_x, tilt_y = further
-        return _tilt(x + r2 * (s1 + r2 * s2), y + r2 * (s3 + r2 * s4), tilt_x, tilt_y)
-
     @cached_property
     def max_radius(self) -> float:
         """How far off axis, as x/z, the lens model holds. Past it the polynomial folds back."""
         radius = np.tan(np.linspace(0, 1.45, 500))
-        outward = np.diff(self.distort(radius, 0 * radius)[0]) > 0
+        outward = np.diff(self.distortion_model.distort(radius, 0 * radius)[0]) > 0
         return float(radius[np.argmin(np.r_[outward, False])])
 
     def project(self, points: Array) -> Array:
@@ -217,7 +187,9 @@ class Camera:
         depth = np.where(points[..., 2] > 1e-6, points[..., 2], np.nan)
         x = points[..., 0] / depth
         y = points[..., 1] / depth
-        x, y = self.distort(np.where(x * x + y * y < self.max_radius**2, x, np.nan), y)
+        x, y = self.distortion_model.distort(
+            np.where(x * x + y * y < self.max_radius**2, x, np.nan), y
+        )
         pixels = np.empty((*x.shape, 2))
         pixels[..., 0] = self.fx * x + self.cx
         pixels[..., 1] = self.fy * y + self.cy
@@ -229,13 +201,7 @@ class Camera:
         if not len(pixels):
             return rays
         given = np.ascontiguousarray(pixels, float).reshape(-1, 1, 2)
-        if self.model == 'equidistant':
-            rays[:, :2] = cv2.fisheye.undistortPoints(given, self.matrix, self.coefficients)[:, 0]
-        else:
-            ideal = cv2.undistortImagePoints(
-                given, self.matrix, self.coefficients, None, _CONVERGED
-            )
-            rays[:, :2] = (ideal.reshape(-1, 2) - (self.cx, self.cy)) / (self.fx, self.fy)
+        rays[:, :2] = self.distortion_model.undistort(given, self.matrix)
         return rays
 
     def contains(self, pixels: Array, margin: float = 0) -> Array:
@@ -252,10 +218,9 @@ class Camera:
 
     def view_maps(self, pinhole: Camera, pinhole_from_camera: Array) -> tuple[Array, Array]:
         """Return cv2.remap maps that show our image as a rotated ideal pinhole would see it."""
-        module: Any = cv2.fisheye if self.model == 'equidistant' else cv2
         size = (pinhole.width, pinhole.height)
-        return module.initUndistortRectifyMap(
-            self.matrix, self.coefficients, pinhole_from_camera, pinhole.matrix, size, cv2.CV_32FC1
+        return self.distortion_model.remap_tables(
+            self.matrix, pinhole_from_camera, pinhole.matrix, size
         )
 
     def disagreement_px(self, other: Camera) -> float:

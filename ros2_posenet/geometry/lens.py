@@ -44,7 +44,7 @@ def rectified(camera: Camera) -> list[Camera]:
     There are none where the nine numbers cannot take the distortion away.
     """
     terms = camera.coefficients
-    if camera.model == 'equidistant' or terms[4:].any() or not terms.any():
+    if camera.fisheye or terms[4:].any() or not terms.any():
         return []
     kept = replace(camera, distortion=())
     p = cv2.getOptimalNewCameraMatrix(camera.matrix, terms, (camera.width, camera.height), 0)[0]
@@ -57,27 +57,14 @@ def linearise(camera: Camera, x: Array, y: Array) -> tuple[Array, Array, Array]:
     """Return the (2, N) pixels of the rays (x, y, 1), and their Jacobians.
 
     That over x and y is (2, 2, N), and that over the first eight numbers is (8, 2, N).
-    A sensor's tilt is left out of the second, which it changes by a hundredth or so.
     """
     steps = np.array([[0], [_STEP], [0]]), np.array([[0], [0], [_STEP]])
     focal = np.array([[camera.fx], [camera.fy]])
-    stepped = np.stack(camera.distort(x + steps[0], y + steps[1]), 1) * focal
+    stepped = np.stack(camera.distortion_model.distort(x + steps[0], y + steps[1]), 1) * focal
     offset = stepped[0]
     by_lens = np.zeros((READOUT, 2, len(x)))
     by_lens[FOCAL] = offset
     by_lens[ASPECT] = offset * [[-0.5], [0.5]]
     by_lens[CX, 0] = by_lens[CY, 1] = camera.width
-    by_lens[K1:] = _by_distortion(camera, x, y) * focal
+    by_lens[K1:] = camera.distortion_model.jacobian(x, y) * focal
     return offset + np.array([[camera.cx], [camera.cy]]), (stepped[1:] - offset) / _STEP, by_lens
-
-
-def _by_distortion(camera: Camera, x: Array, y: Array) -> Array:
-    r2 = x * x + y * y
-    ray = np.array([x, y])
-    if camera.model == 'equidistant':
-        radius = np.sqrt(r2) + 1e-12
-        return ray / radius * np.arctan(radius) ** np.array([3, 5, 7, 9])[:, None, None]
-    k4, k5, k6 = camera.coefficients[5:8].tolist()
-    radial = ray * (r2 / (1 + r2 * (k4 + r2 * (k5 + r2 * k6))))
-    twice_xy = 2 * x * y
-    return np.array([radial, radial * r2, (twice_xy, r2 + 2 * y * y), (r2 + 2 * x * x, twice_xy)])

@@ -124,7 +124,13 @@ class Pose:
         return Pose(self.rotation + blank[:, None, None], self.xyz + blank[:, None])
 
     def __len__(self) -> int:
+        if self.xyz.ndim == 1:
+            raise TypeError('A single pose has no length.')
         return len(self.xyz)
+
+    def __bool__(self) -> bool:
+        """A single pose is true, and so is a batch that is not empty."""
+        return bool(self.xyz.size)
 
     def __getitem__(self, index: Any) -> Pose:
         return Pose(self.rotation[index], self.xyz[index])
@@ -166,3 +172,5 @@ class Pose:
 
 # The thesis's camera looks along x, with y right and z down.
 FORWARD_FROM_OPTICAL = Pose(np.array([[0.0, 0, 1], [1, 0, 0], [0, 1, 0]]), np.zeros(3))
+# The valve frame turned z-up: x into the panel, y left, z up.
+UPRIGHT_FROM_VALVE = Pose(np.diag([1.0, -1, -1]), np.zeros(3))

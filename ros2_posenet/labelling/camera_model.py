@@ -45,7 +45,7 @@ class CameraModel:
     def lens_groups(self) -> tuple[Group, ...]:
         if not self.fit_mount:
             return ()
-        fisheye = self.given_camera.model == 'equidistant'
+        fisheye = self.given_camera.fisheye
         return tuple(group for group in _LENS if not (fisheye and group is TANGENTIAL))
 
     @property
@@ -75,7 +75,7 @@ class CameraModel:
         zoom = max(1 + change(FOCAL).item() / 100, _LEAST_ZOOM)
         right, down = change(CENTRE) * given.width / 100
         readout_s = given.readout_s + change(READOUT).item() / 1e3
-        fisheye = given.model == 'equidistant'
+        fisheye = given.fisheye
         further = np.r_[change(RADIAL), () if fisheye else change(TANGENTIAL), change(OUTER)]
         distortion = np.zeros(max(len(given.distortion), len(further)))
         distortion[: len(given.distortion)] = given.distortion

@@ -45,7 +45,7 @@ def copy_frames(recording: Recording, rig: Rig, writer: SetWriter) -> FrameIndex
     checked = read_ahead(thread_map(_checked, recording.frames()))
     for frame, shape in progress(checked, 'Reading', recording.frame_count):
         writer.append(frame)
-        repeated.append(watch.add(frame))
+        repeated.append(watch.add(frame.data))
         corrupt.append(isinstance(shape, ImageError))
         if isinstance(shape, ImageError):
             problem = problem or shape

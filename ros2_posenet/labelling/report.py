@@ -56,7 +56,7 @@ def _values(rig: Rig, lens: Camera | None) -> dict[str, str]:
         values['IMU mount rotation'] = _numbers(euler_deg(rig.vehicle_from_imu.pose))
     if lens:
         k1, k2, *further = lens.coefficients
-        p1, p2, k3 = (0, 0, further[0]) if lens.model == 'equidistant' else further[:3]
+        p1, p2, k3 = (0, 0, further[0]) if lens.fisheye else further[:3]
         values['readout time'] = f'{1e3 * lens.readout_s:.1f}'
         values['focal length'] = f'{lens.focal:.1f} px'
         values['image centre'] = f'{_numbers((lens.cx, lens.cy), 1)} px'

@@ -1,11 +1,15 @@
 """Checks and sharpens a pose against the map's patches."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from ros2_posenet.config.localization import LocalizationConfig
 from ros2_posenet.geometry.camera import Camera
-from ros2_posenet.geometry.pnp import refine_pnp, resolve_planar_ambiguity
+from ros2_posenet.geometry.pnp import PnpSolution, refine_pnp, resolve_planar_ambiguity
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.geometry.shutter import as_exposed
+from ros2_posenet.localization.patch_alignment import Matches, align_patches, search_patches
 from ros2_posenet.localization.results import (
     NO_MATCH,
     UNKNOWN_VIEW,
@@ -15,80 +19,80 @@ from ros2_posenet.localization.results import (
     Surroundings,
 )
 from ros2_posenet.model.patch_map import PatchMap
+from ros2_posenet.model.valve_map import Region
 from ros2_posenet.sensors.images import to_grey
-from ros2_posenet.util.arrays import Array, norm
-
-_MIN_MATCHES = 12
-_MIN_SHARE = 0.3
-_FEW = 30
-_MIN_FAR = 10
-_MIN_FAR_SHARE = 0.15
-_RESERVED_FAR = 30
-_ASTRAY_PX = 0.5  # The sigma of a far point that does not fit.
-_FIRST_PATCHES = 90
-_PATCHES = 180
-_MAX_TURN_DEG = 40
-_SEARCHES = ((40, 7), (80, 20), (120, 40))  # Patches, and pixels.
+from ros2_posenet.util.arrays import Array
 
 
 class PatchRefiner:
-    """Aligns the map's patches. A pose that they do not bear out is rejected."""
+    """A Refiner whose selection is the numbers of the patches to seek."""
 
-    colour = False
+    needs_colour = False
 
-    def __init__(self, patch_map: PatchMap, landmarks: Array) -> None:
+    def __init__(self, patch_map: PatchMap, region: Region, config: LocalizationConfig) -> None:
         self._map = patch_map
-        # The surroundings may change or move. They can sharpen a pose, but never vouch for one.
-        self._near = norm(patch_map.points) <= 1.2 * norm(landmarks).max()
-        self._handicap = 1.5 * ~self._near
+        self._localization = config
+        self._config = config.patches
+        self._in_region = region.contains(patch_map.points)
+        self._extra_cost = self._config.surroundings_cost * ~self._in_region
+
+    def select(self, camera: Camera, pose: Pose) -> Array:
+        config = self._config
+        index = self._map.select(
+            camera, pose, config.max_turn_deg, self._extra_cost, self._localization.alignment
+        )
+        outside = ~self._in_region[index]
+        reserved = outside & (outside.cumsum() <= config.reserved_surroundings)
+        best = (~reserved).cumsum() <= config.max_patches - reserved.sum()
+        return index[reserved | best]
 
     def refine(
         self,
         image: Array,
         camera: Camera,
         start: Pose,
-        chosen: Array | None = None,
+        selection: Array | None = None,
         twist: Array | None = None,
     ) -> Fix | Rejected:
-        """Giving what `choose` returned promises that the start is within a pixel or two."""
         grey = to_grey(image).astype(np.float32)
-        index = self.choose(camera, start) if chosen is None else chosen
-        if self._near[index].sum() < _MIN_MATCHES:
+        index = self.select(camera, start) if selection is None else selection
+        if self._in_region[index].sum() < self._config.min_matches:
             return UNKNOWN_VIEW
-        if chosen is None:
-            if (found := self._approach(grey, camera, start, index, twist)) is None:
+        if selection is None:
+            coarse = self._coarse_pose(grey, camera, start, index, twist)
+            if coarse is None:
                 return NO_MATCH
-            # Chosen anew, so that the result does not hang on the start, nor on who computed that.
-            start = found
-            index = self.choose(camera, found)
-        fix = self._align(grey, camera, start, index, twist, last=True)
-        return NO_MATCH if fix is None or fix.match_share < _MIN_SHARE else fix
+            # Selecting anew frees the result from the start, and from the network's rounding.
+            start = coarse
+            index = self.select(camera, coarse)
+        fix = self._align(grey, camera, start, index, twist, final=True)
+        if fix is None or fix.match_share < self._config.min_share:
+            return NO_MATCH
+        return fix
 
-    def choose(self, camera: Camera, pose: Pose) -> Array:
-        """Return the patches to seek from about this pose."""
-        index = self._map.select(camera, pose, len(self._map), _MAX_TURN_DEG, self._handicap)
-        # A flat panel tells little of the focal length, so some far points always get a place.
-        far = ~self._near[index]
-        reserved = far & (far.cumsum() <= _RESERVED_FAR)
-        return index[reserved | ((~reserved).cumsum() <= _PATCHES - reserved.sum())]
-
-    def _approach(
+    def _coarse_pose(
         self, grey: Array, camera: Camera, pose: Pose, index: Array, twist: Array | None
     ) -> Pose | None:
         """Return a pose within a pixel. Search wider only while few match."""
-        fix = self._align(grey, camera, pose, index[self._near[index]][:_FIRST_PATCHES], twist)
-        for count, radius in _SEARCHES:
-            if fix and fix.match_share > 0.5:
+        config = self._config
+        first = index[self._in_region[index]][: config.coarse_patches]
+        best = self._align(grey, camera, pose, first, twist)
+        for count, radius_px in config.searches:
+            if best and best.match_share > config.search_below_share:
                 break
-            near = index[self._near[index]][:count]
-            if (moved := self._map.relocate(grey, camera, pose, near, radius)) is not None:
-                others = self.choose(camera, moved)
-                again = self._align(grey, camera, moved, others, twist)
-                if again and (fix is None or again.match_share > fix.match_share):
-                    fix = again
-                    pose = again.camera_from_valve
-                    index = others
-        return fix.camera_from_valve if fix else None
+            sought = index[self._in_region[index]][:count]
+            found = search_patches(
+                self._map, sought, grey, camera, pose, radius_px, self._localization
+            )
+            if found is None:
+                continue
+            selection = self.select(camera, found)
+            fix = self._align(grey, camera, found, selection, twist)
+            if fix and (best is None or fix.match_share > best.match_share):
+                best = fix
+                pose = fix.camera_from_valve
+                index = selection
+        return best.camera_from_valve if best else None
 
     def _align(
         self,
@@ -97,52 +101,71 @@ class PatchRefiner:
         start: Pose,
         index: Array,
         twist: Array | None,
-        last: bool = False,
+        final: bool = False,
     ) -> Fix | None:
-        matches = self._map.align(grey, camera, start, index, 3 if last else 4, twist)
-        near = self._near[matches.point]
-        near_sought = int(self._near[index].sum())
-        if near.sum() < _MIN_MATCHES:
+        """Match the patches and fit the pose. A final pose must clearly beat its mirror pose."""
+        config = self._config
+        iterations = config.final_iterations if final else config.coarse_iterations
+        matches = align_patches(
+            self._map, index, grey, camera, start, iterations, twist, self._localization.alignment
+        )
+        in_region = self._in_region[matches.point]
+        if in_region.sum() < config.min_matches:
             return None
+        sought_inside = int(self._in_region[index].sum())
+        sought_outside = len(index) - sought_inside
         mapped = self._map.points[matches.point]
         points = as_exposed(mapped, camera, start, twist, matches.pixel)
         rays = camera.unproject(matches.pixel)
         sigma = matches.sigma_px / camera.focal
-        # Far points pin the rotation down, so a few that match by chance would twist it unnoticed.
-        enough = max(_MIN_FAR, _MIN_FAR_SHARE * (len(index) - near_sought))
-        fit = refine_pnp(start, points, rays, sigma) if (~near).sum() >= enough else None
-        used = np.arange(len(near))
-        if not fit or (fit.inliers & ~near).sum() < enough:
-            used = used[near]
-            points = points[near]
-            rays = rays[near]
-            sigma = sigma[near]
-            fit = refine_pnp(start, points, rays, sigma)
-        best, clear = resolve_planar_ambiguity(fit, points, rays, sigma)
-        if last and not (clear and best is fit):
-            return None
-        sigma_px = matches.sigma_px[used] / best.weights
-        surroundings = None
-        if near[used].all() and len(index) > near_sought:
-            widened_px = np.where(near, matches.sigma_px, _ASTRAY_PX)
-            everything = Correspondences(camera, mapped, matches.pixel, widened_px)
-            surroundings = Surroundings(int((~near).sum()), everything)
-        correspondences = Correspondences(
-            camera, mapped[used], matches.pixel[used], sigma_px, surroundings=surroundings
+
+        first, used = self._fit(start, points, rays, sigma, in_region, sought_outside)
+        fit, decisive = resolve_planar_ambiguity(
+            first, points[used], rays[used], sigma[used], self._localization.pnp
         )
-        fit = best
-        used = used[best.inliers]
-        if (vouching := int(near[used].sum())) < _MIN_MATCHES:
+        if final and not (decisive and fit is first):
             return None
-        share = vouching / near_sought
-        pixels = matches.pixel[used] / camera.width
-        # Few patches tell little of their own scatter, and tend to lie together and err alike.
-        covariance = fit.covariance * (1 + (_FEW / len(pixels)) ** 2)
+        vouching = int(in_region[used][fit.inliers].sum())
+        if vouching < config.min_matches:
+            return None
+
+        pixels = matches.pixel[used]
+        fitted = Correspondences(camera, mapped[used], pixels, matches.sigma_px[used] / fit.weights)
+        if sought_outside and in_region[used].all():
+            fitted = replace(fitted, surroundings=self._unused_surroundings(camera, matches))
+        inliers = pixels[fit.inliers]
         return Fix(
             fit.camera_from_valve,
-            covariance,
-            len(pixels),
-            share,
-            pixels,
-            correspondences=correspondences,
+            fit.covariance * (1 + (config.few_matches / len(inliers)) ** 2),
+            matches=len(inliers),
+            match_share=vouching / sought_inside,
+            pixels=inliers / camera.width,
+            correspondences=fitted,
         )
+
+    def _fit(
+        self,
+        start: Pose,
+        points: Array,
+        rays: Array,
+        sigma: Array,
+        in_region: Array,
+        sought_outside: int,
+    ) -> tuple[PnpSolution, Array | slice]:
+        """Return the fit and the matches that it used: all, or else those in the region."""
+        config = self._config
+        pnp = self._localization.pnp
+        enough = max(config.min_surroundings, config.min_surroundings_share * sought_outside)
+        if (~in_region).sum() >= enough:
+            fit = refine_pnp(start, points, rays, sigma, config=pnp)
+            if (fit.inliers & ~in_region).sum() >= enough:
+                return fit, slice(None)
+        fit = refine_pnp(start, points[in_region], rays[in_region], sigma[in_region], config=pnp)
+        return fit, in_region
+
+    def _unused_surroundings(self, camera: Camera, matches: Matches) -> Surroundings:
+        in_region = self._in_region[matches.point]
+        sigma_px = np.where(in_region, matches.sigma_px, self._config.unused_sigma_px)
+        points = self._map.points[matches.point]
+        everything = Correspondences(camera, points, matches.pixel, sigma_px)
+        return Surroundings(int((~in_region).sum()), everything)

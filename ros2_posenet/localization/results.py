@@ -1,6 +1,5 @@
 """What the estimator returns. A frame without a pose is an ordinary result, with a reason."""
 
-import math
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -8,11 +7,9 @@ import numpy as np
 
 from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.model.uncertainty import Uncertainty
 from ros2_posenet.util.arrays import Array
 
-# A pose 50 mm or 5 degrees off counts as wrong. These keep that beyond three sigma.
-MAX_ERROR_M = 0.015
-MAX_ERROR_DEG = 1.5
 TrackingState = Literal['tracking', 'coasting', 'lost']
 
 
@@ -45,9 +42,7 @@ class Fix:
     matches: int = 0
     match_share: float = 1.0  # Of the points that should have been found.
     pixels: Array = field(default_factory=lambda: np.empty((0, 2)))  # As shares of the width.
-    systematic_covariance: Array | float = (
-        0.0  # The part of the covariance that neighbouring frames share.
-    )
+    systematic_covariance: Array | float = 0.0  # The part that neighbouring frames share.
     coasted: bool = False  # Carried on from earlier frames; this one did not bear it out.
     correspondences: Correspondences | None = None
 
@@ -55,6 +50,12 @@ class Fix:
     def random_covariance(self) -> Array:
         """The rest of the covariance: that of this frame."""
         return self.covariance - self.systematic_covariance
+
+    def calibrated(self, uncertainty: Uncertainty) -> Fix:
+        """Turn the covariance that a solver or a network claims into one that holds the truth."""
+        systematic = uncertainty.systematic_covariance(self.camera_from_valve)
+        covariance = uncertainty.random_covariance(self.covariance) + systematic
+        return replace(self, covariance=covariance, systematic_covariance=systematic)
 
     def with_systematic(self, more: Array) -> Fix:
         return replace(
@@ -96,9 +97,3 @@ TOO_UNCERTAIN = Rejected('the pose is too uncertain')
 UNKNOWN_VIEW = Rejected('the valve is seen from outside the viewpoints of training')
 NO_CONSENSUS = Rejected('the landmarks do not agree on a pose')
 MISFITS = (NO_MATCH, NO_CONSENSUS)  # Something like the valve is in view, so the lens may be wrong.
-
-
-def expected_error(covariance: Array) -> tuple[float, float]:
-    """Return the RMS error that a covariance stands for, in metres and in degrees."""
-    x, y, z, roll, pitch, yaw = covariance.diagonal().tolist()
-    return math.sqrt(abs(x + y + z)), math.degrees(math.sqrt(abs(roll + pitch + yaw)))

@@ -1,8 +1,10 @@
 """Spares the network on most frames, by refining the pose that the last ones predict.
 
-On repeating texture that could confirm its own mistake for ever. So the network must agree at
-least three times a second, and takes over whenever the match weakens.
+On repeating texture that could confirm its own mistake for ever. So the network must agree a few
+times a second, and takes over whenever the match weakens.
 """
+
+from dataclasses import dataclass
 
 from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.geometry.pose import Pose
@@ -12,87 +14,99 @@ from ros2_posenet.sensors.images import Frame
 from ros2_posenet.util.arrays import Array
 from ros2_posenet.util.errors import ConfigError, ImageError
 
-_CONFIRM_NS = 250_000_000
-_LONGEST_NS = 350_000_000
-_WEAKER = 0.8  # Of the share that matched when the network last agreed.
-_SAME = (0.005, 1.0)  # Metres and degrees.
+
+@dataclass(frozen=True, eq=False)
+class _Unconfirmed:
+    """A tracked frame that the network is to check."""
+
+    frame: Frame
+    camera: Camera
+    twist: Array | None
+    fix: Fix
 
 
 class Tracker:
     def __init__(self, localizer: Localizer) -> None:
         self._localizer = localizer
+        self._config = localizer.card.config.localization.tracker
         self._recent: list[tuple[int, Pose]] = []  # The last two fixes, while tracking may go on.
-        self._due: tuple[Frame, Camera, Fix, Array | None] | None = None
+        self._unconfirmed: _Unconfirmed | None = None
         self._confirmed_ns = 0
-        self._share = 1.0
-        self._choose_for: Camera | None = None
-        self._chosen: Array | None = None
+        self._confirmed_share = 1.0
+        self._select_for: Camera | None = None  # Set while the next selection has yet to be made.
+        self._selection: Array | None = None
 
-    def restart(self, time_ns: int, seen: Fix | Rejected) -> None:
+    def restart(self, time_ns: int, located: Fix | Rejected) -> None:
         """Take the network's own result for a frame."""
-        self._choose_for = self._chosen = None
-        if isinstance(seen, Fix) and self._localizer.has_map:
-            self._recent = [*self._recent[-1:], (time_ns, seen.camera_from_valve)]
-            self._confirmed_ns = time_ns
-            self._share = seen.match_share
-        else:
+        self._select_for = None
+        self._selection = None
+        if isinstance(located, Rejected) or not self._localizer.has_map:
             self._recent = []
+            return
+        self._recent = [*self._recent[-1:], (time_ns, located.camera_from_valve)]
+        self._confirmed_ns = time_ns
+        self._confirmed_share = located.match_share
 
     def follow(
         self,
         time_ns: int,
         frame: Frame,
         camera: Camera,
-        expected: Pose | None,
+        predicted: Pose | None,
         twist: Array | None,
     ) -> Fix | None:
-        """Return None where the network is needed."""
-        if len(self._recent) < 2 or not 0 < time_ns - self._confirmed_ns <= _LONGEST_NS:
+        """Return None where the network is needed. `predicted` is the IMU's prediction."""
+        config = self._config
+        unconfirmed_s = (time_ns - self._confirmed_ns) / 1e9
+        if len(self._recent) < 2 or not 0 < unconfirmed_s <= config.max_unconfirmed_s:
             return None
-        (first_ns, _), (last_ns, last) = self._recent
+        (first_ns, _), (last_ns, _) = self._recent
         if not first_ns < last_ns < time_ns:
             return None
-        chosen = None if expected is None else self._chosen
-        if expected is None:
-            expected = self._ahead(min((time_ns - last_ns) / (last_ns - first_ns), 3))
+        selection = self._selection
+        if predicted is None:
+            selection = None  # Constant velocity is too rough to skip the coarse search.
+            steps = (time_ns - last_ns) / (last_ns - first_ns)
+            predicted = self._extrapolate(min(steps, config.max_extrapolation))
         try:
-            fix, self._choose_for = self._localizer.follow(frame, camera, expected, chosen, twist)
+            image, working_camera = self._localizer.decode_for_refining(frame, camera)
         except ImageError, ConfigError:
             return None
-        if isinstance(fix, Rejected) or fix.match_share < _WEAKER * self._share:
+        self._select_for = working_camera
+        fix = self._localizer.refine(image, working_camera, predicted, twist, selection)
+        least_share = config.min_share_ratio * self._confirmed_share
+        if isinstance(fix, Rejected) or fix.match_share < least_share:
             return None
-        self._recent = [(last_ns, last), (time_ns, fix.camera_from_valve)]
-        if time_ns - self._confirmed_ns >= _CONFIRM_NS:
-            self._due = frame, camera, fix, twist
+        self._recent = [self._recent[-1], (time_ns, fix.camera_from_valve)]
+        if unconfirmed_s >= config.confirm_s:
+            self._unconfirmed = _Unconfirmed(frame, camera, twist, fix)
         return fix
 
-    def _ahead(self, frames: float) -> Pose:
+    def _extrapolate(self, steps: float) -> Pose:
         (_, first), (_, last) = self._recent
-        return last.plus(last.minus(first) * frames)
+        return last.plus(last.minus(first) * steps)
 
     def prepare(self) -> bool:
         """Do the work between two frames. Return False if the network finds the valve elsewhere."""
-        if self._choose_for:
-            self._chosen = self._localizer.choose(self._choose_for, self._ahead(1))
-            self._choose_for = None
-        if self._due is None:
-            return True
-        (frame, camera, fix, twist) = self._due
-        self._due = None
-        image = self._localizer.decode(frame, camera)
-        pose = fix.camera_from_valve
-        found = self._localizer.propose(*image)
-        if isinstance(found, Fix) and not _same(found.camera_from_valve, pose):
-            # The network is coarse.
-            found = self._localizer.refine(*image, found.camera_from_valve, twist)
-        if isinstance(found, Fix) and _same(found.camera_from_valve, pose):
+        if self._select_for:
+            self._selection = self._localizer.select(self._select_for, self._extrapolate(1))
+            self._select_for = None
+        tracked = self._unconfirmed
+        self._unconfirmed = None
+        return tracked is None or self._confirm(tracked)
+
+    def _confirm(self, tracked: _Unconfirmed) -> bool:
+        image, camera = self._localizer.decode(tracked.frame, tracked.camera)
+        found = self._localizer.propose(image, camera)
+        if isinstance(found, Fix) and not self._same(found, tracked.fix):  # The network is coarse.
+            found = self._localizer.refine(image, camera, found.camera_from_valve, tracked.twist)
+        if isinstance(found, Fix) and self._same(found, tracked.fix):
             self._confirmed_ns = self._recent[-1][0]
-            self._share = fix.match_share
+            self._confirmed_share = tracked.fix.match_share
             return True
         self._recent = []
         return isinstance(found, Rejected)
 
-
-def _same(first: Pose, second: Pose) -> bool:
-    metres, degrees = first.distance(second)
-    return bool(metres < _SAME[0] and degrees < _SAME[1])
+    def _same(self, first: Fix, second: Fix) -> bool:
+        metres, degrees = first.camera_from_valve.distance(second.camera_from_valve)
+        return bool(metres < self._config.same_pose_m and degrees < self._config.same_pose_deg)

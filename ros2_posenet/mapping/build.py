@@ -11,9 +11,10 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ros2_posenet.geometry.camera import Camera
-from ros2_posenet.geometry.correspondences import Observations
+from ros2_posenet.geometry.observations import Observations
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.geometry.triangulation import triangulate
+from ros2_posenet.localization.patch_alignment import align_patches, search_patches
 from ros2_posenet.mapping.bundle_adjustment import FIRST_LABEL_SIGMA, Bundle, adjust
 from ros2_posenet.mapping.seeds import MIN_PARALLAX, place_seed, track_seed
 from ros2_posenet.mapping.views import Views, farthest_first
@@ -138,18 +139,15 @@ def _find(
     pose = bundle.valve_from_camera[number].inverse()
     twist = views.twist(keys[number])
     index = patch_map.visible(camera, pose, turn_deg)[:900]
-    matches = patch_map.align(grey, camera, pose, index, steps=6, twist=twist)
+    matches = align_patches(patch_map, index, grey, camera, pose, 6, twist)
     # The label may be further off than alignment reaches.
     for radius in (8, 24) if len(index) else ():
         if len(matches.point) > 0.6 * len(index):
             break
-        if (
-            better := patch_map.relocate(
-                grey, camera, pose, patch_map.select(camera, pose, 60, turn_deg), radius
-            )
-        ) is None:
+        sought = patch_map.select(camera, pose, turn_deg)[:60]
+        if (better := search_patches(patch_map, sought, grey, camera, pose, radius)) is None:
             continue
-        again = patch_map.align(grey, camera, better, index, steps=6, twist=twist)
+        again = align_patches(patch_map, index, grey, camera, better, 6, twist)
         if len(again.point) > len(matches.point) and better.distance(pose)[1] < 6:
             matches = again
             pose = better

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.linalg
 
 from ros2_posenet.geometry.camera import Camera
-from ros2_posenet.geometry.correspondences import Observations
+from ros2_posenet.geometry.observations import Observations
 from ros2_posenet.geometry.pose import Pose, skew
 from ros2_posenet.geometry.shutter import as_exposed
 from ros2_posenet.util.arrays import Array, norm, sum_by

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from ros2_posenet.features.klt import find_corners, track
-from ros2_posenet.geometry.correspondences import Observations
+from ros2_posenet.geometry.observations import Observations
 from ros2_posenet.geometry.triangulation import triangulate
 from ros2_posenet.geometry.twists import LEAP_RAD, MAX_PAUSE_S
 from ros2_posenet.mapping.views import Views

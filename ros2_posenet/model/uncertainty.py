@@ -5,22 +5,12 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from ros2_posenet.geometry.pose import Pose, skew
+from ros2_posenet.geometry.covariance import camera_lever
+from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.util.arrays import Array
 from ros2_posenet.util.settings import Settings
 
 Sigmas = tuple[Annotated[float, Field(ge=0)], Annotated[float, Field(ge=0)]]
-_IDENTITY = np.eye(6)
-
-
-def camera_lever(camera_from_valve: Pose) -> Array:
-    """Return the 6x6 matrix from a motion about the camera to a delta of Pose.plus.
-
-    The camera turns about itself, which moves a far valve further.
-    """
-    lever = _IDENTITY.copy()
-    lever[:3, 3:] = -skew(camera_from_valve.xyz)
-    return lever
 
 
 class Uncertainty(Settings):

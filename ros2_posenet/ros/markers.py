@@ -6,7 +6,8 @@ from geometry_msgs.msg import Point, Vector3
 from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
-from ros2_posenet.localization.results import Fix, expected_error
+from ros2_posenet.geometry.covariance import expected_error
+from ros2_posenet.localization.results import Fix
 from ros2_posenet.ros import messages
 
 _SEEN = ColorRGBA(r=0.1, g=0.8, b=0.2, a=1.0)

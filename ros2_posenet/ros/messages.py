@@ -22,8 +22,9 @@ from std_msgs.msg import Header
 
 from ros2_posenet.fusion.imu_propagator import Odometry
 from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.geometry.covariance import expected_error
 from ros2_posenet.geometry.pose import Pose
-from ros2_posenet.localization.results import Estimate, Fix, expected_error
+from ros2_posenet.localization.results import Estimate, Fix
 from ros2_posenet.sensors.images import Frame
 from ros2_posenet.util.arrays import Array
 

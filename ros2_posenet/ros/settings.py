@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from ros2_posenet.config.limits import Limits
+from ros2_posenet.localization.limits import Limits
 from ros2_posenet.model.runtime import Device
 
 

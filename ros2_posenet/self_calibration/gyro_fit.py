@@ -14,20 +14,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ros2_posenet.config.self_calibration import ImuConfig
+from ros2_posenet.config.self_calibration import GyroFitConfig, ImuConfig
 from ros2_posenet.geometry.pose import log_rotation
+from ros2_posenet.geometry.robust import cauchy_weights
 from ros2_posenet.util.arrays import Array, norm
 
 DEGREE = math.pi / 180
-_NEAR_S = 0.00025 * 1.4 ** np.arange(14)  # The grid is dense about the delay in use.
-_STEP_S = 0.01
-_SMALL_DELAY_S = 0.005  # A wrong delay is as likely to be 5 to 15 ms off as 150 to 450.
-_NOISE_DEGREES = 4  # Of freedom: how firmly the spans' own variances are believed.
-# Times the noise's variance. Less tells nothing.
-_CLEAR_TURNING = 9.0
-_CLEAR_MISS = 6.0
-_ODD_SCALES = (0.2, 5.0)  # A gyro in a known unit may be set to the wrong range.
-_ODD_SPAN = 25.0  # Times the usual squared miss.
 _SAME, _TURNED, _MIRRORED = range(3)
 
 
@@ -57,7 +49,7 @@ class GyroFit:
     scale_chance: float
     delay_error: tuple[float, float]  # The RMS of that in use, and of the best, if it is not exact.
     mount_error: tuple[float, float]  # Likewise, in radians.
-    odd: Array  # The spans that what is in use misses much more than the others.
+    outliers: Array  # The spans that what is in use misses much more than the others.
     turning: bool  # Whether the camera's turning stands well out from the noise.
     at_rest: bool  # Whether neither the camera's does, nor the gyro's.
     missed: float  # The share of the turning that even the best account misses, beyond the noise.
@@ -75,6 +67,27 @@ def gyro_turns(time_s: Array, gyro: Array, at_s: Array) -> Array:
     return sums[index] + since * (gyro[index] + slopes[index] * np.maximum(since, 0) / 2)
 
 
+@dataclass(frozen=True, eq=False)
+class _Sums:
+    """Weighted sums of products over the spans, with the bias eliminated."""
+
+    camera2: float  # s . s
+    gyro2: Array  # (delays,): f . f
+    products: Array  # (delays, 3, 3): s f'
+    degrees: float  # Of freedom.
+    slight: float  # What a miss of config.least_rate would add to the chi-square.
+
+
+@dataclass(frozen=True, eq=False)
+class _Posterior:
+    """The axes are scale, rotation and delay. The first of each is that in use."""
+
+    chances: Array
+    chi2: Array
+    noise_level: Array  # Times the claimed variance.
+    narrowing: Array  # Of the mount's variance about each of three axes.
+
+
 def fit_gyro(
     spans: Spans,
     imu: tuple[Array, Array],
@@ -84,104 +97,140 @@ def fit_gyro(
     config: ImuConfig,
 ) -> GyroFit:
     """`imu` is the gyro's times and its own readings. `doubt` is that in each part of `used`."""
-    delays, delay_prior = _grid(used.delay_s, search_s, doubt)
+    delays, delay_prior = _grid(used.delay_s, search_s, doubt, config.fit)
     knots = np.array([spans.start_s, spans.end_s])[:, None] - delays[:, None]
-    felt = np.subtract(*gyro_turns(*imu, knots)[::-1])  # (delays, spans, 3)
-    odd, weights = _weights(spans, used.gyro_scale * felt[0] @ used.camera_from_imu.T, config)
-    seconds = spans.end_s - spans.start_s
-    count = len(weights)
-    worth = min(config.worth / count, 1.0)
-    # Weighted products over the spans, with the bias eliminated.
-    pulls = weights * seconds
-    kept = np.diag(weights) - np.outer(pulls, pulls) / (pulls @ seconds + config.bias_sigma**-2)
-    kept *= worth
-    seen2 = float((spans.turns * (kept @ spans.turns)).sum())
-    felt2 = (felt * (kept @ felt)).sum((1, 2)) + 1e-30
-    products = spans.turns.T @ kept @ felt  # (delays, 3, 3)
-    degrees = 3 * count * worth
-    turning = seen2 > _CLEAR_TURNING * degrees
+    at_start, at_end = gyro_turns(*imu, knots)
+    felt = at_end - at_start  # (delays, spans, 3)
+    outliers, weights = _weights(spans, used.gyro_scale * felt[0] @ used.camera_from_imu.T, config)
+    sums = _sum_up(spans, felt, weights, config)
+    clear_turning = config.fit.clear_turning * sums.degrees
+    turning = sums.camera2 > clear_turning
+    scales, scale_prior = _scales(abs(used.gyro_scale), sums, turning, doubt, config.fit)
+    mirrored = config.fit.mirrored_share
+    rotation_prior = np.array([1 - doubt, (1 - mirrored) * doubt, mirrored * doubt])
+    prior = scale_prior[:, None, None] * rotation_prior[:, None] * delay_prior
+    posterior = _posterior(sums, used, scales, prior, config)
 
-    scales, scale_prior = _scales(abs(used.gyro_scale), np.sqrt(seen2 / felt2), turning, doubt)
-    agreement, firmness = _rotations(products * np.sign(used.gyro_scale), used.camera_from_imu)
-    scales = scales[:, None]  # From here on the axes are scale, rotation and delay.
-    chi2 = np.maximum(seen2 - 2 * scales * agreement + scales**2 * felt2, 0)
-    level = (_NOISE_DEGREES + chi2) / (_NOISE_DEGREES + degrees)
-    log_odds = -(_NOISE_DEGREES + degrees) / 2 * np.log(level)
-    narrowing = 1 + firmness * (config.mount_sigma**2 * scales / level)[..., None]
-    log_odds -= np.log(narrowing).sum(-1) / 2
-    log_odds[2:] -= np.log1p(seen2 / level[2:]) / 2  # What a free scale gains by being free.
-    log_odds += np.log(scale_prior[:, None, None] * delay_prior)
-    log_odds += np.log([[1 - doubt], [0.9 * doubt], [0.1 * doubt]])
-    chances = np.exp(log_odds - log_odds.max()) + 1e-300
-    chances /= chances.sum()
-
-    by_scale, by_rotation, by_delay = (chances.sum(axes) for axes in ((1, 2), (0, 2), (0, 1)))
-    others = by_delay[1:] / by_delay[1:].sum()
-    mean_s = float(others @ delays[1:])
-    delay_error = tuple(
-        math.sqrt(others @ (delays[1:] - about) ** 2) for about in (delays[0], mean_s)
-    )
+    by_scale = posterior.chances.sum((1, 2))
+    by_rotation = posterior.chances.sum((0, 2))
+    by_delay = posterior.chances.sum((0, 1))
+    delay_s, delay_error = _delay_if_inexact(delays, by_delay)
     scale = 0 if by_scale[0] > config.rejected else 1 + int(by_scale[1:].argmax())
     rotation = 1 + int(by_rotation[1:].argmax())
-    at = scale, rotation, int(chances[scale, rotation].argmax())
-    gyro_scale = math.copysign(scales[scale, 0, at[2]], used.gyro_scale)
+    delay = int(posterior.chances[scale, rotation].argmax())
+    best = scale, rotation, delay
+    gyro_scale = math.copysign(scales[scale, delay], used.gyro_scale)
     turned_scale = -gyro_scale if rotation == _MIRRORED else gyro_scale
-    prior = used.camera_from_imu * level[at] / (2 * config.mount_sigma**2)
-    turned = _nearest_rotation(turned_scale * products[at[2]] + prior)
-    spread = config.mount_sigma * math.sqrt((1 / narrowing[at]).sum())
+    mount_prior = used.camera_from_imu * posterior.noise_level[best] / (2 * config.mount_sigma**2)
+    turned = _nearest_rotation(turned_scale * sums.products[delay] + mount_prior)
+    mount_sigma = config.mount_sigma * math.sqrt((1 / posterior.narrowing[best]).sum())
     angle = float(norm(log_rotation(turned @ used.camera_from_imu.T)))
     if rotation == _MIRRORED:  # The mount may be as given, but then every turn is misread.
         angle = math.pi
 
-    slight = config.least_rate**2 * worth * (pulls @ seconds)
-    missed = np.sqrt(np.maximum(chi2.min() - _CLEAR_MISS * degrees - [0, slight], 0) / (seen2 + 1))
-    unsteady = [norm((turns / seconds[:, None]).std(0)) for turns in (felt[0], spans.turns)]
+    unexplained = posterior.chi2.min() - config.fit.clear_miss * sums.degrees
+    gyro_turning = used.gyro_scale**2 * sums.gyro2.max() >= clear_turning + sums.slight
+    seconds = (spans.end_s - spans.start_s)[:, None]
+    gyro_variation = norm((felt[0] / seconds).std(0))
+    camera_variation = norm((spans.turns / seconds).std(0))
     return GyroFit(
-        Alignment(mean_s, turned, turned_scale),
-        gyro_scale,
-        float(by_delay[0]),
-        float(by_rotation[_SAME]),
-        float(by_scale[0]),
-        (delay_error[0], delay_error[1]),
-        (math.hypot(angle, spread), spread),
-        odd,
-        turning,
-        at_rest=bool(
-            not turning and used.gyro_scale**2 * felt2.max() < _CLEAR_TURNING * degrees + slight
-        ),
-        missed=float(missed[0]),
-        clearly_missed=float(missed[1]),
-        gyro_still=bool(unsteady[0] < _ODD_SCALES[0] * unsteady[1]),
+        best=Alignment(delay_s, turned, turned_scale),
+        unturned_scale=gyro_scale,
+        delay_chance=float(by_delay[0]),
+        mount_chance=float(by_rotation[_SAME]),
+        scale_chance=float(by_scale[0]),
+        delay_error=delay_error,
+        mount_error=(math.hypot(angle, mount_sigma), mount_sigma),
+        outliers=outliers,
+        turning=turning,
+        at_rest=not (turning or gyro_turning),
+        missed=math.sqrt(max(unexplained, 0) / (sums.camera2 + 1)),
+        clearly_missed=math.sqrt(max(unexplained - sums.slight, 0) / (sums.camera2 + 1)),
+        gyro_still=bool(gyro_variation < config.fit.free_scales[0] * camera_variation),
     )
 
 
-def _grid(used_s: float, search_s: tuple[float, float], doubt: float) -> tuple[Array, Array]:
+def _grid(
+    used_s: float, search_s: tuple[float, float], doubt: float, config: GyroFitConfig
+) -> tuple[Array, Array]:
     """Return the delays to try and their chances. The first is the one in use, as exact."""
-    coarse = np.arange(*search_s, _STEP_S) - used_s
-    offsets = np.sort(np.r_[-_NEAR_S, 0, _NEAR_S, coarse[np.abs(coarse) > _NEAR_S[-1] + 0.004]])
-    density = np.gradient(offsets) / (np.abs(offsets) + _SMALL_DELAY_S)
+    first_s, ratio, count = config.near_delays_s
+    near = first_s * ratio ** np.arange(count)
+    far = np.arange(*search_s, config.delay_step_s) - used_s
+    far = far[np.abs(far) > near[-1] + 0.4 * config.delay_step_s]
+    offsets = np.sort(np.r_[-near, 0, near, far])
+    density = np.gradient(offsets) / (np.abs(offsets) + config.small_delay_s)
     return used_s + np.r_[0, offsets], np.r_[1 - doubt, doubt * density / density.sum()]
 
 
 def _weights(spans: Spans, expected: Array, config: ImuConfig) -> tuple[Array, Array]:
-    """Return which spans are odd, and weights under which those count for little."""
+    """Return which spans are outliers, and weights under which those count for little."""
     seconds = (spans.end_s - spans.start_s)[:, None]
     variances = spans.variances + (config.turn_noise * norm(spans.turns)) ** 2
-    misses = spans.turns - expected
-    chi2 = norm(misses - seconds * np.median(misses / seconds, 0)) ** 2 / variances
-    oddness = chi2 / (_ODD_SPAN * max(float(np.median(chi2)), 3.0))
-    if len(chi2) < 5:  # Too few to tell which of them is the odd one.
-        oddness = 0 * oddness
-    return oddness > 1, 1 / (variances * (1 + oddness**2))
+    if len(variances) < config.fit.min_spans_for_outliers:
+        return np.zeros(len(variances), bool), 1 / variances
+    residuals = spans.turns - expected
+    bias = np.median(residuals / seconds, 0)
+    chi2 = norm(residuals - seconds * bias) ** 2 / variances
+    limit = config.fit.outlier_ratio * max(float(np.median(chi2)), residuals.shape[1])
+    return chi2 > limit, cauchy_weights(chi2**2, limit**2) / variances
 
 
-def _scales(used: float, ratios: Array, turning: bool, doubt: float) -> tuple[Array, Array]:
+def _sum_up(spans: Spans, felt: Array, weights: Array, config: ImuConfig) -> _Sums:
+    seconds = spans.end_s - spans.start_s
+    worth = min(config.worth / len(weights), 1.0)
+    by_bias = weights * seconds
+    bias_information = by_bias @ seconds
+    # The Schur complement of the bias.
+    eliminated = np.outer(by_bias, by_bias) / (bias_information + config.bias_sigma**-2)
+    metric = worth * (np.diag(weights) - eliminated)
+    return _Sums(
+        camera2=float((spans.turns * (metric @ spans.turns)).sum()),
+        gyro2=(felt * (metric @ felt)).sum((1, 2)) + 1e-30,
+        products=spans.turns.T @ metric @ felt,
+        degrees=3 * len(weights) * worth,
+        slight=config.least_rate**2 * worth * bias_information,
+    )
+
+
+def _scales(
+    used: float, sums: _Sums, turning: bool, doubt: float, config: GyroFitConfig
+) -> tuple[Array, Array]:
     """Return (3, delays) scales with their chances: that in use, a known unit, and any."""
+    ratios = np.sqrt(sums.camera2 / sums.gyro2)
     unit = DEGREE if np.median(ratios) < math.sqrt(DEGREE) else 1.0
-    free = ratios.clip(unit * _ODD_SCALES[0], unit * _ODD_SCALES[1])
+    free = ratios.clip(unit * config.free_scales[0], unit * config.free_scales[1])
     scales = np.array([np.full(len(free), used), np.full(len(free), unit), free])
-    chances = np.array([1, 0.8 * doubt * (unit != used), 0.2 * doubt]) * (1, turning, turning)
-    return scales, chances + 1e-100
+    of_unit = (1 - config.free_scale_share) * doubt if turning and unit != used else 0
+    of_free = config.free_scale_share * doubt if turning else 0
+    return scales, np.array([1, of_unit, of_free]) + 1e-100
+
+
+def _posterior(
+    sums: _Sums, used: Alignment, scales: Array, prior: Array, config: ImuConfig
+) -> _Posterior:
+    """The likelihood is Student's t. A free rotation or scale pays its Occam factor."""
+    agreement, firmness = _rotations(sums.products * np.sign(used.gyro_scale), used.camera_from_imu)
+    scales = scales[:, None]
+    chi2 = np.maximum(sums.camera2 - 2 * scales * agreement + scales**2 * sums.gyro2, 0)
+    degrees = config.fit.noise_degrees + sums.degrees
+    noise_level = (config.fit.noise_degrees + chi2) / degrees
+    narrowing = 1 + firmness * (config.mount_sigma**2 * scales / noise_level)[..., None]
+    log_odds = np.log(prior) - degrees / 2 * np.log(noise_level)
+    log_odds -= np.log(narrowing).sum(-1) / 2
+    log_odds[2:] -= np.log1p(sums.camera2 / noise_level[2:]) / 2
+    chances = np.exp(log_odds - log_odds.max()) + 1e-300
+    return _Posterior(chances / chances.sum(), chi2, noise_level, narrowing)
+
+
+def _delay_if_inexact(delays: Array, chances: Array) -> tuple[float, tuple[float, float]]:
+    """Return the mean of the other delays, and their RMS about that in use and about the mean."""
+    others = delays[1:]
+    weights = chances[1:] / chances[1:].sum()
+    mean_s = float(weights @ others)
+    about_used = math.sqrt(weights @ (others - delays[0]) ** 2)
+    about_mean = math.sqrt(weights @ (others - mean_s) ** 2)
+    return mean_s, (about_used, about_mean)
 
 
 def _rotations(products: Array, used: Array) -> tuple[Array, Array]:

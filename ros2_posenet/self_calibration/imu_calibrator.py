@@ -21,19 +21,13 @@ DISAGREE = (
     "no delay, mount or unit makes the gyro turn as the camera does; check the IMU's topic and "
     'the stamps of both, or leave the IMU out'
 )
-_LONGEST_SPAN = 2.5  # Times the usual. A longer one holds a gap.
-_FEW_SPANS = 4
-_FULL_SPANS = 8
-_REST_S = 1.0
-_HELD_S = 0.04  # How far past the gyro's samples a span may reach.
-_LASTING_ODD = 3  # Of the last four spans. Then something has changed.
 
 
 class ImuCalibrator:
     def __init__(
-        self, given: Alignment, imu: ImuBuffer, gyro_noise: float, config: ImuConfig | None = None
+        self, given: Alignment, imu: ImuBuffer, gyro_noise: float, config: ImuConfig
     ) -> None:
-        self._config = config = config or ImuConfig()
+        self._config = config
         self._imu = imu
         self._gyro_noise = gyro_noise
         self.given = self.in_use = self._proven = given
@@ -46,7 +40,7 @@ class ImuCalibrator:
         self._fault = ''
         # Whether what is in use was rejected, and nothing usable has been found since.
         self._refuted = False
-        self._cadence = Cadence()
+        self._cadence = Cadence(config.cadence)
         self._slipped = False  # Whether the stamps have left their beat since the last proof.
         self._doubt = config.doubt
         self._delay = Trust(config.delay_sigma, config.unresolved, config)
@@ -105,14 +99,14 @@ class ImuCalibrator:
         fixes = self._fixes
         window_ns = 1e9 * self._config.window_s
         if fixes and stamp_ns <= fixes[-1][0]:
-            if fixes[-1][0] - stamp_ns < 1e9:
+            if fixes[-1][0] - stamp_ns < 1e9 * self._config.rewind_s:
                 return
             fixes.clear()
         variance = sum(fix.random_covariance.diagonal()[3:].tolist()) / 3
         fixes.append((stamp_ns, fix.camera_from_valve.rotation, variance))
         while stamp_ns - fixes[0][0] > window_ns:
             fixes.popleft()
-        young = stamp_ns - fixes[0][0] < 1e9 * _FULL_SPANS * self._config.span_s
+        young = stamp_ns - fixes[0][0] < 1e9 * self._config.enough_spans * self._config.span_s
         if not self.confirmed and (young or self._due(self._config.check_s[0])):
             self._check()
 
@@ -133,8 +127,10 @@ class ImuCalibrator:
         for _ in range(2):  # The grid is fine only about the delay in use.
             before = self.in_use
             fit = fit_gyro(spans, (imu_s, gyro), before, self._doubt, self._search_s, self._config)
-            if fit.odd[-4:].sum() >= _LASTING_ODD:
-                self._forget_until(now_ns + 1e9 * spans.end_s[-4:][fit.odd[-4:]][0])
+            count, among = self._config.changed_spans
+            outliers_s = spans.end_s[-among:][fit.outliers[-among:]]
+            if len(outliers_s) >= count:
+                self._forget_until(now_ns + 1e9 * outliers_s[0])
                 return
             self._take(fit, spans.end_s - spans.start_s)
             self._refuted &= not self._within(self._config.usable)
@@ -156,18 +152,18 @@ class ImuCalibrator:
         # So the oldest fixes are left out, but only as far as they can be spared.
         first_s = np.clip(
             time_s[-1] - config.shortest_window_s,
-            imu_s[0] + self.in_use.delay_s - _HELD_S,
+            imu_s[0] + self.in_use.delay_s - config.held_s,
             imu_s[0] + self._search_s[1],
         )
-        last_s = imu_s[-1] + self.in_use.delay_s + _HELD_S
+        last_s = imu_s[-1] + self.in_use.delay_s + config.held_s
         index = np.flatnonzero((time_s >= first_s) & (time_s <= last_s))
         if len(index) < 2:
             return None
         step_s = float(np.median(np.diff(time_s[index])))
-        stride = max(min(round(config.span_s / step_s), len(index) // _FULL_SPANS), 1)
+        stride = max(min(round(config.span_s / step_s), len(index) // config.enough_spans), 1)
         knots = index[::-stride][::-1]
         seconds = np.diff(time_s[knots])
-        whole = seconds < _LONGEST_SPAN * config.span_s
+        whole = seconds < config.max_span_ratio * config.span_s
         start = knots[:-1][whole]
         end = knots[1:][whole]
         if not whole.any():
@@ -182,11 +178,13 @@ class ImuCalibrator:
         used = self.in_use
         best = fit.best
         if fit.at_rest:
-            if spans_s.sum() > _REST_S and not self._refuted:  # Then neither can do much harm.
+            if (
+                spans_s.sum() > config.rest_s and not self._refuted
+            ):  # Then neither can do much harm.
                 self._delay.relax()
                 self._mount.relax()
             return
-        telling = fit.turning and len(spans_s) >= _FEW_SPANS
+        telling = fit.turning and len(spans_s) >= config.min_spans
         if telling and fit.clearly_missed > config.missed[0]:
             self._delay.reopen(config.doubt_after_change)  # The fit's own errors are void.
             self._mount.reopen(config.doubt_after_change)

@@ -42,10 +42,14 @@ class Evidence:
 
 
 def weigh(
-    seen: Correspondences, camera_from_valve: Pose, twist: Twist, readout_rms_s: float, worth: float
+    matches: Correspondences,
+    camera_from_valve: Pose,
+    twist: Twist,
+    readout_rms_s: float,
+    worth: float,
 ) -> Evidence:
     """The frame counts for `worth` independent coordinates at most, since its points err alike."""
-    rows = _linearise(seen, camera_from_valve, twist.mean)
+    rows = _linearise(matches, camera_from_valve, twist.mean)
     normal = rows @ rows.T
     count = rows.shape[1]
     normal /= _variance(normal, count) * (1 + count / worth)
@@ -60,17 +64,17 @@ def weigh(
 
 def _variance(normal: Array, count: int) -> float:
     """Return the residuals' variance under the lens that suits this frame best."""
-    pull = normal[_FITTED, _RESIDUAL]
+    gradient = normal[_FITTED, _RESIDUAL]
     fitted = normal[_FITTED][:, _FITTED] + _RIDGE * np.eye(len(_FITTED))
-    left = normal[_RESIDUAL, _RESIDUAL] - pull @ np.linalg.solve(fitted, pull)
+    left = normal[_RESIDUAL, _RESIDUAL] - gradient @ np.linalg.solve(fitted, gradient)
     return max(left / max(count - len(_FITTED), 1), _LEAST_VARIANCE)
 
 
-def _linearise(seen: Correspondences, pose: Pose, twist: Array) -> Array:
+def _linearise(matches: Correspondences, pose: Pose, twist: Array) -> Array:
     """Return the whitened Jacobian, with a row for each unknown and a last for the residual."""
-    camera = seen.camera
-    shares = row_shares(seen.camera, seen.pixels)
-    a, b, c = turned = pose.rotation @ seen.points.T
+    camera = matches.camera
+    shares = row_shares(matches.camera, matches.pixels)
+    a, b, c = turned = pose.rotation @ matches.points.T
     velocity = twist[:3, None] + skew(twist[3:]) @ turned
     in_camera = turned + pose.xyz[:, None] + velocity * (camera.readout_s * shares)
     depth = np.maximum(in_camera[2], 1e-6)
@@ -83,6 +87,8 @@ def _linearise(seen: Correspondences, pose: Pose, twist: Array) -> Array:
     rows[_SHUTTER] = rows[_POSE] * shares
     rows[_LENS][: lens.READOUT] = by_lens
     rows[_LENS][lens.READOUT] = np.tensordot(twist, rows[_SHUTTER], 1)
-    rows[_RESIDUAL] = seen.pixels.T - pixels
-    rows /= seen.sigma_px
-    return rows.reshape(len(rows), -1) if seen.across is None else (rows * seen.across.T).sum(1)
+    rows[_RESIDUAL] = matches.pixels.T - pixels
+    rows /= matches.sigma_px
+    return (
+        rows.reshape(len(rows), -1) if matches.across is None else (rows * matches.across.T).sum(1)
+    )

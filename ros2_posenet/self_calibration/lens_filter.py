@@ -14,6 +14,7 @@ from ros2_posenet.config.self_calibration import WIDEST_FOCAL, LensConfig
 from ros2_posenet.geometry import lens
 from ros2_posenet.geometry.camera import Camera, same_shape
 from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.geometry.robust import cauchy_weights
 from ros2_posenet.localization.motion import Motion, Twist
 from ros2_posenet.localization.results import Fix, Rejected
 from ros2_posenet.self_calibration.lens_evidence import Evidence, weigh
@@ -32,7 +33,7 @@ class _Keyframe:
     viewpoint: Pose  # camera_from_valve
     fitted_with: Array
     information: Array
-    pull: Array
+    information_vector: Array
 
     def worth(self) -> float:
         return float(self.information[lens.FOCAL, lens.FOCAL])
@@ -40,14 +41,15 @@ class _Keyframe:
 
 class LensFilter:
     def __init__(
-        self, given: Camera, known: Camera, scale: float, config: LensConfig | None = None
+        self, given: Camera, known: Camera, scale: float, motion: Motion, config: LensConfig
     ) -> None:
         """The map was made with the `known` lens. Its fixes err by `scale` times their fit."""
-        self._config = config = config or LensConfig()
+        self._config = config
+        self._motion = motion
         self._worth = config.frame_worth / max(scale, 1) ** 2
         self.given = self.in_use = replace(given, readout_s=given.readout_s or known.readout_s)
         """`in_use` is the lens to look through. It follows the estimate in steps."""
-        self._estimate = self._in_use = first = lens.to_vector(self.given)
+        self._estimate = self._in_use_vector = first = lens.to_vector(self.given)
         self._stored = [first]
         familiar = False
         if _comparable(given, known):
@@ -62,9 +64,9 @@ class LensFilter:
         self._keyframes: list[_Keyframe] = []
         self._keyframe_ns: int | None = None
         self._error = self._belief.second_moment(first)
-        self._calm = 0  # Frames that have been weighed since the lens was last in doubt.
-        self._added: Array | None = None  # To the last fix's covariance, if that may serve again.
-        self._deferred: tuple[int, Fix, Motion] | None = None
+        self._calm_frames = 0  # Frames that have been weighed since the lens was last in doubt.
+        self._reusable_covariance: Array | None = None  # What the last fix got, while that holds.
+        self._deferred: tuple[int, Fix] | None = None
         self._pose_shift = np.zeros(6)
         self._best_resolution = WIDEST_FOCAL  # Since the lens last changed.
 
@@ -103,17 +105,18 @@ class LensFilter:
         same = np.array_equal(vector, self._stored[0])
         return self.given if same else lens.from_vector(vector, self.given)
 
-    def add(self, stamp_ns: int, fix: Fix, motion: Motion) -> Fix | Rejected:
-        """Return the fix as the best lens gives it. `motion` must have taken the fix."""
+    def add(self, stamp_ns: int, fix: Fix) -> Fix | Rejected:
+        """Return the fix as the best lens gives it. The Motion must have taken the fix."""
         if fix.correspondences is None:
             return fix
-        if self._added is None or motion.leap_m or not motion.steps:
-            return self._weigh(stamp_ns, fix, motion)
+        motion = self._motion
+        if self._reusable_covariance is None or motion.leap_m or not motion.steps:
+            return self._weigh(stamp_ns, fix)
         if self._keyframe_due(stamp_ns):
-            self._deferred = stamp_ns, fix, motion
+            self._deferred = stamp_ns, fix
         if self.in_use.readout_s:
             return self._corrected(fix, self._evidence(fix, motion.twist()))
-        return fix.with_systematic(self._added)
+        return fix.with_systematic(self._reusable_covariance)
 
     def take_pose_shift(self) -> Array:
         """Return how far news of the lens has moved the poses since this was last asked."""
@@ -133,16 +136,16 @@ class LensFilter:
         assert fix.correspondences
         pose = fix.camera_from_valve
         vector = lens.to_vector(rival)
-        evidence = self._evidence(fix, Twist.unknown(pose))
-        pull = evidence.gradient + evidence.information @ vector
+        evidence = self._evidence(fix, self._motion.prior(pose))
+        information_vector = evidence.gradient + evidence.information @ vector
         belief = self._belief.joined(self._changes, self._config.change_after_gap)
-        belief = belief.given(evidence.information, pull)
+        belief = belief.given(evidence.information, information_vector)
         best = belief.estimate(int(belief.log_weights.argmax()))
         if _apart(best, self._estimate) < _apart(vector, self._estimate) / 2:
             return False
         self._suspect(self._changes, self._config.change_after_leap)
         self.in_use = rival
-        self._in_use = vector
+        self._in_use_vector = vector
         return True
 
     def _suspect(self, changes: Hypotheses, chance: float) -> None:
@@ -151,8 +154,8 @@ class LensFilter:
         self._prior = self._belief = known.joined(changes, chance)
         self._keyframes = []
         self._keyframe_ns = None
-        self._added = None
-        self._calm = 0
+        self._reusable_covariance = None
+        self._calm_frames = 0
 
     def _evidence(self, fix: Fix, twist: Twist) -> Evidence:
         assert fix.correspondences
@@ -160,62 +163,78 @@ class LensFilter:
         return weigh(fix.correspondences, fix.camera_from_valve, twist, readout_s, self._worth)
 
     def _keyframe_due(self, stamp_ns: int) -> bool:
-        period_s = self._config.keyframe_s[self._calm > 2 * self._config.calm_frames]
+        period_s = self._config.keyframe_s[self._calm_frames > 2 * self._config.calm_frames]
         return is_due(stamp_ns, self._keyframe_ns, period_s)
 
-    def _weigh(self, stamp_ns: int, fix: Fix, motion: Motion) -> Fix | Rejected:
+    def _weigh(self, stamp_ns: int, fix: Fix) -> Fix | Rejected:
+        """Update the estimate by one frame, and return its fix under that estimate."""
         config = self._config
         before = self._estimate
-        pose = fix.camera_from_valve
-        twist = motion.twist()
-        if motion.leap_m:  # That may have been no motion at all.
-            size = min(config.leap_margin * motion.leap_m / norm(pose.xyz) / WIDEST_FOCAL, 1)
-            as_large = Hypotheses.around([before], config.doubt_after_change, config, size)
-            changes = as_large.joined(self._changes, config.larger_than_leap)
-            self._suspect(changes, config.change_after_leap)
-            twist = replace(twist, mean=0 * twist.mean, covariance=twist.second_moment)
-        elif not motion.steps and self._calm > 1:
-            self._suspect(self._changes, config.change_after_gap)
-        evidence = self._evidence(fix, twist)
-        pull = evidence.gradient + evidence.information @ self._in_use
-        frame = _Keyframe(pose, self._in_use, evidence.information, pull)
-        belief = self._belief.joined(self._changes, config.change).given(frame.information, pull)
+        evidence = self._evidence(fix, self._allow_for_change(fix))
+        information = evidence.information
+        vector = evidence.gradient + information @ self._in_use_vector
+        frame = _Keyframe(fix.camera_from_valve, self._in_use_vector, information, vector)
+        belief = self._belief.joined(self._changes, config.change).given(information, vector)
         best = int(belief.log_weights.argmax())
+        estimate = belief.estimate(best)
         try:
-            self._camera(estimate := belief.estimate(best))
+            self._camera(estimate)
         except ConfigError:
             return NO_LENS_FITS
         self._estimate = estimate
         self._error = belief.second_moment(estimate)
-        if belief.credits[best, : lens.READOUT].any():
+        if belief.credits[best, : lens.READOUT].any():  # It is not a stored lens.
             floor = np.diag((config.floor * np.array(config.tolerance)) ** 2)
             self._error = config.widening**2 * self._error + floor
-        if changed := best >= len(self._belief):
-            self._keyframes = []
-            self._prior = self._changes
-            self._calm = 0
-            self._best_resolution = WIDEST_FOCAL
-            motion.forget_steps()
+        changed = best >= len(self._belief)
+        if changed:
+            self._forget_old_lens()
         self._pose_shift += evidence.pose_jacobian @ (estimate - before)
         corrected = self._corrected(fix, evidence)
-        self._calm = self._calm + 1 if _apart(estimate, before) < config.trusted else 0
-        calm = not belief.credits[best].any() or self._calm > config.calm_frames
-        if moved := _apart(estimate, self._in_use) > (0 if calm else config.step):
-            motion.shift(evidence.pose_jacobian @ (estimate - self._in_use))
+
+        steady = _apart(estimate, before) < config.trusted
+        self._calm_frames = self._calm_frames + 1 if steady else 0
+        calm = not belief.credits[best].any() or self._calm_frames > config.calm_frames
+        moved = _apart(estimate, self._in_use_vector) > (0 if calm else config.step)
+        if moved:
+            self._motion.shift(evidence.pose_jacobian @ (estimate - self._in_use_vector))
             self.in_use = self._camera(estimate)
-            self._in_use = estimate
+            self._in_use_vector = estimate
         if changed or moved or self._keyframe_due(stamp_ns):
             self._keep(stamp_ns, frame, moved)
         # From here on only keyframes are weighed, and only once their poses are out.
-        reusable = calm and motion.steps > 1
-        self._added = corrected.covariance - fix.covariance if reusable else None
+        reusable = calm and self._motion.steps > 1
+        self._reusable_covariance = corrected.covariance - fix.covariance if reusable else None
         return corrected
 
+    def _allow_for_change(self, fix: Fix) -> Twist:
+        """A leap or a gap may hide a change of the lens. Return the frame's twist in that light."""
+        config = self._config
+        motion = self._motion
+        twist = motion.twist()
+        if motion.leap_m:  # That may have been no motion at all.
+            leap_share = motion.leap_m / float(norm(fix.camera_from_valve.xyz))
+            size = min(config.leap_margin * leap_share / WIDEST_FOCAL, 1)
+            as_large = Hypotheses.around([self._estimate], config.doubt_after_change, config, size)
+            changes = as_large.joined(self._changes, config.larger_than_leap)
+            self._suspect(changes, config.change_after_leap)
+            return replace(twist, mean=np.zeros(6), covariance=twist.second_moment)
+        if not motion.steps and self._calm_frames > 1:
+            self._suspect(self._changes, config.change_after_gap)
+        return twist
+
+    def _forget_old_lens(self) -> None:
+        self._keyframes = []
+        self._prior = self._changes
+        self._calm_frames = 0
+        self._best_resolution = WIDEST_FOCAL
+        self._motion.forget_steps()
+
     def _corrected(self, fix: Fix, evidence: Evidence) -> Fix:
-        change = self._estimate - self._in_use
+        change = self._estimate - self._in_use_vector
         jacobian = evidence.pose_jacobian
         shift = jacobian @ change
-        bend = _apart(self._estimate, self._in_use) * np.abs(jacobian) @ np.abs(change)
+        bend = _apart(self._estimate, self._in_use_vector) * np.abs(jacobian) @ np.abs(change)
         random_covariance = evidence.shutter_covariance + np.diag(bend**2)
         pose = fix.camera_from_valve.plus(evidence.pose_step + shift)
         fix = replace(fix, camera_from_valve=pose, covariance=fix.covariance + random_covariance)
@@ -257,9 +276,9 @@ class LensFilter:
         # A frame's linear model errs by about the square of the distance from its own lens.
         away = self._estimate - np.array([k.fitted_with for k in self._keyframes])
         chi2 = np.einsum('ki,kij,kj->k', away, informations, away)
-        trust = 1 / (1 + chi2 * norm(away * _REACH) ** 2)
-        pull = trust @ np.array([k.pull for k in self._keyframes])
-        self._belief = self._prior.given(np.tensordot(trust, informations, 1), pull)
+        trust = cauchy_weights(chi2 * norm(away * _REACH) ** 2, 1)
+        information_vector = trust @ np.array([k.information_vector for k in self._keyframes])
+        self._belief = self._prior.given(np.tensordot(trust, informations, 1), information_vector)
         # A stored lens that was refuted must stay so, when only weak keyframes are left.
         self._prior = self._prior.without(self._belief.refuted(config.refuted))
         if moved:

@@ -10,7 +10,7 @@ from itertools import product
 
 import numpy as np
 
-from ros2_posenet.config.self_calibration import LensConfig, Way
+from ros2_posenet.config.self_calibration import LensConfig, LensFault
 from ros2_posenet.geometry import lens
 from ros2_posenet.util.arrays import Array
 
@@ -43,7 +43,7 @@ class Hypotheses:
 
     @staticmethod
     def of(
-        centres: list[Array], ways: tuple[Way, ...], config: LensConfig, size: float = 1.0
+        centres: list[Array], ways: tuple[LensFault, ...], config: LensConfig, size: float = 1.0
     ) -> Hypotheses:
         rows = [
             (chance, centre, (*way.sigmas, readout_s), way.tolerant)
@@ -82,13 +82,13 @@ class Hypotheses:
         parts = (np.concatenate([getattr(self, name), getattr(other, name)]) for name in names)
         return Hypotheses(np.log(weights + 1e-300), *parts)
 
-    def given(self, information: Array, pull: Array) -> Hypotheses:
-        """Apply Bayes' rule for the log likelihood  pull . x - x . information . x / 2."""
-        gradients = pull - self.means @ information
-        narrowing = np.eye(len(pull)) + self.covariances @ information
+    def given(self, information: Array, information_vector: Array) -> Hypotheses:
+        """Apply Bayes' rule for a Gaussian likelihood in information form."""
+        gradients = information_vector - self.means @ information
+        narrowing = np.eye(len(information_vector)) + self.covariances @ information
         covariances = np.linalg.solve(narrowing, self.covariances)
         steps = (covariances @ gradients[..., None])[..., 0]
-        fit = ((pull + gradients) * self.means + gradients * steps).sum(1)
+        fit = ((information_vector + gradients) * self.means + gradients * steps).sum(1)
         log_weights = self.log_weights + (fit - np.linalg.slogdet(narrowing)[1]) / 2
         return replace(
             self, log_weights=log_weights, means=self.means + steps, covariances=covariances

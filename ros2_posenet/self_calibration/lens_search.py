@@ -14,7 +14,7 @@ from ros2_posenet.geometry import lens
 from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.localization.localizer import Localizer
-from ros2_posenet.localization.motion import Twist
+from ros2_posenet.localization.motion import Motion, Twist
 from ros2_posenet.localization.results import MISFITS, Fix, Rejected
 from ros2_posenet.self_calibration.lens_evidence import weigh
 from ros2_posenet.self_calibration.lens_filter import LensFilter
@@ -31,27 +31,30 @@ def _zoomed(camera: Camera, zoom: float) -> Camera:
 
 
 class LensSearch:
-    def __init__(self, localizer: Localizer, lenses: LensFilter) -> None:
+    def __init__(
+        self, localizer: Localizer, lenses: LensFilter, motion: Motion, config: SearchConfig
+    ) -> None:
         self._localizer = localizer
         self._lenses = lenses
-        self._config = SearchConfig()
+        self._motion = motion
+        self._config = config
         self._tries = 0
         self._sweep_s = self._config.sweep_s[0]
         self._tried_ns: int | None = None
         self._swept_ns: int | None = None
 
     def improve(
-        self, stamp_ns: int, frame: Frame, seen: Fix | Rejected, twist: Array | None
+        self, stamp_ns: int, frame: Frame, measured: Fix | Rejected, twist: Array | None
     ) -> Fix | Rejected:
-        """Return `seen`, or a better result through another lens, which is then the one in use."""
+        """Return `measured`, or a better result through another lens, which is then in use."""
         with suppress(ConfigError):  # No rival of this lens is a lens.
-            if seen in MISFITS and is_due(stamp_ns, self._tried_ns, self._config.rival_s):
+            if measured in MISFITS and is_due(stamp_ns, self._tried_ns, self._config.rival_s):
                 self._tried_ns = stamp_ns
-                seen = self._try_rival(frame, twist) or seen
-            if isinstance(seen, Fix) and self._worth_a_sweep(stamp_ns, seen):
+                measured = self._try_rival(frame, twist) or measured
+            if isinstance(measured, Fix) and self._worth_a_sweep(stamp_ns, measured):
                 self._swept_ns = stamp_ns
-                seen = self._sweep(frame, seen, twist) or seen
-        return seen
+                measured = self._sweep(frame, measured, twist) or measured
+        return measured
 
     def _try_rival(self, frame: Frame, twist: Array | None) -> Fix | None:
         given = self._lenses.given
@@ -62,7 +65,7 @@ class LensSearch:
         rivals += [_zoomed(given, zoom) for zoom in self._config.rival_zooms]
         rivals = [rival for rival in rivals if rival != self._lenses.in_use]
         rival = rivals[self._tries % len(rivals)]
-        self._tries = self._tries + 1
+        self._tries += 1
         found = self._localizer.locate(*self._localizer.decode(frame, rival), twist)
         return found if isinstance(found, Fix) and self._lenses.offer(rival, found) else None
 
@@ -93,7 +96,7 @@ class LensSearch:
                 best = found
                 camera = rival
         if (_found(best) or 0) >= config.least_found:
-            rival = _fitted(best, camera)
+            rival = _fitted(best, camera, self._motion.prior(best.camera_from_valve))
             if found := self._through(rival, frame, best, camera, twist):
                 best = found
                 camera = rival
@@ -109,7 +112,9 @@ class LensSearch:
         pose = fix.camera_from_valve
         zoom = rival.focal / camera.focal
         start = Pose(pose.rotation, pose.xyz * np.array([1, 1, zoom]))
-        found = self._localizer.refine_nearby(frame, rival, start, twist)
+        image, working_camera = self._localizer.decode_for_refining(frame, rival)
+        selection = self._localizer.select(working_camera, start)
+        found = self._localizer.refine(image, working_camera, start, twist, selection)
         return found if isinstance(found, Fix) else None
 
 
@@ -119,16 +124,16 @@ def _found(fix: Fix) -> int | None:
     return surroundings.found if surroundings else None
 
 
-def _fitted(fix: Fix, camera: Camera) -> Camera:
+def _fitted(fix: Fix, camera: Camera, twist: Twist) -> Camera:
     """Return the lens under which the panel and its surroundings fit together best.
 
     The centre is held, or it would explain a panel that was merely pushed aside.
     """
     assert fix.correspondences
     assert fix.correspondences.surroundings
-    seen = fix.correspondences.surroundings.with_panel
+    measured = fix.correspondences.surroundings.with_panel
     pose = fix.camera_from_valve
-    evidence = weigh(seen, pose, Twist.unknown(pose), 0, math.inf)
+    evidence = weigh(measured, pose, twist, 0, math.inf)
     free = [lens.FOCAL, lens.K1]
     information = evidence.information[np.ix_(free, free)] + np.eye(2) / WIDEST_FOCAL**2
     vector = lens.to_vector(camera)

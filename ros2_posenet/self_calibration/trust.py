@@ -4,11 +4,6 @@ import math
 
 from ros2_posenet.config.self_calibration import ImuConfig
 
-_UNLEARNED = 2.5  # An error grows to this many times the least that was shown, and no further.
-_BEST_CASE = 0.6  # A new account must leave this share of the old one's error at most.
-_WIDENING = 1.5  # The gyro's noise roughens the fit, which makes it seem surer than it is.
-_AGAINST = 3.0  # Odds. Evidence this strong outweighs what earlier windows showed.
-
 
 class Trust:
     def __init__(self, sigma: float, unresolved: float, config: ImuConfig) -> None:
@@ -36,16 +31,18 @@ class Trust:
         """Take a fit's figures, and tell whether its own value should replace that in use."""
         config = self._config
         (own, best) = errors
-        error = _WIDENING * own if self._measured else own * math.sqrt(max(1 - chance, 0))
-        if (1 - chance) * (1 - doubt) > _AGAINST * chance * doubt:
+        error = config.widening * own if self._measured else own * math.sqrt(max(1 - chance, 0))
+        if (1 - chance) * (1 - doubt) > config.overruling_odds * chance * doubt:
             self.error = self._least = max(error, min(self._unresolved * own, self._most))
         else:  # A vehicle that holds still unlearns little.
             error = max(error, self._unresolved * own)
             self._least = min(self._least, error)
-            self.error = min(error, _UNLEARNED * self._least, max(self._most, self._least))
-        if self._measured and best < _BEST_CASE * self._measured:
+            self.error = min(
+                error, config.max_error_growth * self._least, max(self._most, self._least)
+            )
+        if self._measured and best < config.better_share * self._measured:
             return True
         return (
             chance < (config.improved if self._measured else config.rejected)
-            and best < _BEST_CASE * own
+            and best < config.better_share * own
         )

@@ -150,7 +150,7 @@ def _kalibr_camera(cameras: dict[str, Any], topic: str, path: Path) -> Any:
 def require_whole_decimals(camera: Camera, path: Path) -> None:
     """Refuse coefficients that were typed with decimal commas, and so split into two each."""
     values = camera.distortion
-    tangential = () if camera.model == 'equidistant' else values[2:4]
+    tangential = () if camera.fisheye else values[2:4]
     whole = any(values) and all(value.is_integer() for value in values)
     if whole or any(abs(value) >= 1 for value in tangential):
         raise ConfigError(f'{path}: no lens has the distortion {list(values)}. {_POINTS}.')

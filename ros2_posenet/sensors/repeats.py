@@ -1,22 +1,32 @@
-"""Notices a driver that sends its last picture again under a new stamp."""
+"""Notices a driver that sends its last picture or sample again under a new stamp."""
 
 import numpy as np
 
-from ros2_posenet.sensors.images import Frame
+from ros2_posenet.util.arrays import Array
 
-_LIVE_FRAMES = 10
+_LIVE_CHANGES = 10
+_GLANCE = 4099  # Comparing every so many bytes tells most pictures apart.
 
 
 class RepeatWatch:
-    """A real camera never repeats exactly. A stream that has hardly ever changed is let be."""
+    """A real sensor never repeats exactly. A stream that has hardly ever changed is let be."""
 
     def __init__(self) -> None:
         self._previous = np.empty(0, np.uint8)
+        self._glance = b''
         self._changes = 0
+        self._copies = 0
+        self.revived = False
+        """Whether the last message ended a long run of copies that was let be."""
 
-    def add(self, frame: Frame) -> bool:
-        """Tell whether the frame is a stale copy of the one before."""
-        same = all(np.array_equal(frame.data[::n], self._previous[::n]) for n in (4099, 1))
-        self._previous = frame.data
-        self._changes = self._changes + (not same)
-        return same and self._changes > _LIVE_FRAMES
+    def add(self, data: Array) -> bool:
+        """Tell whether this content is a stale copy of that before. It must not change later."""
+        glance = data[::_GLANCE].tobytes()
+        same = glance == self._glance and np.array_equal(data, self._previous)
+        live = self._changes > _LIVE_CHANGES
+        self.revived = not (same or live) and self._copies > _LIVE_CHANGES
+        self._previous = data
+        self._glance = glance
+        self._changes += not same
+        self._copies = self._copies + 1 if same else 0
+        return same and live

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ros2_posenet.config.fusion import FilterNoise
 from ros2_posenet.data.labelled_set import LabelledSet, Segment
 from ros2_posenet.estimation.estimator import Estimator
-from ros2_posenet.fusion.eskf import FilterNoise
 from ros2_posenet.fusion.fusion import Fusion
 from ros2_posenet.fusion.learned_noise import LearnedNoiseModel
 from ros2_posenet.geometry.pose import Pose

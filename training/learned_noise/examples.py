@@ -4,8 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ros2_posenet.config.fusion import FilterNoise
 from ros2_posenet.fusion import learned_noise as lstm
-from ros2_posenet.fusion.eskf import FilterNoise, observe_velocity
+from ros2_posenet.fusion.eskf import observe_velocity
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.localization.answers import Answers
 from ros2_posenet.util.arrays import Array
@@ -25,7 +26,7 @@ class _Listener(lstm.LearnedNoiseModel):
     def reset(self) -> None:
         return
 
-    def advise(self, moment: lstm.FilterSnapshot) -> Array:
+    def predict(self, moment: lstm.FilterSnapshot) -> Array:
         self.moments.append(moment)
         return np.zeros(lstm.OUTPUTS)
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ros2_posenet.evaluation.metrics import chi_square
-from ros2_posenet.fusion.eskf import FilterNoise
+from ros2_posenet.config.fusion import FilterNoise
+from ros2_posenet.geometry.covariance import chi_square
 from ros2_posenet.util.progress import progress
 from ros2_posenet_training.learned_noise.episodes import Episode
 

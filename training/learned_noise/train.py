@@ -1,21 +1,21 @@
 """The steps of train_fusion: tune the filter, train the LSTM around it, compare, export."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
+from ros2_posenet.config.fusion import FilterNoise
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.evaluation.metrics import cell, summarise
 from ros2_posenet.fusion import learned_noise as lstm
-from ros2_posenet.fusion.eskf import FilterNoise
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.localization.answers import Answers
 from ros2_posenet.model.runtime import Network
-from ros2_posenet.model.valve_model import FUSION, Model
+from ros2_posenet.model.valve_model import LEARNED_NOISE, Model
 from ros2_posenet.util.progress import progress
 from ros2_posenet_training.learned_noise.episodes import Episode, gather_episodes
 from ros2_posenet_training.learned_noise.examples import make_examples
@@ -54,7 +54,7 @@ def train_fusion(
     step = Network(graph).run
     verify(graph, network, *(rng.standard_normal(tensor.shape, np.float32) for tensor in example))
     card = model.card.model_copy(update={'filter_noise': noise})
-    trained = replace(model, card=card, files=model.files | {FUSION: graph})
+    trained = Model(card, model.files | {LEARNED_NOISE: graph})
     return trained, _compare(testing, noise, step, rng)
 
 

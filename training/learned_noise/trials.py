@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ros2_posenet.fusion.eskf import FilterNoise
+from ros2_posenet.config.fusion import FilterNoise
 from ros2_posenet.fusion.learned_noise import LearnedNoiseModel
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.localization.answers import Answers

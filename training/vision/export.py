@@ -8,18 +8,18 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from ros2_posenet.config.limits import Limits
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.localization.answers import Answers
+from ros2_posenet.localization.limits import Limits
 from ros2_posenet.localization.localizer import Localizer
 from ros2_posenet.localization.results import Fix
+from ros2_posenet.mapping.frames import Frames
 from ros2_posenet.model.runtime import Network
 from ros2_posenet.model.valve_model import VISION, VISION_INT8, WEIGHTS, Model
 from ros2_posenet.util.arrays import evenly_spaced
 from ros2_posenet.util.errors import ModelError
 from ros2_posenet.util.progress import progress
 from ros2_posenet.util.threads import thread_map
-from ros2_posenet_training.frames import Frames
 from ros2_posenet_training.runner.export import as_function, to_onnx
 from ros2_posenet_training.vision.quantise import to_int8
 from ros2_posenet_training.vision.samples import LandmarkSamples
@@ -32,8 +32,7 @@ _CALIBRATION_VIEWS = 100
 def export(network: nn.Module, model: Model, checking: Frames) -> Model:
     view = model.card.view
     example = torch.zeros(1, view.height, view.width, 3, dtype=torch.uint8)
-    output = 'landmarks' if model.card.architecture == 'landmarks' else 'forward_camera_from_valve'
-    graph = to_onnx(network, [example], ['bgr'], [output])
+    graph = to_onnx(network, [example], ['bgr'], [model.card.family.output])
     weights = {  # Half precision is plenty for filters that will be trained further.
         name: (value.half() if value.ndim == 4 else value).contiguous()
         for name, value in network.state_dict().items()

@@ -25,7 +25,7 @@ def inherit(card: ModelCard, start: Model) -> ModelCard:
     if old.architecture != card.architecture:
         raise ModelError(f'The model to fine-tune is a {old.architecture}. Give that as --arch.')
     # A PoseNet has learned its view's focal length.
-    view = card.view if card.architecture == 'landmarks' else old.view
+    view = old.view if card.family.regresses_pose else card.view
     return card.model_copy(update={'view': view, 'trained_on': old.trained_on + card.trained_on})
 
 

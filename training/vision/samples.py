@@ -9,9 +9,9 @@ from torch.utils.data import Dataset
 from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.geometry.pose import FORWARD_FROM_OPTICAL, Pose, exp_rotation
 from ros2_posenet.geometry.shutter import as_exposed
+from ros2_posenet.mapping.frames import Frames
 from ros2_posenet.model.view import Viewer
 from ros2_posenet.util.arrays import Array
-from ros2_posenet_training.frames import Frames
 from ros2_posenet_training.vision import augment
 
 Sample = tuple[Array, Array]

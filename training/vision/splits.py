@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from ros2_posenet.mapping.frames import MIN_FRAMES, Frames
 from ros2_posenet.util.arrays import Array, norm
 from ros2_posenet.util.errors import DataError
-from ros2_posenet_training.frames import MIN_FRAMES, Frames
 from ros2_posenet_training.settings import TrainSettings
 
 _BLOCK_FRAMES = 150

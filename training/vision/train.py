@@ -12,16 +12,16 @@ from scipy.spatial.transform import Rotation
 
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.geometry.pose import FORWARD_FROM_OPTICAL
+from ros2_posenet.mapping.frames import Frames
+from ros2_posenet.mapping.landmarks import COUNT
+from ros2_posenet.mapping.stage import Valve, as_map, frames_to_check, survey_valve
+from ros2_posenet.mapping.uncertainty_fit import fit_to_labels
+from ros2_posenet.model.architectures import FAMILIES
 from ros2_posenet.model.uncertainty import Uncertainty
-from ros2_posenet.model.valve_model import FUSION, MAP, Model, ModelCard, pack_map
-from ros2_posenet.model.view import landmark_view, posenet_view
-from ros2_posenet_training.covariance import fit_to_labels
-from ros2_posenet_training.frames import Frames
-from ros2_posenet_training.landmarks import COUNT
+from ros2_posenet.model.valve_model import LEARNED_NOISE, MAP, Model, ModelCard
 from ros2_posenet_training.runner.loop import Recipe, fit
 from ros2_posenet_training.runner.run import Run
 from ros2_posenet_training.settings import TrainSettings
-from ros2_posenet_training.valve_survey import Valve, frames_to_check, survey_valve
 from ros2_posenet_training.vision import fine_tuning
 from ros2_posenet_training.vision.export import Check, add_int8, export
 from ros2_posenet_training.vision.landmark_net import LandmarkNet
@@ -48,7 +48,7 @@ def train_vision(
     card = ModelCard(
         architecture=settings.arch,
         camera=segment.camera,
-        view=(landmark_view if settings.arch == 'landmarks' else posenet_view)(segment.camera),
+        view=FAMILIES[settings.arch].view(segment.camera),
         rig=segment.rig,
         trained_on=frames.spans(chosen),
         training=settings.model_dump(mode='json'),
@@ -59,21 +59,21 @@ def train_vision(
         f'{held_out.sum()} are held out.'
     )
     job = _Job(run, settings, start, card, frames[chosen], frames[held_out])
-    if settings.arch == 'landmarks':
+    if not card.family.regresses_pose:
         model = job.landmarks()
     else:
         trials = {beta: job.posenet(beta) for beta in settings.beta or [BETA[settings.arch]]}
         beta, (model, _) = min(trials.items(), key=lambda trial: math.prod(trial[1][1].medians))
         if len(trials) > 1:
             log.info(f'Keeping beta {beta:g}: its two errors have the least product.')
-    if start and FUSION in start.files:
+    if start and LEARNED_NOISE in start.files:
         log.info('The fusion network was fitted to the old model. Run train_fusion on this one.')
     return model
 
 
 def _mapped(model: Model, valve: Valve) -> Model:
     card = model.card.model_copy(update={'uncertainty': valve.uncertainty})
-    return Model(card, model.files | {MAP: pack_map(valve.landmarks, valve.refining)})
+    return Model(card, model.files | {MAP: as_map(valve.landmarks, valve.refining).pack()})
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,7 @@ class _Job:
             raw = Check.of(model, self._checking, settings.limits)
             raw.tell(f'Beta {beta:g}. {self._checked}, by the network alone')
             fitted = {'raw_uncertainty': fit_to_labels(raw.answers, raw.labels)}
-            model = _mapped(replace(model, card=card.model_copy(update=fitted)), valve)
+            model = _mapped(Model(card.model_copy(update=fitted), model.files), valve)
             checked = Check.of(model, self._checking, settings.limits)
             checked.tell(f'Beta {beta:g}. {self._checked}, with the map')
             return model, raw

@@ -4,9 +4,9 @@ import logging
 
 import numpy as np
 
-from ros2_posenet.config.limits import Limits
+from ros2_posenet.geometry.covariance import expected_error
 from ros2_posenet.geometry.pose import Pose
-from ros2_posenet.localization.results import expected_error
+from ros2_posenet.localization.limits import Limits
 from ros2_posenet.model.uncertainty import Sigmas, Uncertainty
 from ros2_posenet.util.arrays import norm
 from ros2_posenet.util.errors import DataError

@@ -4,15 +4,16 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ros2_posenet.localization.results import MAX_ERROR_DEG, MAX_ERROR_M, expected_error
+from ros2_posenet.geometry.covariance import expected_error
 from ros2_posenet.util.arrays import Array
 from ros2_posenet.util.settings import Settings
 
 
 class Limits(Settings):
-    max_error_m: Annotated[float, Field(gt=0, le=1)] = MAX_ERROR_M
+    # A pose 50 mm or 5 degrees off counts as wrong. The defaults keep that beyond three sigma.
+    max_error_m: Annotated[float, Field(gt=0, le=1)] = 0.015
     """No pose is given whose expected error, as an RMS, is this many metres or more."""
-    max_error_deg: Annotated[float, Field(gt=0, le=45)] = MAX_ERROR_DEG
+    max_error_deg: Annotated[float, Field(gt=0, le=45)] = 1.5
     """The same for its rotation."""
     max_coast_s: Annotated[float, Field(ge=0, le=60)] = 10.0
     """How long a pose may be carried on after the last image that bore it out. 0 never coasts."""

@@ -12,10 +12,10 @@ from ros2_posenet.labelling.camera_model import CameraModel
 from ros2_posenet.labelling.lens_check import LensCheck
 from ros2_posenet.labelling.map_fit import fit_to_map
 from ros2_posenet.mapping.build import MappingError, Reconstruction
+from ros2_posenet.mapping.frames import Frames
 from ros2_posenet.mapping.views import Views
 from ros2_posenet.util.arrays import Array, evenly_spaced
 from ros2_posenet.util.errors import DataError
-from ros2_posenet_training.frames import Frames
 
 _MOST_POINTS = 1200
 

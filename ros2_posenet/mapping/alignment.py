@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import stdtrit
 
 from ros2_posenet.geometry.pose import Pose, skew
+from ros2_posenet.mapping.uncertainty_fit import require_matches
 from ros2_posenet.model.patch_map import PatchMap
 from ros2_posenet.util.arrays import Array, norm, sum_by
-from ros2_posenet_training.covariance import require_matches
 
 _MOST_BLOCKS = 20
 _LEAST_IN_BLOCK = 4

@@ -6,26 +6,27 @@ from dataclasses import dataclass, replace
 import numpy as np
 import trimesh
 
+from ros2_posenet.labelling.unchecked_lens import require_sound_lenses
 from ros2_posenet.localization.answers import Answers
-from ros2_posenet.localization.localizer import make_refiner
+from ros2_posenet.localization.refiner import make_refiner
 from ros2_posenet.localization.results import Fix, Rejected
+from ros2_posenet.mapping import uncertainty_fit as covariance
+from ros2_posenet.mapping.alignment import anchor
 from ros2_posenet.mapping.build import build_map
+from ros2_posenet.mapping.frames import Frames
+from ros2_posenet.mapping.landmarks import choose_landmarks
+from ros2_posenet.mapping.mesh_edges import corners, map_edges
+from ros2_posenet.mapping.systematic_error import require_within_limits
 from ros2_posenet.model.edge_map import EdgeMap
 from ros2_posenet.model.patch_map import PatchMap
 from ros2_posenet.model.uncertainty import Sigmas, Uncertainty
+from ros2_posenet.model.valve_map import Region, ValveMap
 from ros2_posenet.model.valve_model import MAP, Model
 from ros2_posenet.util.arrays import Array, evenly_spaced, norm
 from ros2_posenet.util.errors import DataError
 from ros2_posenet.util.progress import progress
 from ros2_posenet.util.threads import thread_map
-from ros2_posenet_training import covariance
-from ros2_posenet_training.anchoring import anchor
-from ros2_posenet_training.frames import Frames
-from ros2_posenet_training.landmarks import choose_landmarks
-from ros2_posenet_training.lasting_error import require_within_limits
-from ros2_posenet_training.mesh_survey import corners, map_edges
 from ros2_posenet_training.settings import TrainSettings
-from ros2_posenet_training.unchecked_lens import require_sound_lenses
 from ros2_posenet_training.vision.fine_tuning import from_elsewhere, old_place_holds
 
 log = logging.getLogger('ros2_posenet')
@@ -69,7 +70,9 @@ def frames_to_check(training: Frames, held_out: Frames) -> Frames:
 
 def _inherit(valve: Valve, start: Model, frames: Frames) -> Valve:
     """Keep the old landmarks, and patches from other viewpoints, if the old map still matches."""
-    landmarks, old = start.read_map()
+    old_map = start.read_map()
+    landmarks = old_map.landmarks
+    old = old_map.features
     before, now = (
         _refine(frames, *each).poses
         for each in ((old, landmarks), (valve.refining, valve.landmarks))
@@ -102,9 +105,13 @@ def _inherit(valve: Valve, start: Model, frames: Frames) -> Valve:
     return Valve(landmarks, PatchMap.join([new, kept]), uncertainty, inherited=True)
 
 
+def as_map(landmarks: Array, features: PatchMap | EdgeMap) -> ValveMap:
+    return ValveMap(landmarks, features, Region.around(np.zeros(3), landmarks, 1.2))
+
+
 def _refine(frames: Frames, valve_map: PatchMap | EdgeMap, landmarks: Array) -> Answers:
     """Return the poses that the map gives when it is started from the labels."""
-    refiner = make_refiner(valve_map, landmarks)
+    refiner = make_refiner(as_map(landmarks, valve_map))
 
     def refine(n: int) -> Fix | Rejected:
         label = frames.camera_from_valve[n]

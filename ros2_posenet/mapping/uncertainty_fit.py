@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ros2_posenet.evaluation.metrics import widening
+from ros2_posenet.geometry.covariance import widening
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.localization.answers import Answers
 from ros2_posenet.model.uncertainty import Sigmas, Uncertainty
