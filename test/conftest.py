@@ -29,8 +29,9 @@ DIVE = DiveSettings(seconds=30, seed=101)
 
 @pytest.fixture(scope='session')
 def jpegs(pytestconfig, tmp_path_factory):
-    """The frames of DIVE, which are the same whatever its faults. Kept until the source changes."""
-    sources = sorted(Path(ros2_posenet.__file__).parent.rglob('*.py'))
+    """The frames of DIVE, whatever its faults. They are kept until their source changes."""
+    package = Path(ros2_posenet.__file__).parent
+    sources = sorted(path for name in ('sim', 'geometry') for path in package.glob(f'{name}/*.py'))
     key = hashlib.sha256(
         b''.join([DIVE.model_dump_json().encode(), *map(Path.read_bytes, sources)])
     )
