@@ -17,6 +17,7 @@ MOUNT = VEHICLE_FROM_CAMERA.inverse() @ VEHICLE_FROM_IMU
 WORLD_FROM_VALVE = Pose(exp_rotation(np.array([2.8, 0.3, 0.2])), np.zeros(3))
 SIGMA = np.repeat([1e-3, 4e-3], 3)
 NOISE = FilterNoise(gyro=3e-4, accel=4e-3)
+SMALL_MISALIGNMENT = np.repeat([1, 0.001], [12, 3])
 FRAME_S = np.arange(0, 20, 1 / 15)
 
 
@@ -25,8 +26,10 @@ def test_a_level_imu_at_rest_reads_plus_g_and_stays_put():
         lambda t: Pose.stack([Pose.identity()] * len(t)), FRAME_S, np.random.default_rng(0)
     )
     assert_allclose(still.mean(0), [0, 0, 0, 0, 0, 9.81], atol=0.15)
-    state = eskf.FilterState(0, Pose.identity(), np.r_[np.zeros(11), -9.81], np.eye(18))
-    moved = eskf.propagate(state, 1, np.array([[0.1, 0, 0, 0, 2, 0, 9.81]]), np.zeros(18))[0]
+    state = eskf.FilterState(
+        0, Pose.identity(), np.r_[np.zeros(11), -9.81, 0, 0, 0], np.eye(eskf.SIZE)
+    )
+    moved = eskf.propagate(state, 1, np.array([[0.1, 0, 0, 0, 2, 0, 9.81]]), np.zeros(eskf.SIZE))[0]
     assert_allclose(
         np.r_[moved.valve_from_imu.xyz, moved.velocity], [0.01, 0, 0, 0.2, 0, 0], atol=1e-12
     )
@@ -36,9 +39,11 @@ def test_a_level_imu_at_rest_reads_plus_g_and_stays_put():
 def test_jacobians_match_finite_differences(seed):
     rng = np.random.default_rng(seed)
     pose = Pose.identity().plus(rng.normal(size=6))
-    state = eskf.FilterState(0, pose, rng.normal(0, 0.3, 12), np.zeros((18, 18)))
+    state = eskf.FilterState(
+        0, pose, rng.normal(0, 0.3, 15) * SMALL_MISALIGNMENT, np.zeros((eskf.SIZE, eskf.SIZE))
+    )
     steps = np.tile(np.r_[0.01, rng.normal(0, 0.3, 3), rng.normal(0, 6, 3)], (5, 1))
-    for axis in np.eye(18):
+    for axis in np.eye(eskf.SIZE):
         nudged = state.plus(1e-6 * axis, np.outer(axis, axis))
         (seen, jacobian), (speed, speed_jacobian) = (
             eskf.observe(state, MOUNT),
@@ -50,7 +55,9 @@ def test_jacobians_match_finite_differences(seed):
         assert_allclose(
             (eskf.observe_velocity(nudged)[0] - speed) / 1e-6, speed_jacobian @ axis, atol=1e-5
         )
-        before, after = (eskf.propagate(s, 1, steps, np.zeros(18))[0] for s in (state, nudged))
+        before, after = (
+            eskf.propagate(s, 1, steps, np.zeros(eskf.SIZE))[0] for s in (state, nudged)
+        )
         column = after.minus(before) / 1e-6
         assert_allclose(after.covariance, np.outer(column, column), atol=1e-3)
 
@@ -142,10 +149,13 @@ def test_frames_out_of_order_gaps_and_a_loop():
 def test_gliding_agrees_with_propagating():
     rng = np.random.default_rng(0)
     state = eskf.FilterState(
-        0, Pose.identity().plus(rng.normal(size=6)), rng.normal(0, 0.3, 12), np.eye(18)
+        0,
+        Pose.identity().plus(rng.normal(size=6)),
+        rng.normal(0, 0.3, 15) * SMALL_MISALIGNMENT,
+        np.eye(eskf.SIZE),
     )
     sample = np.r_[rng.normal(0, 0.3, 3), rng.normal(0, 6, 3)]
-    exact = eskf.propagate(state, 10**7, np.r_[0.01, sample][None], np.zeros(18))[0]
+    exact = eskf.propagate(state, 10**7, np.r_[0.01, sample][None], np.zeros(eskf.SIZE))[0]
     assert (
         np.abs(eskf.glide(state, 10**7, sample).minus(exact)).max()
         < 0.01 * np.abs(exact.minus(state)).max()

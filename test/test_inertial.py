@@ -132,14 +132,27 @@ def test_a_wrong_mount_is_found_with_or_without_a_delay(degrees):
     flight.assert_mended(coasted=3)  # Either may have been turned, so the lever arm is in doubt.
 
 
-@pytest.mark.parametrize(
-    ('gyro', 'accel'), [(DEGREES, 1), (1, -1), (DEGREES, -1 / 9.81), (2, 1), (-1, -1)]
-)
+@pytest.mark.parametrize(('gyro', 'accel'), [(DEGREES, 1), (1, -1), (DEGREES, -1 / 9.81), (2, 1)])
 def test_other_units_are_found(gyro, accel):
     flight = Flight(change=lambda imu: imu * np.repeat([gyro, accel], 3))
     assert flight.found.gyro_scale == pytest.approx(1 / gyro, rel=0.01)
     assert flight.inertial.fusion.accel_sign.sign == np.sign(accel)
     flight.assert_mended()
+
+
+def test_left_handed_axes_are_found_and_never_mislead():
+    flight = Flight(change=lambda imu: -imu)
+    assert flight.found.gyro_scale == -1
+    flight.assert_mended()
+
+
+def test_a_mount_that_is_too_little_off_for_the_gyro_to_show_is_learned_by_the_filter():
+    turn = exp_rotation(np.radians([0.8, 0, -0.8]))
+    flight = Flight(mount=Pose(MOUNT.rotation @ turn.T, MOUNT.xyz))
+    fusion = flight.inertial.fusion
+    learned = fusion.camera_from_imu.rotation @ exp_rotation(fusion.state.misalignment)
+    assert Pose(learned, MOUNT.xyz).distance(MOUNT)[1] < 0.5
+    assert not (flight.metres > 3 * flight.claims)[120:].any()
 
 
 @pytest.mark.parametrize('gains', [(DEGREES, 1), (1, -1), (1, 1 / 9.81)])

@@ -42,14 +42,14 @@ def test_corners_undo_a_turn_that_the_gyro_made_up():
 
     def prior(n):
         pose = Pose(exp_rotation(np.array([0, 0, 0.002 * n])), np.zeros(3))
-        variances = np.repeat([1e-8, 1e-8 + 1e-4 * n, 1e-8, 1e-8, 1e-8, 1e-8], 3)
-        return FilterState(n * 100_000_000, pose, np.zeros(12), np.diag(variances))
+        variances = np.repeat([1e-8, 1e-8 + 1e-4 * n, *[1e-8] * 5], 3)
+        return FilterState(n * 100_000_000, pose, np.zeros(15), np.diag(variances))
 
     smoother = VisualInertialSmoother(
         prior(0), lambda: (grey, CAMERA), Pose.identity(), SmootherConfig()
     )
     for n in range(1, 11):
-        state = smoother.add(prior(n), np.eye(18), lambda: (grey, CAMERA))
+        state = smoother.add(prior(n), np.eye(21), lambda: (grey, CAMERA))
     assert prior(10).valve_from_imu.distance(Pose.identity())[1] > 1.1
     assert state.valve_from_imu.distance(Pose.identity())[1] < 0.01
     assert state.covariance[5, 5] < prior(10).covariance[5, 5] / 100

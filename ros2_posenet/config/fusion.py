@@ -27,8 +27,10 @@ class StartConfig(Settings):
     gyro_bias: float = 0.03
     accel_bias: float = 0.2
     gravity: float = 1.0
+    misalignment: float = 0.012
+    """Of the IMU's axes. The gyro alone cannot show a mount that is a degree or two off."""
     inherited_variance: float = 2.0
-    """A restart that keeps those four multiplies their covariance by this..."""
+    """A restart that keeps those five multiplies their covariance by this..."""
     inherited_velocity: float = 0.1
     """...and adds this sigma to the velocity."""
 
@@ -133,6 +135,8 @@ class JoltConfig(Settings):
     """To the usual change."""
     least: tuple[float, float] = (0.15, 1.0)
     """In rad/s and m/s^2."""
+    blind_share: float = 0.35
+    """Of that limit holds while coasting, when no fix would show the harm."""
     memory_frames: int = 30
 
 
@@ -153,6 +157,8 @@ class FusionConfig(Settings):
     """How much of the accelerometer's past gives the first direction of gravity."""
     held_reading_s: float = 0.03
     """Past the newest sample the readings are held. After this time that doubles the noise."""
+    misalignment_walk: float = 0.0006
+    """In radians per root second. A camera may slip in its mount."""
     blind_spell_s: float = 0.3
     max_blind_s: float = 10.0
     """The state is kept for this long without a fix, or for as long as it may coast."""

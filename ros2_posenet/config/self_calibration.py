@@ -217,6 +217,8 @@ class ImuConfig(Settings):
     """If so many of the last so many spans are outliers, something has changed."""
     rewind_s: float = 1.0
     """A longer step back in time begins a new dive."""
+    smoothing_delay_s: float = 0.008
+    """Coasting follows corners only while the delay is known this well."""
     after_conflict_s: float = 0.3
     """After a conflict, the gyro needs this long to show a frozen or late picture."""
     max_error_growth: float = 2.5

@@ -179,11 +179,14 @@ class Estimator:
         self._motion.add(stamp_ns, measured)
         corrected = self.lens.add(stamp_ns, measured)
         shift = self.lens.take_pose_shift()
+        self._tracker.allow_for_lens(shift)
         if isinstance(corrected, Rejected):
             return corrected
         allow = self.limits.allow
         spoiled = not allow(corrected.covariance) and allow(measured.covariance)
         if spoiled or self.lens.may_hide_a_zoom(measured):
+            if self.inertial and not self.lens.trusted:
+                self.inertial.fusion.forget()  # The last fixes may have come through a new lens.
             return DOUBTFUL_LENS
         if self.inertial:
             self.inertial.fusion.allow_for_lens(shift, corrected.covariance - measured.covariance)

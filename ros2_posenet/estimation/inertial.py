@@ -114,6 +114,8 @@ class Inertial:
         """`motion` must have taken the fix."""
         self.calibrator.add_stamp(stamp_ns)
         if isinstance(measured, Rejected):
+            if self.calibrator.delay_error > self._config.smoothing_delay_s:
+                picture = None
             return self._fuse(stamp_ns, measured, picture).result
         self.calibrator.add(stamp_ns, measured)
         self._follow_calibrator()

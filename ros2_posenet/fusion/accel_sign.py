@@ -17,7 +17,7 @@ from ros2_posenet.util.arrays import Array
 
 Propagate = Callable[[FilterState, int, Array], tuple[FilterState, Array]]
 NEGATED_STEPS = np.repeat([1, -1], [4, 3])
-_NEGATED_STATE = np.repeat([1, -1], [12, 6])  # The accelerometer's bias, and gravity.
+_NEGATED_STATE = np.repeat([1, -1, 1], [12, 6, 3])  # The accelerometer's bias, and gravity.
 
 
 class AccelSign:

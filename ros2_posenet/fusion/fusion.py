@@ -66,7 +66,7 @@ class Fusion:
         self.imu_silent = False
         self.status = FilterStatus(config=config.modes)
         self._limits = limits or Limits()
-        self._process_noise = eskf.process_noise(noise)
+        self._process_noise = eskf.process_noise(noise, config.misalignment_walk)
         self._jolts = JoltWatch(config.jolt)
         self._max_gap_ns = seconds_to_ns(config.max_frame_gap_s)
         self._state: FilterState | None = None
@@ -97,7 +97,7 @@ class Fusion:
         self._last_frame_ns = time_ns
         steps = prediction.steps
         self.imu_silent = steps is None
-        jolted = steps is not None and self._jolts.add(steps)
+        jolted = steps is not None and self._jolts.add(steps, isinstance(measured, Rejected))
         if jolted:
             self.accel_sign.reopen()
         if steps is None or prediction.state is None or jolted:
@@ -288,6 +288,7 @@ class Fusion:
         if residual @ np.linalg.solve(fix.random_covariance, residual) <= self.config.disowned_chi2:
             return replace(fix, camera_from_valve=pose, covariance=covariance)
         # The fix has counted for next to nothing, so this image does not bear the pose out.
+        self.unmodelled.refused_innovation = residual
         covariance = covariance + np.outer(residual, residual)
         if self._limits.max_coast_s and self._may_coast_with(covariance):
             return Fix(pose, covariance, coasted=True)

@@ -39,7 +39,7 @@ class ImuPropagator:
         if state is None or self._covariances is None:
             return None
         pose = state.valve_from_imu
-        turn_rate = self._fusion.imu.newest[:3] - state.gyro_bias
+        turn_rate = state.aligned(self._fusion.imu.newest)[:3] - state.gyro_bias
         twist = np.concatenate([state.velocity @ pose.rotation, turn_rate])
         return Odometry(state.time_ns, UPRIGHT_FROM_VALVE @ pose, twist, *self._covariances)
 

@@ -17,7 +17,7 @@ class JoltWatch:
         self._usual2 = [0.0, 0.0]  # The mean square of each sensor's change.
         self._count = 0
 
-    def add(self, steps: Array) -> bool:
+    def add(self, steps: Array, blind: bool) -> bool:
         """Take the steps between two frames, and tell whether they are unlike those before."""
         config = self._config
         seconds = steps[:, 0]
@@ -32,5 +32,5 @@ class JoltWatch:
             change2 = math.dist(mean[axes], previous[axes]) ** 2
             limit2 = config.ratio**2 * self._usual2[sensor] + config.least[sensor] ** 2
             self._usual2[sensor] += (min(change2, limit2) - self._usual2[sensor]) / self._count
-            jolted |= change2 > limit2
+            jolted |= change2 > limit2 * (config.blind_share**2 if blind else 1)
         return jolted

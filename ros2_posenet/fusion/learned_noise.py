@@ -46,7 +46,7 @@ class FilterSnapshot:
 def _features_1(snapshot: FilterSnapshot) -> Array:
     """Each is scaled to about one."""
     state = snapshot.state
-    readings = snapshot.steps[:, 1:]
+    readings = state.aligned(snapshot.steps[:, 1:])
     mean = readings.mean(0)
     shake = np.ptp(readings, axis=0)
     gravity_in_imu = state.gravity_in_valve @ state.valve_from_imu.rotation

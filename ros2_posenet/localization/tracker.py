@@ -11,7 +11,7 @@ from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.localization.localizer import Localizer
 from ros2_posenet.localization.results import Fix, Rejected
 from ros2_posenet.sensors.images import Frame
-from ros2_posenet.util.arrays import Array
+from ros2_posenet.util.arrays import Array, norm
 from ros2_posenet.util.errors import ConfigError, ImageError
 
 
@@ -46,6 +46,13 @@ class Tracker:
         self._recent = [*self._recent[-1:], (time_ns, located.camera_from_valve)]
         self._confirmed_ns = time_ns
         self._confirmed_share = located.match_share
+
+    def allow_for_lens(self, shift: Array) -> None:
+        """Take how far a new lens moves the poses. Taken for motion, that could skip a repeat."""
+        if norm(shift[:3]) > self._config.same_pose_m:
+            self._recent = []
+            self._select_for = None
+            self._unconfirmed = None
 
     def follow(
         self,
