@@ -60,9 +60,9 @@ def _report(targets: Targets, name: str, pairs: list[tuple[Score, Score]]) -> No
 
 
 def main(
-    seed: int = 30, dives: int = 207, real: Path | None = None, minutes: float = 3, rounds: int = 8
+    seed: int = 40, dives: int = 207, real: Path | None = None, minutes: float = 3, rounds: int = 8
 ) -> None:
-    """Seeds below 30 were used in development.
+    """Seeds below 40 were used in development.
 
     Args:
         seed: Chooses the footage and the faults.
