@@ -29,10 +29,13 @@ def test_a_model_stores_its_thresholds_and_the_estimator_obeys_them(tmp_path, jp
     assert ValveLocator(tmp_path).add_image(0, jpegs[0].tobytes()).state == 'lost'
 
 
-def test_a_mistyped_threshold_is_named(tmp_path):
+@pytest.mark.parametrize(
+    ('typed', 'words'), [({'max_niss': 1}, 'did you mean max_nis'), ({'max_nis': 0}, 'default, 45')]
+)
+def test_a_mistyped_threshold_is_named(tmp_path, typed, words):
     Model.load(DEMO_MODEL).save(tmp_path)
-    edit_card(tmp_path, lambda card: card['config']['fusion']['gate'].update(max_niss=1))
-    with pytest.raises(PoseNetError, match='did you mean max_nis'):
+    edit_card(tmp_path, lambda card: card['config']['fusion']['gate'].update(typed))
+    with pytest.raises(PoseNetError, match=words):
         Model.load(tmp_path)
 
 

@@ -3,16 +3,16 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ros2_posenet.fusion.modes import Decision, FilterStatus, Finding, Mode
+from ros2_posenet.fusion.modes import Agreement, Decision, FilterStatus, Mode
 
-A, M, C, N = Finding.AGREES, Finding.MISSES, Finding.CONFLICTS, Finding.NO_FIX
+A, M, C, N = Agreement.AGREES, Agreement.MISSES, Agreement.CONFLICTS, Agreement.NO_FIX
 PROVEN = [A] * 8
 
 
-def after(findings, after_blind=False):
+def after(agreements, after_blind=False):
     decision, status = None, FilterStatus()
-    for finding in findings:
-        decision, status = status.next(finding, after_blind)
+    for agreement in agreements:
+        decision, status = status.next(agreement, after_blind)
     return decision, status
 
 
@@ -40,8 +40,8 @@ def test_the_third_fix_in_a_row_overrules_or_the_second_after_a_blind_spell():
 
 
 @given(st.lists(st.sampled_from([A, A, A, M, C, N]), max_size=60))
-def test_no_history_coasts_unproven_or_refuses_for_ever(findings):
-    status = after(findings)[1]
+def test_no_history_coasts_unproven_or_refuses_for_ever(agreements):
+    status = after(agreements)[1]
     assert status.proven or not status.may_coast
-    assert after([*findings, C, C, C])[1].accepted == 1
-    assert after([*findings, *PROVEN])[1].mode is Mode.TRACKING
+    assert after([*agreements, C, C, C])[1].accepted == 1
+    assert after([*agreements, *PROVEN])[1].mode is Mode.TRACKING

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from ros2_posenet.config.thresholds import Thresholds
 from ros2_posenet.util.settings import Settings
 
 Positive = Annotated[float, Field(gt=0)]
@@ -20,7 +21,7 @@ class FilterNoise(Settings):
     """By how much the filter widens a fix's sigmas."""
 
 
-class StartConfig(Settings):
+class StartConfig(Thresholds):
     """The sigmas with which the filter starts, in SI units."""
 
     velocity: float = 0.5
@@ -35,7 +36,7 @@ class StartConfig(Settings):
     """...and adds this sigma to the velocity."""
 
 
-class GateConfig(Settings):
+class GateConfig(Thresholds):
     """Each limit is on a fix's normalised innovation squared (NIS), with six degrees of freedom."""
 
     max_nis: float = 45.0
@@ -60,14 +61,14 @@ class GateConfig(Settings):
         return min(max(scale * change, 1.0), self.max_noise_scale)
 
 
-class ModeConfig(Settings):
+class ModeConfig(Thresholds):
     proven_fixes: int = 8
     """The filter may coast after so many have agreed."""
     patience: int = 2
     """How many fixes are refused in a row. It is one fewer after a blind spell."""
 
 
-class UnmodelledConfig(Settings):
+class UnmodelledConfig(Thresholds):
     """The errors of a fused pose that the filter knows nothing of."""
 
     repeated_share: float = 0.25
@@ -78,7 +79,7 @@ class UnmodelledConfig(Settings):
     """...and so many times at most."""
 
 
-class CornerConfig(Settings):
+class CornerConfig(Thresholds):
     """The corners of the scene that are followed while the valve is out of view."""
 
     count: int = 140
@@ -92,7 +93,7 @@ class CornerConfig(Settings):
     """Bright things that are thinner are erased first, since snow and caustics move."""
 
 
-class SmootherConfig(Settings):
+class SmootherConfig(Thresholds):
     """Fitting the poses since the last fix to those corners. Inverse depths are in 1/m."""
 
     keyframe_s: float = 0.25
@@ -115,7 +116,7 @@ class SmootherConfig(Settings):
     corners: CornerConfig = CornerConfig()
 
 
-class AccelSignConfig(Settings):
+class AccelSignConfig(Thresholds):
     """Telling a negated accelerometer. Odds are logarithms, for the sign in use."""
 
     confirmed_odds: float = 10.0
@@ -128,7 +129,7 @@ class AccelSignConfig(Settings):
     """Of the two filters' squared distance goes into the covariance, at even odds or worse."""
 
 
-class JoltConfig(Settings):
+class JoltConfig(Thresholds):
     """Telling a jump of the IMU's readings from one frame to the next."""
 
     ratio: float = 10.0
@@ -140,7 +141,7 @@ class JoltConfig(Settings):
     memory_frames: int = 30
 
 
-class PropagatorConfig(Settings):
+class PropagatorConfig(Thresholds):
     """The odometry between two frames."""
 
     glide_s: float = 0.032
@@ -149,7 +150,7 @@ class PropagatorConfig(Settings):
     """Turns the gyro's noise density into the variance of one reading."""
 
 
-class FusionConfig(Settings):
+class FusionConfig(Thresholds):
     max_imu_silence_s: float = 0.25
     max_frame_gap_s: float = 1.0
     """After a longer gap, or a longer step back in time, the filter starts again."""

@@ -1,9 +1,9 @@
 """The thresholds of localisation. Pixels are those of the map's working resolution."""
 
-from ros2_posenet.util.settings import Settings
+from ros2_posenet.config.thresholds import Thresholds
 
 
-class PnpConfig(Settings):
+class PnpConfig(Thresholds):
     """The pose from 2D-3D correspondences. Chi-squares are of residuals in their own sigmas."""
 
     min_points: int = 8
@@ -31,7 +31,7 @@ class PnpConfig(Settings):
     """By how much one of the two poses must fit better."""
 
 
-class LandmarkConfig(Settings):
+class LandmarkConfig(Thresholds):
     """From the network's landmarks to a first pose."""
 
     min_probability: float = 0.15
@@ -42,7 +42,7 @@ class LandmarkConfig(Settings):
     """In pixels of the network's view."""
 
 
-class PatchAlignmentConfig(Settings):
+class PatchAlignmentConfig(Thresholds):
     """Choosing the map's patches for a view, and finding them in the image."""
 
     max_log_zoom: float = 0.55
@@ -81,7 +81,7 @@ class PatchAlignmentConfig(Settings):
     """RANSAC's, on the peaks of a wide search."""
 
 
-class PatchRefinerConfig(Settings):
+class PatchRefinerConfig(Thresholds):
     """When the patches bear a pose out. Those outside the map's region are its surroundings."""
 
     max_patches: int = 180
@@ -113,7 +113,7 @@ class PatchRefinerConfig(Settings):
     """That of a match which was left out, when the lens is fitted to it."""
 
 
-class EdgeRefinerConfig(Settings):
+class EdgeRefinerConfig(Thresholds):
     """When the edges of a mesh bear a pose out."""
 
     max_viewpoint_distance: float = 0.5
@@ -141,7 +141,7 @@ class EdgeRefinerConfig(Settings):
     """A pose with this share of the best one's matches goes into the covariance."""
 
 
-class TrackerConfig(Settings):
+class TrackerConfig(Thresholds):
     """Following the valve without the network."""
 
     confirm_s: float = 0.25
@@ -155,7 +155,7 @@ class TrackerConfig(Settings):
     """In steps like the last."""
 
 
-class MotionConfig(Settings):
+class MotionConfig(Thresholds):
     """The valve's motion in the camera, from the last fixes. Pairs are m/s and rad/s an axis."""
 
     max_step_s: float = 0.35
@@ -175,7 +175,7 @@ class MotionConfig(Settings):
     min_leap_frames: int = 5
 
 
-class LocalizationConfig(Settings):
+class LocalizationConfig(Thresholds):
     max_zoom: float = 1.2
     """An image is resized if its resolution differs from the map's by more than this factor."""
     max_enlargement: float = 2.5

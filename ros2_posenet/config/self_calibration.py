@@ -1,5 +1,6 @@
 """The priors and thresholds of self-calibration."""
 
+from ros2_posenet.config.thresholds import Thresholds
 from ros2_posenet.util.settings import Settings
 
 WIDEST_FOCAL = 0.25
@@ -24,7 +25,7 @@ class LensFault(Settings):
         return [self.size * sigma for sigma in self.pattern]
 
 
-class LensConfig(Settings):
+class LensConfig(Thresholds):
     sound: tuple[LensFault, ...] = (LensFault(size=0), LensFault(size=0, tolerant=True))
     """Within each of these three lists, the ways are equally likely."""
     faults: tuple[LensFault, ...] = (
@@ -69,7 +70,7 @@ class LensConfig(Settings):
     """The chance that it is larger, as new distortion may hardly move the pose."""
     kept_hypotheses: int = 14
     """How many of the earlier ones stay once a change is suspected."""
-    frame_worth: float = 120.0
+    effective_coordinates: float = 120.0
     """How many independent coordinates a frame counts for at most, if its fit is honest."""
     keyframes: int = 12
     """How many viewpoints count. The map's own errors would outvote a sound lens with more."""
@@ -97,7 +98,7 @@ class LensConfig(Settings):
     """How far, likewise, the estimate may be from the lens in use. The pose is corrected for it."""
 
 
-class SearchConfig(Settings):
+class SearchConfig(Thresholds):
     rival_zooms: tuple[float, ...] = (1.33, 0.75, 1.15, 0.87)
     """The focal lengths to try on a frame that does not fit. A flat port gives the first."""
     rectified_zoom: float = 0.92
@@ -114,7 +115,7 @@ class SearchConfig(Settings):
     """How many points of the surroundings the best of those must find."""
 
 
-class GyroFitConfig(Settings):
+class GyroFitConfig(Thresholds):
     """Fitting the gyro's turns to the camera's."""
 
     delay_step_s: float = 0.01
@@ -140,7 +141,7 @@ class GyroFitConfig(Settings):
     min_spans_for_outliers: int = 5
 
 
-class CadenceConfig(Settings):
+class CadenceConfig(Thresholds):
     """Telling stamps that leave the camera's beat."""
 
     beats: int = 15
@@ -152,7 +153,7 @@ class CadenceConfig(Settings):
     """After a gap of so many frames, the beat tells nothing."""
 
 
-class ImuConfig(Settings):
+class ImuConfig(Thresholds):
     fit: GyroFitConfig = GyroFitConfig()
     cadence: CadenceConfig = CadenceConfig()
     window_s: float = 6.0
@@ -161,7 +162,7 @@ class ImuConfig(Settings):
     """How much of that is kept even if the gyro has only just started."""
     span_s: float = 0.25
     """How long each of those turns is, once there are enough."""
-    worth: int = 12
+    effective_spans: int = 12
     """How many independent turns the window counts for at most."""
     earliest_s: float = -0.25
     """The search runs from an IMU whose stamps are this much later than the images'..."""
@@ -235,7 +236,7 @@ class ImuConfig(Settings):
     """...and so are those that are known to this share of their correction."""
 
 
-class AccelUnitConfig(Settings):
+class AccelUnitConfig(Thresholds):
     tolerance: float = 0.25
     """As a share of gravity."""
     memory_samples: int = 50
@@ -244,7 +245,7 @@ class AccelUnitConfig(Settings):
     """Times the usual one. A sample counts for no more."""
 
 
-class FreezeConfig(Settings):
+class FreezeConfig(Thresholds):
     """Telling a frozen picture. Pixels are the median flow of the map's points."""
 
     still_px: float = 0.1
@@ -270,7 +271,7 @@ class FreezeConfig(Settings):
     """...so many times at most."""
 
 
-class SelfCalibrationConfig(Settings):
+class SelfCalibrationConfig(Thresholds):
     lens: LensConfig = LensConfig()
     search: SearchConfig = SearchConfig()
     imu: ImuConfig = ImuConfig()

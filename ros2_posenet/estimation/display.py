@@ -23,7 +23,7 @@ def draw(localizer: Localizer, estimate: Estimate, frame: Frame, camera: Camera)
     words = [estimate.state, estimate.reason]
     if isinstance(fix := estimate.fused, Fix):
         pose = fix.camera_from_valve
-        (metres, degrees) = expected_error(fix.covariance)
+        metres, degrees = expected_error(fix.covariance)
         words.insert(1, f'{norm(pose.xyz):.3f} m +- {1e3 * metres:.2f} mm, {degrees:.2f} deg')
     dots = estimate.vision.pixels if isinstance(estimate.vision, Fix) else None
     return overlay(image, camera, pose, '; '.join(filter(None, words)), dots)

@@ -56,10 +56,9 @@ def _of_lens(lenses: LensFilter, config: LensConfig) -> dict[str, Finding]:
     if found.readout_s != given.readout_s:
         readout = f'{1e3 * found.readout_s:.1f} ms (given {1e3 * given.readout_s:.1f})'
     measured = lenses.focal_resolution < config.settled_focal
+    agreed = lenses.error[lens.FOCAL] < 2 * config.settled_focal  # Among all hypotheses.
     return {
-        'lens': Finding(
-            optics, bool(measured and lenses.error[lens.FOCAL] < 2 * config.settled_focal)
-        ),
+        'lens': Finding(optics, bool(measured and agreed)),
         'readout': Finding(readout, bool(lenses.error[lens.READOUT] < config.settled_readout_s)),
     }
 
@@ -79,12 +78,10 @@ def _of_imu(inertial: Inertial, config: ImuConfig) -> dict[str, Finding]:
     if degrees := inertial.mount_correction_deg:
         mount = f'the camera is turned {degrees:.1f} degrees from the given mount, against the IMU'
     settled_s, settled_rad = config.settled
-    aligned = calibrator.mount_error < max(
-        settled_rad, config.settled_share * math.radians(degrees)
-    )
-    timed = calibrator.delay_error < max(
-        settled_s, config.settled_share * abs(found.delay_s - given.delay_s)
-    )
+    settled_s = max(settled_s, config.settled_share * abs(found.delay_s - given.delay_s))
+    settled_rad = max(settled_rad, config.settled_share * math.radians(degrees))
+    timed = calibrator.delay_error < settled_s
+    aligned = calibrator.mount_error < settled_rad
     return {
         'delay': Finding(delay, sound and timed),
         'mount': Finding(mount, sound and aligned),

@@ -13,7 +13,7 @@ from ros2_posenet.fusion.gating import FixGate
 from ros2_posenet.fusion.imu_buffer import ImuBuffer
 from ros2_posenet.fusion.jolt_watch import JoltWatch
 from ros2_posenet.fusion.learned_noise import FilterSnapshot, LearnedNoiseModel
-from ros2_posenet.fusion.modes import Decision, FilterStatus, Finding, Mode
+from ros2_posenet.fusion.modes import Agreement, Decision, FilterStatus, Mode
 from ros2_posenet.fusion.smoother import Picture, VisualInertialSmoother
 from ros2_posenet.fusion.unmodelled_errors import UnmodelledErrors
 from ros2_posenet.geometry.pose import Pose
@@ -209,7 +209,7 @@ class Fusion:
         self.forget()
         if steps is None or isinstance(measured, Rejected):
             return Outcome(Decision.PASS, measured)
-        decision, self.status = self.status.next(Finding.AGREES)
+        decision, self.status = self.status.next(Agreement.AGREES)
         self._start(time_ns, measured, steps)
         return Outcome(decision, measured)
 
@@ -245,7 +245,7 @@ class Fusion:
 
         after_blind = self._blind_s(state) > self.config.blind_spell_s
         verdict = self.gate.examine(fix, innovation, predicted, noise, after_blind)
-        decision, self.status = self.status.next(verdict.finding, after_blind)
+        decision, self.status = self.status.next(verdict.agreement, after_blind)
         negated = self.accel_sign.weigh(
             fix.camera_from_valve,
             verdict.noise,
@@ -257,7 +257,7 @@ class Fusion:
             self.imu.gains[3:] = self.accel_sign.sign
             self.gate.process_noise_scale = 1.0
             steps = steps * NEGATED_STEPS
-            decision, self.status = self.status.idle().next(verdict.finding)
+            decision, self.status = self.status.idle().next(verdict.agreement)
 
         result: Fix | Rejected = fix
         match decision:
@@ -274,7 +274,7 @@ class Fusion:
                 self._start(state.time_ns, fix, steps, state if keeps_biases else None)
             case _:
                 self._start(state.time_ns, fix, steps)
-        conflict = verdict.finding is Finding.CONFLICTS
+        conflict = verdict.agreement is Agreement.CONFLICTS
         return Outcome(decision, result, (innovation, covariance), conflict)
 
     def _fuse(self, corrected: FilterState, fix: Fix) -> Fix | Rejected:
@@ -319,7 +319,7 @@ class Fusion:
         if output.any():
             state = self._with_learned_velocity(state, output, steps[:, 0].sum())
         self._state = state
-        decision, self.status = self.status.next(Finding.NO_FIX)
+        decision, self.status = self.status.next(Agreement.NO_FIX)
         if self._blind_s(state) > max(self.config.max_blind_s, self._limits.max_coast_s):
             self.forget()
         if self._smoothed and _position_variance(self._smoothed) > _position_variance(state):

@@ -7,7 +7,7 @@ import numpy as np
 from ros2_posenet.config.fusion import GateConfig
 from ros2_posenet.fusion import learned_noise
 from ros2_posenet.fusion.learned_noise import FilterSnapshot, LearnedNoiseModel
-from ros2_posenet.fusion.modes import Finding
+from ros2_posenet.fusion.modes import Agreement
 from ros2_posenet.localization.results import Fix
 from ros2_posenet.util.arrays import Array, norm
 
@@ -16,7 +16,7 @@ from ros2_posenet.util.arrays import Array, norm
 class Verdict:
     """The innovation and the fix's noise are as the learned noise model has amended them."""
 
-    finding: Finding
+    agreement: Agreement
     innovation: Array
     noise: Array
 
@@ -65,8 +65,8 @@ class FixGate:
             nis = _nis(innovation, predicted + noise)
         self.process_noise_scale = config.adapt_noise(self.process_noise_scale, nis)
         if nis <= config.max_nis:
-            return Verdict(Finding.AGREES, innovation, noise)
-        return Verdict(Finding.CONFLICTS if far else Finding.MISSES, innovation, noise)
+            return Verdict(Agreement.AGREES, innovation, noise)
+        return Verdict(Agreement.CONFLICTS if far else Agreement.MISSES, innovation, noise)
 
 
 def _nis(innovation: Array, covariance: Array) -> float:

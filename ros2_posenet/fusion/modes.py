@@ -22,7 +22,7 @@ class Mode(Enum):
     CONFLICT = auto()  # It lay so far off that one of the two is wrong. Nothing is published.
 
 
-class Finding(Enum):
+class Agreement(Enum):
     """How a frame compares with the filter."""
 
     NO_FIX = auto()
@@ -61,25 +61,27 @@ class FilterStatus:
     def _started(self, mode: Mode) -> FilterStatus:
         return FilterStatus(mode, accepted=1, config=self.config)
 
-    def next(self, finding: Finding, after_blind: bool = False) -> tuple[Decision, FilterStatus]:
-        match self.mode, finding:
-            case Mode.IDLE, Finding.NO_FIX:
+    def next(
+        self, agreement: Agreement, after_blind: bool = False
+    ) -> tuple[Decision, FilterStatus]:
+        match self.mode, agreement:
+            case Mode.IDLE, Agreement.NO_FIX:
                 return Decision.PASS, self
-            case Mode.TRACKING, Finding.NO_FIX:
+            case Mode.TRACKING, Agreement.NO_FIX:
                 return Decision.COAST, replace(self, mode=Mode.COASTING)
-            case _, Finding.NO_FIX:
+            case _, Agreement.NO_FIX:
                 return Decision.COAST, self
-            case (Mode.IDLE, _) | (Mode.STARTING, Finding.MISSES | Finding.CONFLICTS):
+            case (Mode.IDLE, _) | (Mode.STARTING, Agreement.MISSES | Agreement.CONFLICTS):
                 return Decision.START, self._started(Mode.STARTING)
-            case _, Finding.AGREES:
+            case _, Agreement.AGREES:
                 mode = Mode.TRACKING if self.accepted + 1 >= self.config.proven_fixes else self.mode
                 return Decision.FUSE, FilterStatus(mode, self.accepted + 1, config=self.config)
             case _ if self.refused >= self.config.patience - after_blind:
                 # The biases stay, unless they may be the cause.
-                sound = self.proven and (finding is Finding.CONFLICTS or after_blind)
+                sound = self.proven and (agreement is Agreement.CONFLICTS or after_blind)
                 return Decision.OVERRULE, self._started(Mode.RESTARTING if sound else Mode.STARTING)
             case Mode.RESTARTING, _:
                 return Decision.REFUSE, replace(self, refused=self.refused + 1)
             case _:
-                mode = Mode.CONFLICT if finding is Finding.CONFLICTS else Mode.DISPUTING
+                mode = Mode.CONFLICT if agreement is Agreement.CONFLICTS else Mode.DISPUTING
                 return Decision.REFUSE, replace(self, mode=mode, refused=self.refused + 1)

@@ -11,7 +11,9 @@ from ros2_posenet.util.arrays import Array
 from ros2_posenet.util.errors import ConfigError, ModelError
 
 Device = Literal['auto', 'cpu', 'cuda', 'tensorrt']
-_CPU, _CUDA, _TENSORRT = (f'{name}ExecutionProvider' for name in ('CPU', 'CUDA', 'Tensorrt'))
+_CPU = 'CPUExecutionProvider'
+_CUDA = 'CUDAExecutionProvider'
+_TENSORRT = 'TensorrtExecutionProvider'
 _CAUSE_CHARACTERS = 170  # ONNX Runtime gives a C++ signature first, and the cause last.
 _BUILD = (
     'Run `pip uninstall onnxruntime onnxruntime-gpu`, and install ros2_posenet with its gpu extra'

@@ -13,6 +13,8 @@ from ros2_posenet.sensors.images import shrink
 from ros2_posenet.util.arrays import Array
 
 _LANDMARK_PIXELS = 384 * 224
+_STRIDE = 32  # The landmark network's sides are multiples of this.
+_MAX_RAY = 1.43  # As x/z.
 POSENET_SIDE = 224
 
 
@@ -21,18 +23,20 @@ def fitted_view(camera: Camera, width: int, height: int) -> Camera:
     right = camera.width - 0.5
     bottom = camera.height - 0.5
     rim = np.array([[-0.5, camera.cy], [right, camera.cy], [camera.cx, -0.5], [camera.cx, bottom]])
-    rays = camera.unproject(rim).clip(-1.43, 1.43)
-    (left, right) = rays[:2, 0]
-    (top, bottom) = rays[2:, 1]
+    rays = camera.unproject(rim).clip(-_MAX_RAY, _MAX_RAY)
+    left, right = rays[:2, 0]
+    top, bottom = rays[2:, 1]
     focal = float(min(width / (right - left), height / (bottom - top)))
     cx = float(width - 1 - focal * (left + right)) / 2
-    return Camera(width, height, focal, focal, cx, float(height - 1 - focal * (top + bottom)) / 2)
+    cy = float(height - 1 - focal * (top + bottom)) / 2
+    return Camera(width, height, focal, focal, cx, cy)
 
 
 def landmark_view(camera: Camera) -> Camera:
     aspect = camera.width * camera.fy / (camera.height * camera.fx)
-    width = 32 * round(math.sqrt(_LANDMARK_PIXELS * aspect) / 32)
-    return fitted_view(camera, width, 32 * round(_LANDMARK_PIXELS / width / 32))
+    width = _STRIDE * round(math.sqrt(_LANDMARK_PIXELS * aspect) / _STRIDE)
+    height = _STRIDE * round(_LANDMARK_PIXELS / width / _STRIDE)
+    return fitted_view(camera, width, height)
 
 
 def posenet_view(camera: Camera) -> Camera:

@@ -178,18 +178,18 @@ def _weights(spans: Spans, expected: Array, config: ImuConfig) -> tuple[Array, A
 
 def _sum_up(spans: Spans, felt: Array, weights: Array, config: ImuConfig) -> _Sums:
     seconds = spans.end_s - spans.start_s
-    worth = min(config.worth / len(weights), 1.0)
+    tempering = min(config.effective_spans / len(weights), 1.0)
     by_bias = weights * seconds
     bias_information = by_bias @ seconds
     # The Schur complement of the bias.
     eliminated = np.outer(by_bias, by_bias) / (bias_information + config.bias_sigma**-2)
-    metric = worth * (np.diag(weights) - eliminated)
+    metric = tempering * (np.diag(weights) - eliminated)
     return _Sums(
         camera2=float((spans.turns * (metric @ spans.turns)).sum()),
         gyro2=(felt * (metric @ felt)).sum((1, 2)) + 1e-30,
         products=spans.turns.T @ metric @ felt,
-        degrees=3 * len(weights) * worth,
-        slight=config.least_rate**2 * worth * bias_information,
+        degrees=3 * len(weights) * tempering,
+        slight=config.least_rate**2 * tempering * bias_information,
     )
 
 

@@ -10,8 +10,8 @@ from ros2_posenet.fusion.imu_buffer import ImuBuffer
 from ros2_posenet.geometry.pose import log_rotation
 from ros2_posenet.localization.results import Fix
 from ros2_posenet.self_calibration.cadence import Cadence
+from ros2_posenet.self_calibration.expected_error import ExpectedError
 from ros2_posenet.self_calibration.gyro_fit import Alignment, GyroFit, Spans, fit_gyro
-from ros2_posenet.self_calibration.trust import Trust
 from ros2_posenet.util.arrays import Array, norm
 from ros2_posenet.util.stamps import is_due
 
@@ -43,8 +43,8 @@ class ImuCalibrator:
         self._cadence = Cadence(config.cadence)
         self._slipped = False  # Whether the stamps have left their beat since the last proof.
         self._doubt = config.doubt
-        self._delay = Trust(config.delay_sigma, config.unresolved, config)
-        self._mount = Trust(config.mount_sigma, 0.0, config)
+        self._delay = ExpectedError(config.delay_sigma, config.unresolved, config)
+        self._mount = ExpectedError(config.mount_sigma, 0.0, config)
 
     @property
     def delay_error(self) -> float:
@@ -132,7 +132,7 @@ class ImuCalibrator:
             if len(outliers_s) >= count:
                 self._forget_until(now_ns + 1e9 * outliers_s[0])
                 return
-            self._take(fit, spans.end_s - spans.start_s)
+            self._apply_fit(fit, spans.end_s - spans.start_s)
             self._refuted &= not self._within(self._config.usable)
             if self.in_use is before:
                 return
@@ -173,7 +173,7 @@ class ImuCalibrator:
         noise += 2 / 3 * (self._cadence.jitter_s * norm(turns) / seconds[whole]) ** 2
         return Spans(time_s[start], time_s[end], turns, noise)
 
-    def _take(self, fit: GyroFit, spans_s: Array) -> None:
+    def _apply_fit(self, fit: GyroFit, spans_s: Array) -> None:
         config = self._config
         used = self.in_use
         best = fit.best

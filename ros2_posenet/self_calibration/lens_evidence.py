@@ -46,13 +46,13 @@ def weigh(
     camera_from_valve: Pose,
     twist: Twist,
     readout_rms_s: float,
-    worth: float,
+    effective_count: float,
 ) -> Evidence:
-    """The frame counts for `worth` independent coordinates at most, since its points err alike."""
+    """The frame counts for `effective_count` coordinates at most, since its points err alike."""
     rows = _linearise(matches, camera_from_valve, twist.mean)
     normal = rows @ rows.T
     count = rows.shape[1]
-    normal /= _variance(normal, count) * (1 + count / worth)
+    normal /= _variance(normal, count) * (1 + count / effective_count)
     own = normal[_OWN, _OWN] + _RIDGE * np.eye(12)
     own[_SHUTTER, _SHUTTER] += np.linalg.inv(twist.covariance) / (readout_rms_s**2 + 1e-12)
     covariance = np.linalg.inv(own)
@@ -89,6 +89,6 @@ def _linearise(matches: Correspondences, pose: Pose, twist: Array) -> Array:
     rows[_LENS][lens.READOUT] = np.tensordot(twist, rows[_SHUTTER], 1)
     rows[_RESIDUAL] = matches.pixels.T - pixels
     rows /= matches.sigma_px
-    return (
-        rows.reshape(len(rows), -1) if matches.across is None else (rows * matches.across.T).sum(1)
-    )
+    if matches.across is None:
+        return rows.reshape(len(rows), -1)
+    return (rows * matches.across.T).sum(1)

@@ -35,7 +35,7 @@ class _Keyframe:
     information: Array
     information_vector: Array
 
-    def worth(self) -> float:
+    def focal_information(self) -> float:
         return float(self.information[lens.FOCAL, lens.FOCAL])
 
 
@@ -46,7 +46,7 @@ class LensFilter:
         """The map was made with the `known` lens. Its fixes err by `scale` times their fit."""
         self._config = config
         self._motion = motion
-        self._worth = config.frame_worth / max(scale, 1) ** 2
+        self._effective_coordinates = config.effective_coordinates / max(scale, 1) ** 2
         self.given = self.in_use = replace(given, readout_s=given.readout_s or known.readout_s)
         """`in_use` is the lens to look through. It follows the estimate in steps."""
         self._estimate = self._in_use_vector = first = lens.to_vector(self.given)
@@ -59,7 +59,7 @@ class LensFilter:
         self.rectified = lens.rectified(self.given)
         """The lenses that the images would have if they were rectified without a word."""
         doubt = config.doubt_in_known if familiar else config.doubt_in_new
-        self._prior = self._belief = self._suspects(self._stored, doubt)
+        self._prior = self._belief = self._hypotheses_around(self._stored, doubt)
         self._changes = self._after_change()
         self._keyframes: list[_Keyframe] = []
         self._keyframe_ns: int | None = None
@@ -92,7 +92,7 @@ class LensFilter:
     @property
     def focal_resolution(self) -> float:
         """To what share the keyframes fix the focal length, if nothing else is off."""
-        information = sum(map(_Keyframe.worth, self._keyframes))
+        information = sum(map(_Keyframe.focal_information, self._keyframes))
         return (information + WIDEST_FOCAL**-2) ** -0.5
 
     def may_hide_a_zoom(self, fix: Fix) -> bool:
@@ -160,7 +160,13 @@ class LensFilter:
     def _evidence(self, fix: Fix, twist: Twist) -> Evidence:
         assert fix.correspondences
         readout_s = math.hypot(self._estimate[lens.READOUT], self.error[lens.READOUT])
-        return weigh(fix.correspondences, fix.camera_from_valve, twist, readout_s, self._worth)
+        return weigh(
+            fix.correspondences,
+            fix.camera_from_valve,
+            twist,
+            readout_s,
+            self._effective_coordinates,
+        )
 
     def _keyframe_due(self, stamp_ns: int) -> bool:
         period_s = self._config.keyframe_s[self._calm_frames > 2 * self._config.calm_frames]
@@ -183,7 +189,7 @@ class LensFilter:
             return NO_LENS_FITS
         self._estimate = estimate
         self._error = belief.second_moment(estimate)
-        if belief.credits[best, : lens.READOUT].any():  # It is not a stored lens.
+        if belief.lens_shares[best, : lens.READOUT].any():  # It is not a stored lens.
             floor = np.diag((config.floor * np.array(config.tolerance)) ** 2)
             self._error = config.widening**2 * self._error + floor
         changed = best >= len(self._belief)
@@ -194,7 +200,7 @@ class LensFilter:
 
         steady = _apart(estimate, before) < config.trusted
         self._calm_frames = self._calm_frames + 1 if steady else 0
-        calm = not belief.credits[best].any() or self._calm_frames > config.calm_frames
+        calm = not belief.lens_shares[best].any() or self._calm_frames > config.calm_frames
         moved = _apart(estimate, self._in_use_vector) > (0 if calm else config.step)
         if moved:
             self._motion.shift(evidence.pose_jacobian @ (estimate - self._in_use_vector))
@@ -246,9 +252,9 @@ class LensFilter:
         config = self._config
         stored = [np.r_[each[: lens.READOUT], latest[lens.READOUT]] for each in self._stored]
         new = all(_apart(latest, each) > config.same_lens for each in stored)
-        return self._suspects([*stored, *[latest] * new], config.doubt_after_change)
+        return self._hypotheses_around([*stored, *[latest] * new], config.doubt_after_change)
 
-    def _suspects(self, centres: list[Array], doubt: float) -> Hypotheses:
+    def _hypotheses_around(self, centres: list[Array], doubt: float) -> Hypotheses:
         config = self._config
         usual = Hypotheses.around(centres, doubt, config)
         if not self.rectified:
@@ -267,8 +273,12 @@ class LensFilter:
             apart = np.maximum(metres / norm(frame.viewpoint.xyz), np.radians(degrees))
             alike = [k for k, far in zip(kept, apart > config.same_view, strict=True) if not far]
             kept = [k for k in kept if k not in alike]
-            best = max(alike, key=_Keyframe.worth, default=frame)
-            frame = frame if frame.worth() > config.replacing * best.worth() else best
+            best = max(alike, key=_Keyframe.focal_information, default=frame)
+            frame = (
+                frame
+                if frame.focal_information() > config.replacing * best.focal_information()
+                else best
+            )
         self._keyframes = [*kept, frame][-config.keyframes :]
         self._keyframe_ns = stamp_ns
         self._best_resolution = min(self._best_resolution, self.focal_resolution)

@@ -25,7 +25,7 @@ class Hypotheses:
     means: Array  # Of the lens that the images seem to have.
     covariances: Array
     centres: Array  # The means before any image.
-    credits: Array  # The lens's share in each number's prior variance.
+    lens_shares: Array  # The lens's share in each number's prior variance.
 
     def __len__(self) -> int:
         return len(self.means)
@@ -67,7 +67,7 @@ class Hypotheses:
 
     def refuted(self, chance: float) -> Array:
         """Tell which of those that take a lens as sound have less than this chance."""
-        return (self.weights < chance) & ~self.credits[:, : lens.READOUT].any(1)
+        return (self.weights < chance) & ~self.lens_shares[:, : lens.READOUT].any(1)
 
     def without(self, rows: Array) -> Hypotheses:
         """Return the same hypotheses, with next to no weight on these."""
@@ -95,7 +95,7 @@ class Hypotheses:
         )
 
     def estimate(self, row: int) -> Array:
-        return self.centres[row] + self.credits[row] * (self.means[row] - self.centres[row])
+        return self.centres[row] + self.lens_shares[row] * (self.means[row] - self.centres[row])
 
     def second_moment(self, about: Array) -> Array:
         """Return the expected square of how far the images' lens is from `about`."""

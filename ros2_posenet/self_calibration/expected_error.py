@@ -5,7 +5,7 @@ import math
 from ros2_posenet.config.self_calibration import ImuConfig
 
 
-class Trust:
+class ExpectedError:
     def __init__(self, sigma: float, unresolved: float, config: ImuConfig) -> None:
         """A wrong value is off by `sigma`. ImuConfig explains `unresolved`."""
         self._sigma = sigma
@@ -30,19 +30,18 @@ class Trust:
     def weigh(self, chance: float, errors: tuple[float, float], doubt: float) -> bool:
         """Take a fit's figures, and tell whether its own value should replace that in use."""
         config = self._config
-        (own, best) = errors
+        own, best = errors
         error = config.widening * own if self._measured else own * math.sqrt(max(1 - chance, 0))
-        if (1 - chance) * (1 - doubt) > config.overruling_odds * chance * doubt:
-            self.error = self._least = max(error, min(self._unresolved * own, self._most))
+        unresolved = self._unresolved * own
+        refuting = (1 - chance) * (1 - doubt) > config.overruling_odds * chance * doubt
+        if refuting:
+            self.error = self._least = max(error, min(unresolved, self._most))
         else:  # A vehicle that holds still unlearns little.
-            error = max(error, self._unresolved * own)
+            error = max(error, unresolved)
             self._least = min(self._least, error)
-            self.error = min(
-                error, config.max_error_growth * self._least, max(self._most, self._least)
-            )
+            ceiling = min(config.max_error_growth * self._least, max(self._most, self._least))
+            self.error = min(error, ceiling)
         if self._measured and best < config.better_share * self._measured:
             return True
-        return (
-            chance < (config.improved if self._measured else config.rejected)
-            and best < config.better_share * own
-        )
+        rejected = chance < (config.improved if self._measured else config.rejected)
+        return rejected and best < config.better_share * own
