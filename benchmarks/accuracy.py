@@ -1,7 +1,7 @@
 """Every method on the same data: python -m benchmarks.accuracy [--real DIR]
 
-Dives, models and the other methods' poses are kept in out/benchmarks/accuracy; delete that folder
-to start afresh.
+Dives, models and the other methods' poses are kept in out/benchmarks, and made again when their
+inputs or the source change.
 """
 
 from pathlib import Path
@@ -13,8 +13,17 @@ import tyro
 
 from benchmarks import real_accuracy, thesis_cases
 from benchmarks.common import Targets
-from benchmarks.comparison import MARKER, OURS, POSENETS, SIFT, Comparison, Score, Training
-from benchmarks.store import dive
+from benchmarks.comparison import (
+    MARKER,
+    MAX_WRONG_SHARE,
+    OURS,
+    POSENETS,
+    SIFT,
+    Comparison,
+    Score,
+    Training,
+)
+from benchmarks.store import dive, mesh_stills
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.evaluation.metrics import headline
 from ros2_posenet.localization.results import Fix
@@ -24,15 +33,17 @@ from ros2_posenet.sensors.images import Frame
 
 Part = Literal['main', 'changes', 'mesh', 'thesis', 'real']
 _ERRORS = (('position_mm', 'mm'), ('rotation_deg', 'deg'))
+_NOISE_IMAGES = 20
+_IMAGE_SHAPE = (360, 640, 3)
 
 
-def _hold(targets: Targets, name: str, ours: Score, limits: tuple[float, float]) -> None:
-    for (key, unit), limit in zip(_ERRORS, limits, strict=True):
-        targets.at_most(f'{name}: median {unit}', ours[key]['median'], limit)
+def _hold(targets: Targets, name: str, ours: Score, mm: float, deg: float) -> None:
+    targets.at_most(f'{name}: median mm', ours['position_mm']['median'], mm)
+    targets.at_most(f'{name}: median deg', ours['rotation_deg']['median'], deg)
 
 
 def _race(targets: Targets, name: str, scores: dict[str, Score]) -> None:
-    """Our misses count against us, while a peer is judged only on the frames that it finds."""
+    """Our frames without a pose count against us, while a peer is judged on those it finds."""
     for key, unit in _ERRORS:
         medians = {m: s['when_found'][key]['median'] or np.inf for m, s in scores.items()}
         ours = scores[OURS][key]['median'] or np.inf
@@ -43,63 +54,72 @@ def _race(targets: Targets, name: str, scores: dict[str, Score]) -> None:
 
 
 def _main(targets: Targets, box: Training, stick: Training) -> dict[str, Score]:
+    cases = {
+        'box, clear': (box, 'clear'),
+        'box, murky': (box, 'murky'),
+        'stick, clear': (stick, 'stick-clear'),
+    }
     rows: dict[str, Score] = {}
-    for name, training, folder, limits in (
-        ('box, clear', box, 'clear', (0.6, 0.12)),
-        ('box, murky', box, 'murky', (1.2, 0.25)),
-        ('stick, clear', stick, 'stick-clear', (3, 0.6)),
-    ):
-        contest = Comparison(training, dive(folder))
-        scores = {method: contest.score(method) for method in (OURS, *POSENETS, SIFT, MARKER)}
+    ours: dict[str, Score] = {}
+    for name, (training, scored) in cases.items():
+        comparison = Comparison(training, dive(scored))
+        scores = {method: comparison.score(method) for method in (OURS, *POSENETS, SIFT, MARKER)}
         rows |= {f'{name}: {method}': score for method, score in scores.items()}
-        ours = scores[OURS]
-        _hold(targets, name, ours, limits)
+        ours[name] = scores[OURS]
         _race(targets, name, scores)
-        targets.between(
-            f'{name}: in the 95% ellipsoid, %', 100 * ours['inside_95_ellipsoid'], 90, 99
-        )
-        if folder != 'murky':
-            targets.at_least(f'{name}: with a pose, %', 100 * ours['found'] / ours['frames'], 99)
-    for (key, unit), limit in zip(_ERRORS, (3, 0.5), strict=True):
-        targets.at_most(f'box, clear: 95% {unit}', rows[f'box, clear: {OURS}'][key]['p95'], limit)
+        inside = 100 * scores[OURS]['inside_95_ellipsoid']
+        targets.between(f'{name}: in the 95% ellipsoid, %', inside, 90, 99)
+    _hold(targets, 'box, clear', ours['box, clear'], mm=0.6, deg=0.12)
+    _hold(targets, 'box, murky', ours['box, murky'], mm=1.2, deg=0.25)
+    _hold(targets, 'stick, clear', ours['stick, clear'], mm=3, deg=0.6)
+    for name in ('box, clear', 'stick, clear'):
+        found = 100 * ours[name]['found'] / ours[name]['frames']
+        targets.at_least(f'{name}: with a pose, %', found, 99)
+    targets.at_most('box, clear: 95% mm', ours['box, clear']['position_mm']['p95'], 3)
+    targets.at_most('box, clear: 95% deg', ours['box, clear']['rotation_deg']['p95'], 0.5)
     return rows
 
 
 def _changes(box: Training, stick: Training) -> dict[str, Score]:
-    cases = {
+    changed = {
         'box, an arm in view': (box, 'arm'),
         'box moved, wheel turned, other light': (box, 'moved'),
         'stick moved, wheel turned, other light': (stick, 'stick-moved'),
+    }
+    foreign = {
         'box model on another box': (box, 'other-box'),
         'box model on the stick': (box, 'stick-clear'),
         'stick model on the box': (stick, 'clear'),
     }
-    return {
-        f'{name}: {method}': Comparison(training, dive(folder)).score(method)
-        for name, (training, folder) in cases.items()
-        for method in (OURS, SIFT)[: 1 if 'model on' in name else 2]
-    }
-
-
-def _mesh(targets: Targets, mesh: Training) -> dict[str, Score]:
     rows = {}
-    for folder in ('clear', 'murky', 'moved', 'other-box', 'third-box', 'stick-clear'):
-        rows[f'mesh of the box, on {folder}: {OURS}'] = ours = Comparison(mesh, dive(folder)).score(
-            OURS
-        )
-        if folder in ('clear', 'murky', 'moved'):
-            _hold(targets, f'mesh, {folder}', ours, (5, 1))
+    for name, (training, scored) in (changed | foreign).items():
+        comparison = Comparison(training, dive(scored))
+        for method in (OURS, SIFT) if name in changed else (OURS,):
+            rows[f'{name}: {method}'] = comparison.score(method)
     return rows
 
 
-def _phantoms(model: Path, real: Path | None) -> int:
+def _mesh(targets: Targets, mesh: Training) -> dict[str, Score]:
+    own_box = ('clear', 'murky', 'moved')
+    rows = {}
+    for scored in (*own_box, 'other-box', 'third-box', 'stick-clear'):
+        ours = Comparison(mesh, dive(scored)).score(OURS)
+        rows[f'mesh of the box, on {scored}: {OURS}'] = ours
+        if scored in own_box:
+            _hold(targets, f'mesh, {scored}', ours, mm=5, deg=1)
+    return rows
+
+
+def _false_positives(model: Path, real: Path | None) -> int:
     """Count the poses in pictures that show no valve."""
     rng = np.random.default_rng(0)
     estimator = Estimator(Model.load(model), device='cpu')
-    images = [rng.integers(0, 256, (360, 640, 3), np.uint8) for _ in range(20)]
-    images += [0 * images[0], 0 * images[0] + 255]
+    images = [rng.integers(0, 256, _IMAGE_SHAPE, np.uint8) for _ in range(_NOISE_IMAGES)]
+    images += [np.full(_IMAGE_SHAPE, grey, np.uint8) for grey in (0, 255)]
+    height, width, _ = _IMAGE_SHAPE
     for path in (real / 'underwater').glob('*/*') if real else ():
-        images.append(cv2.resize(cv2.imread(str(path)), (640, 360), interpolation=cv2.INTER_AREA))
+        photograph = cv2.imread(str(path))
+        images.append(cv2.resize(photograph, (width, height), interpolation=cv2.INTER_AREA))
     return sum(isinstance(estimator.see(Frame.from_bgr(image)), Fix) for image in images)
 
 
@@ -113,34 +133,41 @@ def main(
 
     Args:
         real: The folder with board/, kitchen/ and underwater/.
-        minutes: Of each training. The thesis's cases get half, and the mesh twice as long.
+        minutes: Of each training on simulated dives. The thesis's cases get half, and the mesh
+            twice as long. On the box, ours is the shipped model, which trained for four.
         parts: Which parts to run.
         posenets_everywhere: Train both PoseNets on each of the thesis's cases too.
     """
     targets = Targets()
     rows = dict[str, Score]()
-    box, stick = (Training(name, (dive(name),), minutes) for name in ('box', 'stick'))
-    trained = [box, stick] if {'main', 'changes'} & set(parts) else []
+    trained = []
+    if {'main', 'changes', 'thesis'} & set(parts):
+        box = Training('box', (dive('box'),), minutes, shipped=True)
+        stick = Training('stick', (dive('stick'),), minutes)
+        trained += [box, stick]
     if 'main' in parts:
         rows |= _main(targets, box, stick)
     if 'changes' in parts:
         rows |= _changes(box, stick)
     if 'mesh' in parts:
-        trained.append(Training('mesh', (dive('mesh'),), 2 * minutes))
-        rows |= _mesh(targets, trained[-1])
+        mesh = Training('mesh', (mesh_stills(),), 2 * minutes)
+        trained.append(mesh)
+        rows |= _mesh(targets, mesh)
     if 'thesis' in parts:
         rows |= thesis_cases.run(box, stick, minutes / 2, posenets_everywhere)
-    for name, score in rows.items():
-        if name.endswith(OURS) and score['wrong'] > score['found'] / 1000:
-            targets.at_most(f'{name}: wrong poses', score['wrong'], score['found'] / 1000)
-    wrong = sum(score['wrong'] for name, score in rows.items() if name.endswith(OURS))
+    ours = {name: score for name, score in rows.items() if name.endswith(OURS)}
+    for name, score in ours.items():
+        limit = MAX_WRONG_SHARE * score['found']
+        if score['wrong'] > limit:
+            targets.at_most(f'{name}: wrong poses', score['wrong'], limit)
+    wrong = sum(score['wrong'] for score in ours.values())
     targets.note('wrong poses of ours, in all simulated cases', wrong)
     for training in trained:
-        targets.at_most(
-            f'{training.name}: poses without a valve', _phantoms(training.model(), real), 0
-        )
+        false_positives = _false_positives(training.model(), real)
+        targets.at_most(f'{training.name}: poses without a valve', false_positives, 0)
     if real and 'real' in parts:
-        rows |= real_accuracy.run(targets, real, minutes)
+        rows |= real_accuracy.board(targets, real)
+        rows |= real_accuracy.kitchen(targets, real)
     print(as_text(headline(rows)), end='\n\n')
     if 'thesis' in parts:
         print(as_text(thesis_cases.PUBLISHED), end='\n\n')

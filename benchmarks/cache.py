@@ -22,8 +22,8 @@ def source(*patterns: str) -> list[Path]:
 
 
 def product_source() -> list[Path]:
-    """Return the source of every command."""
-    return source('ros2_posenet/**/*.py', 'training/**/*.py')
+    """Return the source of every command, and the versions of its libraries."""
+    return source('ros2_posenet/**/*.py', 'training/**/*.py', 'requirements/lock.txt')
 
 
 def keyed(path: Path, inputs: object, files: Iterable[Path]) -> Path:

@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from benchmarks.cache import cached, product_source
 from ros2_posenet.reporting.page import as_text
 
 WORK = Path('out/benchmarks')
+_THESIS_BETA = 75
 
 
 @dataclass(frozen=True)
@@ -50,22 +52,22 @@ def evaluate(folder: Path, model: Path) -> dict[str, Any]:
 
 
 def googlenet() -> Path:
-    """Return the thesis's network as an ONNX file."""
-    if not (path := WORK / 'googlenet.onnx').exists():
-        import torch
+    """Return the thesis's network as an ONNX file. It is untrained, which is just as fast."""
+    files = [*product_source(), Path(__file__)]
+    return cached(WORK / 'googlenet.onnx', (), files, _export_googlenet)
 
-        from ros2_posenet_training.runner.export import to_onnx
-        from ros2_posenet_training.settings import TrainSettings
-        from ros2_posenet_training.vision.posenet import PoseNet
 
-        network = PoseNet(
-            torch.zeros(7), TrainSettings(arch='googlenet'), 75
-        )  # Untrained: as fast.
-        network.masks = network.masks[:1]  # The thesis draws no dropout samples.
-        example = torch.zeros(1, 224, 224, 3, dtype=torch.uint8)
-        WORK.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(to_onnx(network, [example], ['bgr'], ['pose']))
-    return path
+def _export_googlenet(path: Path) -> None:
+    import torch
+
+    from ros2_posenet_training.runner.export import to_onnx
+    from ros2_posenet_training.settings import TrainSettings
+    from ros2_posenet_training.vision.posenet import PoseNet
+
+    network = PoseNet(torch.zeros(7), TrainSettings(arch='googlenet'), _THESIS_BETA)
+    network.masks = network.masks[:1]  # The thesis draws no dropout samples.
+    example = torch.zeros(1, 224, 224, 3, dtype=torch.uint8)
+    path.write_bytes(to_onnx(network, [example], ['bgr'], ['pose']))
 
 
 class Targets:
@@ -85,7 +87,7 @@ class Targets:
         self._add(name, value, f'{low:g} to {high:g}', low <= value <= high)
 
     def _add(self, name: str, value: float | None, target: str, met: bool) -> None:
-        figure = 'miss' if value is None else f'{value:.4g}'
+        figure = 'none' if value is None else f'{value:.4g}'
         self._rows.append([name, figure, target, '' if met else 'MISSED'])
 
     def finish(self) -> None:

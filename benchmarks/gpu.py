@@ -36,32 +36,27 @@ def main(device: Device = 'cuda') -> None:
     model = Model.load(DEMO_MODEL)
     targets = Targets()
     ours = Network(model.files[VISION], device)
-    tuned = Network(googlenet().read_bytes(), device)
+    theirs_as_ours = Network(googlenet().read_bytes(), device)
     plain = onnxruntime.InferenceSession(googlenet(), providers=[ours.provider])
     shape = ours.zeros()[0].shape
-    their_shape = tuned.zeros()[0].shape
+    their_shape = theirs_as_ours.zeros()[0].shape
     targets.at_least(f'{ours.provider}: in fp16, and as a graph if CUDA', ours.fast, 1)
     for name, pause_s in (('back to back', 0), ('at 15 Hz', 1 / 15)):  # An idle GPU slows down.
         ms = _median_ms(ours.run, shape, pause_s)
         targets.at_most(f'{name}: ours, ms', ms, 0.5)
         for how, run in {
             'with default settings': lambda image: plain.run(None, {'bgr': image}),
-            'run as ours is': tuned.run,
+            'run as ours is': theirs_as_ours.run,
         }.items():
             theirs = _median_ms(run, their_shape, pause_s)
             targets.at_least(f'{name}: GoogLeNet {how}, ms', theirs, 2 * ms)
-    frames = [
-        Frame(jpeg, Layout('jpeg'))
-        for jpeg in frames_of(DiveSettings(seconds=10, seed=52, width=640))
-    ]
-    there, here = (
-        Answers.of([*map(Estimator(model, device=place).see, frames)]).poses
-        for place in (device, 'cpu')
-    )
-    metres, degrees = np.nanmax(there.distance(here), 1)
-    targets.at_most(
-        'frames that only one of the two finds', int((there.valid != here.valid).sum()), 0
-    )
+    jpegs = frames_of(DiveSettings(seconds=10, seed=52, width=640))
+    frames = [Frame(jpeg, Layout('jpeg')) for jpeg in jpegs]
+    on_gpu = Answers.of([*map(Estimator(model, device=device).see, frames)]).poses
+    on_cpu = Answers.of([*map(Estimator(model, device='cpu').see, frames)]).poses
+    metres, degrees = np.nanmax(on_gpu.distance(on_cpu), 1)
+    disagreements = int((on_gpu.valid != on_cpu.valid).sum())
+    targets.at_most('frames that only one of the two finds', disagreements, 0)
     targets.at_most("from the CPU's poses, at most, mm", 1e3 * metres, 0.1)
     targets.at_most("from the CPU's poses, at most, deg", degrees, 0.02)
     targets.finish()

@@ -39,8 +39,9 @@ def _faulty(targets: Targets, seed: int, delay_ms: int, seconds: float, lens: bo
     name = f'{delay_ms} ms late{"" if lens else ", no intrinsics"}'
     if lens:
         label(FOLDER, '--no-calibrate', '--match', 'nearest')
-        targets.note(f"{name}: the thesis's rule, mm", _errors(dive)[1])
-        targets.note(f"{name}: the thesis's rule, deg", _errors(dive)[2])
+        _, millimetres, degrees = _errors(dive)
+        targets.note(f"{name}: the thesis's rule, mm", millimetres)
+        targets.note(f"{name}: the thesis's rule, deg", degrees)
     else:
         rig = load_rig(FOLDER / 'rig.yaml')
         camera = rig.camera.model_copy(update={'info_topic': None})
@@ -63,10 +64,11 @@ def _faulty(targets: Targets, seed: int, delay_ms: int, seconds: float, lens: bo
 def _well_calibrated(targets: Targets, seed: int, seconds: float) -> None:
     dive = write_dive(FOLDER, DiveSettings(seconds=seconds, seed=seed))
     label(FOLDER, '--no-calibrate')
-    before = _errors(dive)
+    _, given_mm, given_deg = _errors(dive)
     label(FOLDER)
-    targets.at_most('well calibrated: median mm', _errors(dive)[1], before[1])
-    targets.at_most('well calibrated: median deg', _errors(dive)[2], before[2])
+    _, calibrated_mm, calibrated_deg = _errors(dive)
+    targets.at_most('well calibrated: median mm', calibrated_mm, given_mm)
+    targets.at_most('well calibrated: median deg', calibrated_deg, given_deg)
 
 
 def _zoomed(lens: Camera, zoom: float) -> Camera:

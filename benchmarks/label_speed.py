@@ -15,6 +15,7 @@ from benchmarks.dives import frames_of
 from ros2_posenet.data.bag_writer import BagWriter
 from ros2_posenet.sensors.images import Frame, Layout
 from ros2_posenet.sensors.rig import Transform
+from ros2_posenet.sim.dive import CAMERA_HZ
 from ros2_posenet.sim.render import make_camera
 from ros2_posenet.sim.sensors import measure_poses
 from ros2_posenet.sim.settings import DiveSettings
@@ -30,6 +31,7 @@ def _write(count: int, dive: DiveSettings, raw: bool) -> None:
     FOLDER.mkdir(parents=True)
     jpegs = frames_of(dive)
     camera = make_camera(dive.image_width)
+    raw_layout = Layout('rgb8', False, camera.width, camera.height, 3 * camera.width)
     last = len(jpegs) - 1
 
     def swing(frame: float) -> float:
@@ -47,9 +49,7 @@ def _write(count: int, dive: DiveSettings, raw: bool) -> None:
                 frame = Frame(jpegs[round(swing(n // 5))], Layout('jpeg'))
                 if raw:
                     rgb = cv2.cvtColor(frame.decode(), cv2.COLOR_BGR2RGB).ravel()
-                    frame = Frame(
-                        rgb, Layout('rgb8', False, camera.width, camera.height, 3 * camera.width)
-                    )
+                    frame = Frame(rgb, raw_layout)
                 bag.write('/info', stamp_ns, bag.camera_info(stamp_ns, camera))
                 bag.write('/image', stamp_ns, bag.image(stamp_ns, frame))
     rig = {
@@ -92,9 +92,8 @@ def main(frames: int = 3000, sizes: tuple[int, ...] = (14_000, 140_000)) -> None
     for size in sizes:
         _prepare(size, DiveSettings(seconds=60, seed=20), raw=False)
         cost = label(FOLDER)
-        targets.at_most(
-            f'{size} frames, calibrating: time over duration', cost.seconds * 15 / size, 1 / 3
-        )
+        share = cost.seconds * CAMERA_HZ / size
+        targets.at_most(f'{size} frames, calibrating: time over duration', share, 1 / 3)
         targets.at_most(f'{size} frames, calibrating: MB', cost.megabytes, 1000)
     shutil.rmtree(FOLDER)
     targets.finish()

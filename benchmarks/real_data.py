@@ -16,6 +16,7 @@ from ros2_posenet.util.yaml_files import write_yaml
 
 _START_NS = 1_600_000_000 * 10**9
 _HZ = 30
+_TRAINING_SHARE = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +27,12 @@ class Sequence:
 
     def split(self) -> tuple[Sequence, Sequence]:
         """Return the first 70%, to train on, and the rest."""
-        cut = round(0.7 * len(self.images))
-        first, rest = (
-            replace(self, images=self.images[part], camera_from_world=self.camera_from_world[part])
-            for part in (slice(cut), slice(cut, None))
-        )
-        return first, rest
+        cut = round(_TRAINING_SHARE * len(self.images))
+        return self._part(slice(cut)), self._part(slice(cut, None))
+
+    def _part(self, frames: slice) -> Sequence:
+        poses = self.camera_from_world[frames]
+        return replace(self, images=self.images[frames], camera_from_world=poses)
 
     def write(self, folder: Path, delay_s: float = 0.0) -> None:
         """Write bag/, rig.yaml and truth.tum, with the camera itself as the tracked body."""
@@ -59,9 +60,12 @@ class Sequence:
 
 def board(data: Path) -> Sequence:
     folder = data / 'board'
-    k, (k1, k2), poses = (np.loadtxt(folder / name) for name in ('K.txt', 'D.txt', 'poses.txt'))
-    focal = k[0, 0]  # The distortion is given in pixel units.
-    camera = Camera.from_matrix(752, 480, k.ravel(), '', (k1 * focal**2, k2 * focal**4, 0, 0, 0))
+    matrix = np.loadtxt(folder / 'K.txt')
+    k1, k2 = np.loadtxt(folder / 'D.txt')
+    poses = np.loadtxt(folder / 'poses.txt')
+    focal = matrix[0, 0]  # The distortion is given in pixel units.
+    distortion = (k1 * focal**2, k2 * focal**4, 0, 0, 0)
+    camera = Camera.from_matrix(752, 480, matrix.ravel(), '', distortion)
     images = sorted((folder / 'images').glob('*.jpg'))
     return Sequence(images, camera, Pose(exp_rotation(poses[:, :3]), poses[:, 3:]))
 

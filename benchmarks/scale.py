@@ -19,7 +19,7 @@ def _write(count: int) -> None:
     """Write one dive again and again, an hour apart, until the set has `count` frames."""
     data = LabelledSet(dive('box') / 'set.h5')
     (segment,) = data.segments
-    (lap, frame) = np.divmod(np.arange(count), len(data))
+    lap, frame = np.divmod(np.arange(count), len(data))
     imu = data.imu(segment)
     later_ns = 3600 * 10**9
     segments = []
@@ -44,12 +44,12 @@ def main(sizes: tuple[int, ...] = (14_000, 140_000)) -> None:
     """Time train_posenet less the minutes that it is given, train_fusion and the evaluations."""
     targets = Targets()
     data = FOLDER / 'set.h5'
+    model = FOLDER / 'model'
     for size in sizes:
-        shutil.copytree(DEMO_MODEL, model := FOLDER / 'model', dirs_exist_ok=True)
+        shutil.copytree(DEMO_MODEL, model, dirs_exist_ok=True)
         # Apart, because a child's peak memory starts at its parent's.
-        (
-            process := multiprocessing.get_context('spawn').Process(target=_write, args=(size,))
-        ).start()
+        process = multiprocessing.get_context('spawn').Process(target=_write, args=(size,))
+        process.start()
         process.join()
         costs = {
             'train_posenet, one step': command(
@@ -63,20 +63,17 @@ def main(sizes: tuple[int, ...] = (14_000, 140_000)) -> None:
         for name, cost in costs.items():
             targets.note(f'{size} frames: {name}, s', cost.seconds)
             targets.note(f'{size} frames: {name}, MB', cost.megabytes)
-        targets.at_least(
-            f'{size} frames: evaluated a second', size / costs['evaluate_pose'].seconds, 200
-        )
+        rate = size / costs['evaluate_pose'].seconds
+        targets.at_least(f'{size} frames: evaluated a second', rate, 200)
         targets.note(f'{size} frames: the set, MB', data.stat().st_size / 1e6)
         shutil.rmtree(FOLDER)
-    frames = len(LabelledSet(dive('box') / 'set.h5'))
+    box = dive('box')
+    frames = len(LabelledSet(box / 'set.h5'))
     for options in ((), ('--no-video',)):
-        cost = command(
-            'estimate_bag', dive('box') / 'bag', '--model', DEMO_MODEL, '-o', FOLDER, *options
-        )
-        targets.note(
-            ' '.join(['estimate_bag', *options]) + ': frames a second', frames / cost.seconds
-        )
-        targets.note(' '.join(['estimate_bag', *options]) + ': MB', cost.megabytes)
+        name = ' '.join(['estimate_bag', *options])
+        cost = command('estimate_bag', box / 'bag', '--model', DEMO_MODEL, '-o', FOLDER, *options)
+        targets.note(f'{name}: frames a second', frames / cost.seconds)
+        targets.note(f'{name}: MB', cost.megabytes)
     targets.finish()
 
 

@@ -7,10 +7,9 @@ import numpy as np
 import tyro
 
 from benchmarks.common import Targets
-from benchmarks.sequences import fused_model
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.geometry.pose import FORWARD_FROM_OPTICAL, UPRIGHT_FROM_VALVE, Pose
-from ros2_posenet.model.valve_model import Model
+from ros2_posenet.model.valve_model import DEMO_MODEL, Model
 from ros2_posenet.sensors.images import Frame, Layout
 from ros2_posenet.sensors.imu import GRAVITY_M_S2
 from ros2_posenet.sim.render import Renderer
@@ -19,29 +18,30 @@ from ros2_posenet.sim.settings import DiveSettings
 from ros2_posenet.sim.vehicle import VEHICLE_FROM_CAMERA, VEHICLE_FROM_IMU
 from ros2_posenet.util.arrays import Array
 
-# Ticks: 50 Hz, 15 Hz and 150 ms.
-_HZ = 300
-_IMU_EVERY = 6
-_FRAME_EVERY = 20
-_LATENCY = 45
+_HZ = 300  # Of the simulation's ticks.
+_IMU_EVERY = _HZ // 50
+_FRAME_EVERY = _HZ // 15
+_LATENCY = round(0.15 * _HZ)
 _SETTLE_S = 10
+_BLACKOUT_PERIOD_S = 10
+_BLACKOUT_S = 1
+_START_OFFSET = np.array([-0.05, -0.05, 0.02, 0, 0, 0.05])
 # Of the size published for the BlueROV2 Heavy: surge, sway, heave, roll, pitch, yaw.
 _MASS = np.array([17.0, 24.2, 26.1, 0.28, 0.28, 0.28])  # With the water that it drags along.
-_DRAG, _SQUARE_DRAG = np.array(
-    [[4.0, 6.2, 5.2, 0.07, 0.07, 0.07], [18.2, 21.7, 37.0, 1.6, 1.6, 1.6]]
-)
-_MOST_THRUST = np.array([85, 85, 120, 26, 14, 22])
+_DRAG = np.array([4.0, 6.2, 5.2, 0.07, 0.07, 0.07])
+_SQUARE_DRAG = np.array([18.2, 21.7, 37.0, 1.6, 1.6, 1.6])
+_MAX_THRUST = np.array([85, 85, 120, 26, 14, 22])
 _THRUST_LAG_S = 0.1
 _LIFT_N = 2.0
 _RIGHTING_NM = 2.3
 _DRAG_ARM = np.array([-0.02, 0, -0.03])
-_BANDWIDTH = 1.5  # rad/s
+_POLES = np.repeat([1.5, 2.25], 3)  # Of the controller, in rad/s.
 # The body frame has the vehicle's axes, at the IMU.
 _BODY_FROM_VEHICLE = Pose(np.eye(3), -VEHICLE_FROM_IMU.xyz)
-_BODY_FROM_CAMERA, _BODY_FROM_IMU = (
-    _BODY_FROM_VEHICLE @ m for m in (VEHICLE_FROM_CAMERA, VEHICLE_FROM_IMU)
-)
+_BODY_FROM_CAMERA = _BODY_FROM_VEHICLE @ VEHICLE_FROM_CAMERA
+_BODY_FROM_IMU = _BODY_FROM_VEHICLE @ VEHICLE_FROM_IMU
 _STATION = Pose(np.eye(3), np.array([-0.5, 0, 0])) @ FORWARD_FROM_OPTICAL
+_BODY_ON_STATION = _STATION @ _BODY_FROM_CAMERA.inverse()
 
 
 def _current(time_s: float) -> Array:
@@ -60,50 +60,42 @@ class _Vehicle:
 
     def step(self, wanted: Array, time_s: float) -> Array:
         """Advance by one tick, and return what a perfect IMU would read."""
-        self._thrust += (wanted.clip(-_MOST_THRUST, _MOST_THRUST) - self._thrust) / (
-            _THRUST_LAG_S * _HZ
-        )
-        turn = self.pose.rotation
-        spin = self._twist[3:]
-        down = turn[2]
-        through = np.r_[(self._twist[:3] - _current(time_s)) @ turn, spin]
-        drag = -(_DRAG + _SQUARE_DRAG * np.abs(through)) * through
+        possible = wanted.clip(-_MAX_THRUST, _MAX_THRUST)
+        self._thrust += (possible - self._thrust) / (_THRUST_LAG_S * _HZ)
+        rotation = self.pose.rotation
+        angular_velocity = self._twist[3:]
+        down = rotation[2]
+        through_water = np.r_[(self._twist[:3] - _current(time_s)) @ rotation, angular_velocity]
+        drag = -(_DRAG + _SQUARE_DRAG * np.abs(through_water)) * through_water
         moment = np.cross(_DRAG_ARM, drag[:3]) + _RIGHTING_NM * np.cross((0, 0, 1), down)
-        change = (self._thrust + drag + np.r_[-_LIFT_N * down, moment]) / _MASS
-        self._twist = self._twist + np.r_[turn @ change[:3], change[3:]] / _HZ
-        self.pose = self.pose.plus(np.r_[self._twist[:3], turn @ self._twist[3:]] / _HZ)
-        return (
-            np.array([spin, change[:3] - GRAVITY_M_S2 * down]) @ _BODY_FROM_IMU.rotation
-        ).ravel()
+        acceleration = (self._thrust + drag + np.r_[-_LIFT_N * down, moment]) / _MASS
+        self._twist = self._twist + np.r_[rotation @ acceleration[:3], acceleration[3:]] / _HZ
+        self.pose = self.pose.plus(np.r_[self._twist[:3], rotation @ self._twist[3:]] / _HZ)
+        specific_force = acceleration[:3] - GRAVITY_M_S2 * down
+        return (np.array([angular_velocity, specific_force]) @ _BODY_FROM_IMU.rotation).ravel()
 
 
 class _Pid:
     """Three equal poles on each axis. Without an estimate, only the integral keeps pushing."""
 
     def __init__(self) -> None:
-        self._held = np.zeros(6)
+        self._integral = np.zeros(6)
 
     def thrust(self, estimator: Estimator) -> Array:
         if (state := estimator.odometry()) is None:
-            return self._held
+            return self._integral
         body = UPRIGHT_FROM_VALVE.inverse() @ state.upright_from_imu @ _BODY_FROM_IMU.inverse()
-        miss = (
-            (_STATION @ _BODY_FROM_CAMERA.inverse()).minus(body).reshape(2, 3) @ body.rotation
-        ).ravel()
+        error = (_BODY_ON_STATION.minus(body).reshape(2, 3) @ body.rotation).ravel()
         twist = _BODY_FROM_IMU.rotate(state.twist.reshape(2, 3)).ravel()
-        pole = _BANDWIDTH * np.repeat([1, 1.5], 3)
-        self._held = self._held + _MASS * pole**3 * miss * _IMU_EVERY / _HZ
-        return self._held + _MASS * 3 * pole * (pole * miss - twist)
+        self._integral = self._integral + _MASS * _POLES**3 * error * _IMU_EVERY / _HZ
+        return self._integral + _MASS * 3 * _POLES * (_POLES * error - twist)
 
 
 def main(seconds: float = 70, seed: int = 90) -> None:
     """Hold the camera 0.5 m before the valve, in a current, with 1 s of black frames every 10 s."""
-    estimator = Estimator(Model.load(fused_model()))
+    estimator = Estimator(Model.load(DEMO_MODEL))
     renderer = Renderer(DiveSettings(seed=seed))
-    start = (_STATION @ _BODY_FROM_CAMERA.inverse()).plus(
-        np.array([-0.05, -0.05, 0.02, 0, 0, 0.05])
-    )
-    vehicle = _Vehicle(start)
+    vehicle = _Vehicle(_BODY_ON_STATION.plus(_START_OFFSET))
     pid = _Pid()
     wanted = np.zeros(6)
     ticks = round(seconds * _HZ)
@@ -116,7 +108,8 @@ def main(seconds: float = 70, seed: int = 90) -> None:
         sample = vehicle.step(wanted, time_s)
         cameras.append(camera)
         if tick % _FRAME_EVERY == 0:
-            image = renderer.picture(camera, time_s, np.zeros(2)) * np.uint8(time_s % 10 < 9)
+            lit = time_s % _BLACKOUT_PERIOD_S < _BLACKOUT_PERIOD_S - _BLACKOUT_S
+            image = renderer.picture(camera, time_s, np.zeros(2)) * np.uint8(lit)
             frames.append((tick, Frame(cv2.imencode('.jpg', image)[1].ravel(), Layout('jpeg'))))
         if frames and frames[0][0] + _LATENCY <= tick:
             taken, frame = frames.popleft()

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from benchmarks.catalogue import DIVES, LIGHTS
 from benchmarks.comparison import MARKER, OURS, POSENETS, SIFT, Comparison, Score, Training, score
-from benchmarks.store import DIVES, dive
+from benchmarks.store import dive
 from ros2_posenet.geometry.pose import Pose
 
-_LIGHTS = ('full', 'far_off', 'near_off')
 # Its tables 8.2, 8.6, 8.10, 8.14, 8.17, 8.18, 8.19 and 8.21.
 PUBLISHED = [
     ["The thesis's PoseNet, on its own data and not on ours", 'median mm', 'median deg'],
@@ -28,31 +28,33 @@ PUBLISHED = [
 def run(box: Training, stick: Training, minutes: float, posenets: bool) -> dict[str, Score]:
     """Score the frames that each training held out, against the exact truth."""
     shuffled = ('--split', 'random', '--holdout', '0.2')
-    stills, far, lit, ring = (
-        Training(name, tuple(map(dive, dives)), minutes, shuffled)
-        for name, dives in {
-            'stills': ['stills'],
-            'far': ['far'],
-            'lights': _LIGHTS,
-            'stick-random': ['stick'],
-        }.items()
-    )
+    stills = Training('stills', (dive('stills'),), minutes, shuffled)
+    far = Training('far', (dive('far'),), minutes, shuffled)
+    lit = Training('lights', tuple(map(dive, LIGHTS)), minutes, shuffled)
+    ring = Training('stick-random', (dive('stick'),), minutes, shuffled)
     cases = {
         'A: stills of a marker': (stills, ['stills'], np.inf),
-        'B: marker on the stick, random split': (lit, _LIGHTS, np.inf),
+        'B: marker on the stick, random split': (lit, LIGHTS, np.inf),
         'C: ring on the stick, random split': (ring, ['stick'], np.inf),
         'D: ring on the stick, sequential split': (stick, ['stick'], np.inf),
         'marker on the box, within 1 m': (far, ['far'], 1.0),
         'marker on the box, within 4 m': (far, ['far'], np.inf),
-        **{f'lights {lights}': (lit, [lights], np.inf) for lights in _LIGHTS},
+        **{f'lights {lights}': (lit, [lights], np.inf) for lights in LIGHTS},
         'ring on the box, sequential split': (box, ['box'], np.inf),
     }
     rows = {}
     for name, (training, dives, max_range_m) in cases.items():
-        contests = [Comparison(training, dive(each), max_range_m) for each in dives]
-        methods = [OURS, SIFT, *[MARKER] * (DIVES[dives[0]].scene.target == 'aruco')]
-        for method in methods + [*POSENETS] * (posenets or training in (box, stick)):
-            poses = [c.answers().poses if method == OURS else c.peer(method) for c in contests]
-            truth = Pose.stack([contest.truth for contest in contests])
+        comparisons = [Comparison(training, dive(each), max_range_m) for each in dives]
+        truth = Pose.stack([comparison.truth for comparison in comparisons])
+        methods = [OURS, SIFT]
+        if DIVES[dives[0]].scene.target == 'aruco':
+            methods.append(MARKER)
+        if posenets or training in (box, stick):
+            methods += POSENETS
+        for method in methods:
+            poses = [
+                comparison.answers().poses if method == OURS else comparison.peer(method)
+                for comparison in comparisons
+            ]
             rows[f'{name}: {method}'] = score(Pose.stack(poses), truth)
     return rows
