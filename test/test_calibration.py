@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from ros2_posenet.config.labelling import ImuFitConfig, MocapConfig
 from ros2_posenet.data.bag_writer import BagWriter
 from ros2_posenet.data.labelled_set import Reason
 from ros2_posenet.data.tum import write_tum
@@ -92,12 +93,13 @@ def test_an_imu_that_is_on_time_but_askew_is_corrected():
     rng, stamps = np.random.default_rng(0), (imu_s * 1e9).astype(np.int64)
     samples = measure_imu(lambda t: path.valve_from_vehicle(t) @ VEHICLE_FROM_IMU, imu_s, rng)
     mocap = Trajectory(stamps, measure_poses(path.valve_from_vehicle(imu_s), rng))
-    track = clean(mocap, VEHICLE_FROM_CAMERA, None)
-    rig, _, problem = calibrate_imu(dive.rig(), ImuSamples(stamps, *np.hsplit(samples, 2)), track)
-    assert (rig.imu.delay_s, problem) == (0, '')
-    assert rig.vehicle_from_imu.pose.distance(VEHICLE_FROM_IMU)[1] < 0.5
-    in_degrees = ImuSamples(stamps, np.degrees(samples[:, :3]), samples[:, 3:])
-    assert 'rad/s' in calibrate_imu(dive.rig(), in_degrees, track)[2]
+    track = clean(mocap, VEHICLE_FROM_CAMERA, None, MocapConfig())
+    gyro, accel = np.hsplit(samples, 2)
+    result = calibrate_imu(dive.rig(), ImuSamples(stamps, gyro, accel), track, ImuFitConfig())
+    assert (result.rig.imu.delay_s, result.problem) == (0, '')
+    assert result.rig.vehicle_from_imu.pose.distance(VEHICLE_FROM_IMU)[1] < 0.5
+    in_degrees = ImuSamples(stamps, np.degrees(gyro), accel)
+    assert 'rad/s' in calibrate_imu(dive.rig(), in_degrees, track, ImuFitConfig()).problem
 
 
 def test_missing_intrinsics_are_estimated(tmp_path, dive, truth):

@@ -5,17 +5,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ros2_posenet.config.labelling import MocapConfig
 from ros2_posenet.data.labelled_set import Reason
 from ros2_posenet.geometry.pose import Pose, exp_rotation
 from ros2_posenet.geometry.trajectory import Trajectory
 from ros2_posenet.labelling.cleaning import clean, without_placeholders
-from ros2_posenet.labelling.template import find_stands, template_at
+from ros2_posenet.labelling.template import find_static_intervals, template_at
 from ros2_posenet.sim.sensors import lose_tracking, measure_poses
 from ros2_posenet.sim.settings import DiveSettings
 from ros2_posenet.sim.vehicle import VEHICLE_FROM_CAMERA, Path3D
 from ros2_posenet.util.arrays import unit
 from test.helpers import T0
 
+CONFIG = MocapConfig()
 SECONDS = np.arange(0, 120, 0.04)
 STAMPS = T0 + (SECONDS * 1e9).round().astype(np.int64)
 
@@ -26,7 +28,8 @@ def dive(seed=0):
 
 
 def track_of(poses):
-    return clean(without_placeholders(Trajectory(STAMPS, poses)), VEHICLE_FROM_CAMERA, np.zeros(3))
+    raw = without_placeholders(Trajectory(STAMPS, poses), CONFIG)
+    return clean(raw, VEHICLE_FROM_CAMERA, np.zeros(3), CONFIG)
 
 
 def during(start, end):
@@ -70,7 +73,7 @@ def mistake(poses, where, degrees, metres, rng, count=1):
 
 def judged(stamps, truth, poses):
     """Return which samples were kept, having checked that they are right."""
-    track = clean(Trajectory(stamps, poses), VEHICLE_FROM_CAMERA, np.zeros(3))
+    track = clean(Trajectory(stamps, poses), VEHICLE_FROM_CAMERA, np.zeros(3), CONFIG)
     assert (np.nanmax(track.at(stamps).distance(truth), 1) < (0.006, 1)).all()
     return track.reason == Reason.LABELLED
 
@@ -136,9 +139,9 @@ def test_the_template_ignores_flips_and_is_followed_when_moved():
     truth.xyz[:, 0] += np.interp(SECONDS, [70.3, 71.5], [0, 0.012])
     measured = measure_poses(truth, np.random.default_rng(0))
     measured.rotation[during(10, 30)] @= exp_rotation(np.array([np.pi, 0, 0]))
-    stands = find_stands(Trajectory(STAMPS, measured))
-    found = template_at(stands, STAMPS)
-    assert len(stands) == 2
+    intervals = find_static_intervals(Trajectory(STAMPS, measured), CONFIG.template)
+    found = template_at(intervals, STAMPS)
+    assert len(intervals) == 2
     assert found.valid[~during(68, 74)].all()
     assert (np.nanmax(found.distance(truth), 1) < (3e-4, 0.02)).all()
 
@@ -149,7 +152,8 @@ def test_the_template_ignores_flips_and_is_followed_when_moved():
 def test_a_template_that_jumps_away_and_back_never_moved_but_one_that_is_pushed_did(knots, moves):
     still = Pose.stack([Pose.from_row([1, 2, 3, 0, 0.6, 0, 0.8])] * len(SECONDS))
     seen = still.plus(np.outer(np.interp(SECONDS, knots, [0, 0.1, 0.1, 0]), np.eye(6)[1]))
-    stands = find_stands(Trajectory(STAMPS, measure_poses(seen, np.random.default_rng(0))))
-    found = template_at(stands, STAMPS)
+    measured = measure_poses(seen, np.random.default_rng(0))
+    intervals = find_static_intervals(Trajectory(STAMPS, measured), CONFIG.template)
+    found = template_at(intervals, STAMPS)
     assert np.nanmax(found.distance(seen if moves else still)[0]) < 3e-4
     assert found.valid.mean() > (0.9 if moves else 0.9999)

@@ -5,9 +5,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ros2_posenet.labelling.clocks import repair
+from ros2_posenet.config.labelling import ClockConfig
+from ros2_posenet.labelling import clocks
 from test.helpers import T0
 from test.test_cleaning import SECONDS, STAMPS, during
+
+CONFIG = ClockConfig()
+
+
+def repair(stamp_ns, received_ns, camera=None):
+    return clocks.repair(stamp_ns, received_ns, CONFIG, camera)
 
 
 def spread_ms(timeline, truth_ns):
@@ -44,7 +51,9 @@ def test_zero_stamps_jumps_and_other_clocks_are_mended():
     assert (repair(0 * STAMPS, received).stamp_ns == received).all()
     assert (repair(STAMPS * ~during(5, 9), received).time_ns == STAMPS).all()
     assert (repair(STAMPS + 30 * 10**9 * during(0, 20), received).time_ns == STAMPS).all()
-    assert (repair(STAMPS - 7 * 10**12, received).moved_to(5_000_000).time_ns == STAMPS).all()
+    assert (
+        repair(STAMPS - 7 * 10**12, received).moved_to(5_000_000, CONFIG).time_ns == STAMPS
+    ).all()
 
 
 def test_a_stall_is_spread_back_and_gaps_are_no_bursts():

@@ -46,8 +46,8 @@ def test_a_set_knows_the_noise_of_its_labels(tmp_path, dive, truth, match):
     rig = load_rig(dive / 'rig.yaml')
     data = label([dive / 'bag'], tmp_path, rig, calibrate=False, match=match)
     valid = data.camera_from_valve.valid
-    miss = data.camera_from_valve.minus(truth.poses)[valid]
-    assert widening(miss, label_covariances(data)[valid]) == pytest.approx(1, abs=0.25)
+    errors = data.camera_from_valve.minus(truth.poses)[valid]
+    assert widening(errors, label_covariances(data)[valid]) == pytest.approx(1, abs=0.25)
 
 
 @pytest.mark.parametrize(
@@ -63,8 +63,8 @@ def test_a_set_knows_the_noise_of_its_labels(tmp_path, dive, truth, match):
     ],
 )
 def test_the_verdict_allows_for_the_noise_of_the_truth(error, noise, told, words):
-    miss = np.random.default_rng(0).normal(0, 1e-4 * np.hypot(error, noise), (4000, 6))
-    claimed = np.tile(1e-8 * np.eye(6), (len(miss), 1, 1))
+    errors = np.random.default_rng(0).normal(0, 1e-4 * np.hypot(error, noise), (4000, 6))
+    claimed = np.tile(1e-8 * np.eye(6), (len(errors), 1, 1))
     assert re.search(
-        words, judge_covariance(miss, claimed, None if told is None else told**2 * claimed)
+        words, judge_covariance(errors, claimed, None if told is None else told**2 * claimed)
     )

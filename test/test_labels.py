@@ -55,7 +55,7 @@ def test_images_in_ros_1_and_poses_in_ros_2_are_one_recording(tmp_path):
     assert_labels(label([tmp_path / 'images.bag', tmp_path / 'poses'], tmp_path))
 
 
-def test_a_folder_of_recordings_gives_a_take_each_in_order_of_time(tmp_path):
+def test_a_folder_of_recordings_gives_a_segment_each_in_order_of_time(tmp_path):
     (day := tmp_path / 'day').mkdir()
     write_bag(day / 'a.bag', [11.0], start=10)
     write_bag(day / 'b', TIMES)

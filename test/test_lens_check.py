@@ -11,7 +11,14 @@ from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.geometry.twists import twists_of
-from ros2_posenet.labelling.camera_model import CENTRE, DELAY, FOCAL, RADIAL, SHIFT, CameraModel
+from ros2_posenet.labelling.camera_model import (
+    CENTRE,
+    DELAY,
+    FOCAL,
+    MOUNT_POSITION,
+    RADIAL,
+    CameraModel,
+)
 from ros2_posenet.labelling.findings import Fit
 from ros2_posenet.labelling.lens_check import LensCheck
 from ros2_posenet.labelling.map_fit import label_slack
@@ -69,17 +76,17 @@ def test_a_rolling_shutter_is_found_and_bends_the_map_no_more(labelled):
     assert rolling < 0.85 * as_if_global
 
 
-def judge(group, change, sigma=0.0, mapped=True, lens=LENS):
-    """Return the check of a fit that changes one group, in its unit, and is sure of all others."""
+def judge(block, change, sigma=0.0, mapped=True, lens=LENS):
+    """Return the check of a fit that changes one block, in its unit, and is sure of all others."""
     model = CameraModel(Rig.model_validate(RIG), Pose.identity(), lens, lens_is_guess=False)
     x, sigmas = model.zero(), model.zero() + 1e-4
-    x[group.columns] = np.divide(change, group.prior)
-    sigmas[group.columns] += sigma / group.prior
+    x[block.columns] = np.divide(change, block.prior)
+    sigmas[block.columns] += sigma / block.prior
     return LensCheck(model, Fit(x, np.diag(sigmas**2)), mapped, lens.pixel_grid()[::97])
 
 
 @pytest.mark.parametrize(
-    ('group', 'change', 'replaced'),
+    ('block', 'change', 'replaced'),
     [
         (FOCAL, 2, True),
         (FOCAL, 0.4, False),
@@ -89,8 +96,8 @@ def judge(group, change, sigma=0.0, mapped=True, lens=LENS):
         (RADIAL, (0.005, 0), False),
     ],
 )
-def test_a_lens_is_replaced_only_if_that_matters(group, change, replaced):
-    check = judge(group, change)
+def test_a_lens_is_replaced_only_if_that_matters(block, change, replaced):
+    check = judge(block, change)
     check.require_settled('a')
     assert (check.model.camera(check.conclude()[0]) != LENS) == replaced == bool(check.notes)
 
@@ -115,7 +122,10 @@ def test_a_mount_is_not_moved_where_the_lens_may_be_to_blame():
     sound = judge(FOCAL, 0)
     # At one range, 10% of focal length and 100 mm along the axis look the same.
     same = np.zeros(len(sound.fit.x))
-    same[FOCAL.columns], same[SHIFT.columns.stop - 1] = 10 / FOCAL.prior, -100 / SHIFT.prior
+    same[FOCAL.columns], same[MOUNT_POSITION.columns.stop - 1] = (
+        10 / FOCAL.prior,
+        -100 / MOUNT_POSITION.prior,
+    )
     x = sound.fit.x.copy()
     x[FOCAL.columns] = 5 / FOCAL.prior
     check = replace(sound, fit=Fit(x, sound.fit.covariance + 0.2**2 * np.outer(same, same)))
@@ -129,9 +139,9 @@ def test_a_second_fit_sharpens_the_delay_and_what_hangs_on_it():
         Fit(np.zeros(2), np.array([[1, 0.5], [0.5, 1]])),
         Fit(np.array([2.0, 9]), np.eye(2)),
     )
-    joined = first.joined(second, DELAY)
-    assert_allclose(joined.x, (1, 0.5))
-    assert_allclose(joined.covariance, [[0.5, 0.25], [0.25, 0.875]])
+    updated = first.updated_with(second, DELAY)
+    assert_allclose(updated.x, (1, 0.5))
+    assert_allclose(updated.covariance, [[0.5, 0.25], [0.25, 0.875]])
 
 
 def test_labels_whose_errors_last_count_for_less():

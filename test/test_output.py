@@ -72,7 +72,7 @@ def test_a_second_writer_is_refused_even_if_the_folder_appears_meanwhile(tmp_pat
 KILLED = """
 import os, sys
 from pathlib import Path
-from ros2_posenet.core.output import Output
+from ros2_posenet.util.output import Output
 
 def run(folder, left, links):
     def count(event, arguments):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ros2_posenet.config.labelling import LabellingConfig
 from ros2_posenet.data.mocap import choose_body
 from ros2_posenet.data.qtm import is_qtm, read_qtm
 from ros2_posenet.data.recording import Recording, Stream
@@ -43,10 +44,10 @@ def _ancestry(recording: Recording, source: PoseSource | None) -> Ancestry | Non
     # A driver may send a lost body with no frame.
     links = {link: stream for link, stream in links.items() if _ever_valid(stream)} or links
     named = links if source.body else recording.poses[source.topic]
-    ancestry = Ancestry(
-        choose_body({link.child for link in named}, source.body, where), links, where
-    )
-    for *_, link in ancestry.routes().values():
+    body = choose_body({link.child for link in named}, source.body, where)
+    ancestry = Ancestry(body, links, where)
+    for route in ancestry.routes().values():
+        link = route[-1]
         if recording.is_static(link, links[link]) and not is_constant(links[link]):
             raise BagError(
                 f'The static transform to {link.child} changes during {recording.name}. '
@@ -60,19 +61,22 @@ def _ever_valid(stream: Stream) -> bool:
     return bool((np.isfinite(values).all(1) & values[:, 3:].any(1)).any())
 
 
-class _Reader:
-    def __init__(self, camera: Timeline, world: str | None) -> None:
+class _BodyReader:
+    def __init__(self, camera: Timeline, world: str | None, config: LabellingConfig) -> None:
         self._camera = camera
         self._world = world
+        self._config = config
 
     def read(self, source: PoseSource, ancestry: Ancestry | None, lag_ns: int | None) -> Body:
         if ancestry:
             route = ancestry.route_to(self._world) if self._world else ancestry.only_route()
             body = self._follow(ancestry, route, lag_ns)
-            body = replace(body, problems=tuple(f'{source.topic}: {p}' for p in body.problems))
+            problems = tuple(f'{source.topic}: {problem}' for problem in body.problems)
+            body = replace(body, problems=problems)
         else:
             assert source.file
-            body = Body(without_placeholders(read_pose_file(source.file, source.body)))
+            trajectory = read_pose_file(source.file, source.body)
+            body = Body(without_placeholders(trajectory, self._config.mocap))
         if not body.trajectory.poses.valid.any():
             where = ancestry.source if ancestry else source.file
             raise BagError(f'{where} never has a valid pose. Check that the body was tracked.')
@@ -82,34 +86,41 @@ class _Reader:
         """Chain the route's transforms, at the times of the moving one that is sent most."""
         streams = {link: ancestry.links[link] for link in route}
         moving = [link for link in route if not is_constant(streams[link])]
-        leader = max(moving or route, key=lambda link: len(streams[link]))
-        body = self._read_link(streams[leader], lag_ns)
+        fastest = max(moving or route, key=lambda link: len(streams[link]))
+        body = self._read_link(streams[fastest], lag_ns)
         time_ns = body.trajectory.stamp_ns
         poses = Pose.identity()
         for link in route:
-            if link == leader:
+            if link == fastest:
                 parent_from_child = body.trajectory.poses
             elif link in moving:
                 other = self._read_link(streams[link], body.lag_ns).trajectory
-                parent_from_child = other.interpolate(time_ns, longest_step_s(other))
+                parent_from_child = other.interpolate(
+                    time_ns, longest_step_s(other, self._config.mocap)
+                )
             else:
                 parent_from_child = Pose.from_row(streams[link].values[0])
             poses = parent_from_child @ poses
         return replace(body, trajectory=Trajectory(time_ns, poses), world=route[-1].parent)
 
     def _read_link(self, stream: Stream, lag_ns: int | None) -> Body:
-        timeline = repair(stream.stamp_ns, stream.received_ns, self._camera).moved_to(lag_ns)
+        clocks = self._config.clocks
+        timeline = repair(stream.stamp_ns, stream.received_ns, clocks, self._camera)
+        timeline = timeline.moved_to(lag_ns, clocks)
         poses = Pose.from_row(stream.values).only(~timeline.doubtful)
-        trajectory = without_placeholders(Trajectory(timeline.time_ns, poses).ordered())
-        return Body(trajectory, '', timeline.lag_ns, tuple(timeline.problems))
+        trajectory = Trajectory(timeline.time_ns, poses).ordered()
+        trajectory = without_placeholders(trajectory, self._config.mocap)
+        return Body(trajectory, lag_ns=timeline.lag_ns, problems=tuple(timeline.problems))
 
 
-def read_bodies(recording: Recording, mocap: Mocap, camera: Timeline) -> tuple[Body, Body | None]:
+def read_bodies(
+    recording: Recording, mocap: Mocap, camera: Timeline, config: LabellingConfig
+) -> tuple[Body, Body | None]:
     """Return the vehicle and the template. `camera` is the timeline of the images."""
     of_vehicle = _ancestry(recording, mocap.vehicle)
     of_template = _ancestry(recording, mocap.template)
     shared = shared_world(of_vehicle, of_template) if of_vehicle and of_template else None
-    reader = _Reader(camera, mocap.world or shared)
+    reader = _BodyReader(camera, mocap.world or shared, config)
     vehicle = reader.read(mocap.vehicle, of_vehicle, None)
     if not mocap.template:
         return vehicle, None

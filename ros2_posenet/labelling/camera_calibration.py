@@ -1,40 +1,31 @@
 """Fits the camera's delay, mount, lens and readout time to the recording, with no chessboard.
 
-Short hops give a rough fit without a map. A map built on that gives observations that do not drift,
-and bundle adjustment on those gives the fit that counts.
+Frame pairs give a rough fit without a map. A map built on that gives observations that do not
+drift, and bundle adjustment on those gives the fit that counts.
 """
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
+from ros2_posenet.config.labelling import CalibrationConfig
 from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.geometry.robust import median_sigma
 from ros2_posenet.geometry.twists import twists_of
-from ros2_posenet.labelling.camera_model import DELAY, READOUT, SHIFT, TURN, CameraModel
-from ros2_posenet.labelling.camera_moves import Move, find_move
-from ros2_posenet.labelling.clock_search import best_delay
-from ros2_posenet.labelling.findings import Finding, Fit
+from ros2_posenet.labelling.camera_model import DELAY, MOUNT_POSITION, MOUNT_ROTATION
+from ros2_posenet.labelling.camera_path import CameraPath
+from ros2_posenet.labelling.findings import Finding, Fit, ParameterBlock
 from ros2_posenet.labelling.lens_check import LensCheck
 from ros2_posenet.labelling.map_fit import fit_to_map
-from ros2_posenet.labelling.pairs import Pairs, misfit, unexplained
-from ros2_posenet.labelling.sources import MotionCapture
-from ros2_posenet.labelling.template import template_at
+from ros2_posenet.labelling.mount_change import MountChange, find_mount_change
+from ros2_posenet.labelling.pair_fit import fit_to_pairs, shows_motion
+from ros2_posenet.labelling.pairs import FramePairs, GreyFrames
 from ros2_posenet.mapping.build import MappingError, build_map
 from ros2_posenet.mapping.views import Views
-from ros2_posenet.sensors.rig import Rig, euler_deg
-from ros2_posenet.util.arrays import Array, evenly_spaced, norm
-from ros2_posenet.util.errors import ConfigError
-
-_LEAST_PAIRS = 10
-_LEAST_FLOW_PX = 1.0
-_CONTRADICTED = 0.4  # Share of the image motion left unexplained.
-_SMALL_MAP = 0.3  # Of the usual seeds and keyframes.
-_SAME_LENS_PX = 3.0
+from ros2_posenet.sensors.rig import Rig
+from ros2_posenet.util.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,205 +42,115 @@ class CalibrationInterval:
 
     @property
     def bias(self) -> tuple[float, float]:
-        """Return the sigmas, in metres and radians, of the mount's fitted parts."""
-        fitted = {
-            f.name: float(f.sigma[f.change != 0].mean()) for f in self.findings if f.change.any()
-        }
-        return fitted.get(SHIFT.name, 0) / 1e3, float(np.radians(fitted.get(TURN.name, 0)))
+        """Return the sigmas, in metres and radians, of the mount's corrected parts."""
+        position_mm = self._corrected_sigma(MOUNT_POSITION)
+        rotation_deg = self._corrected_sigma(MOUNT_ROTATION)
+        return position_mm / 1e3, float(np.radians(rotation_deg))
+
+    def _corrected_sigma(self, block: ParameterBlock) -> float:
+        for finding in self.findings:
+            if finding.name == block.name and finding.change.any():
+                return float(finding.sigma[finding.change != 0].mean())
+        return 0.0
 
 
 @dataclass(frozen=True, eq=False)
 class CameraCalibrator:
-    model: CameraModel
-    mocap: MotionCapture
-    pairs: Pairs
-    grey: Callable[[int], Array]
-    frames: Array  # Those that can be decoded, in order of time.
-    time_ns: Array
+    path: CameraPath
+    frames: GreyFrames
+    pairs: FramePairs
+    config: CalibrationConfig
 
     def calibrate(self, start_ns: int, end_ns: int) -> list[CalibrationInterval]:
-        """Return the pieces in order. Between two of them the camera was moving."""
-        model = self.model
-        pairs = self.pairs[
-            (self.pairs.time_ns[:, 0] >= start_ns) & (self.pairs.time_ns[:, 1] <= end_ns)
-        ]
-        fit = self._unfitted()
-        move = None
+        """Return the intervals in order. Between two of them the camera moved on its mount."""
+        model = self.path.model
+        pairs = self.pairs[_within(self.pairs.time_ns, start_ns, end_ns).all(1)]
+        frames = self.frames.only(_within(self.frames.time_ns, start_ns, end_ns))
+        fit = Fit.prior(model.size)
+        change = None
         mapped = False
-        if (pairs.flow_px > _LEAST_FLOW_PX).sum() >= _LEAST_PAIRS:
-            fit, move = self._fit_pairs(pairs)
-            if model.fit_mount and not move:
-                with suppress(MappingError):  # No parallax: the hops alone must serve.
-                    to_map, move = self._fit_maps(fit, start_ns, end_ns)
-                    # Labels that drift blur the map's delay, but not that of short hops.
-                    fit = to_map.joined(fit, DELAY)
+        if shows_motion(pairs, self.config.pair_fit):
+            fit, change = fit_to_pairs(self.path, pairs, self.config)
+            if model.fit_mount and not change:
+                with suppress(MappingError):  # No parallax: the pairs alone must serve.
+                    map_fit, change = self._fit_to_maps(fit, frames)
+                    # Labels that drift blur the map's delay, but not that of the pairs.
+                    fit = map_fit.updated_with(fit, DELAY)
                     mapped = True
-        if move:
-            return self.calibrate(start_ns, move.start_ns) + self.calibrate(move.end_ns, end_ns)
-        check = self._check(fit, mapped)
-        x, findings = check.conclude()
+        if change:
+            return self.calibrate(start_ns, change.start_ns) + self.calibrate(change.end_ns, end_ns)
+        lens = self._check_lens(fit, mapped)
+        x, findings = lens.conclude()
         rig = model.calibrated_rig(x)
-        return [
-            CalibrationInterval(start_ns, end_ns, rig, model.camera(x), findings, mapped, check)
-        ]
+        return [CalibrationInterval(start_ns, end_ns, rig, model.camera(x), findings, mapped, lens)]
 
-    def _check(self, fit: Fit, mapped: bool) -> LensCheck:
-        return LensCheck(self.model, fit, mapped, self.pairs.pixels.reshape(-1, 2))
+    def _check_lens(self, fit: Fit, mapped: bool) -> LensCheck:
+        pixels = self.pairs.pixels.reshape(-1, 2)
+        return LensCheck(self.path.model, fit, mapped, pixels, self.config.lens)
 
-    def _unfitted(self) -> Fit:
-        x = self.model.zero()
-        return Fit(x, np.eye(len(x)))
-
-    def _fit_maps(self, rough: Fit, start_ns: int, end_ns: int) -> tuple[Fit, Move | None]:
+    def _fit_to_maps(self, rough: Fit, frames: GreyFrames) -> tuple[Fit, MountChange | None]:
         """Patches warp wrongly under a wrong lens, so map again if the fit has changed it."""
-        check = self._check(rough, mapped=False)
-        x = check.start
-        if check.replaced:
-            x = self._fit_map(x, start_ns, end_ns, _SMALL_MAP)[0].x
-        fit, move = self._fit_map(x, start_ns, end_ns)
-        before = self._camera(x)
-        x = self._check(fit, mapped=True).start
-        if not move and before.disagreement_px(self._camera(x)) > _SAME_LENS_PX:
+        lens = self._check_lens(rough, mapped=False)
+        start = lens.start
+        if lens.replaced:
+            trial, _ = self._fit_to_map(start, frames, self.config.map.trial_share)
+            start = trial.x
+        fit, change = self._fit_to_map(start, frames)
+        next_start = self._check_lens(fit, mapped=True).start
+        lens_change_px = self.path.camera(start).disagreement_px(self.path.camera(next_start))
+        if not change and lens_change_px > self.config.map.same_lens_px:
             with suppress(MappingError):  # Then the first map serves.
-                return self._fit_map(x, start_ns, end_ns)
-        return fit, move
+                return self._fit_to_map(next_start, frames)
+        return fit, change
 
-    def _camera(self, x: Array) -> Camera:
-        return self.model.camera(x).working()
-
-    def _world_from_camera(self, x: Array, time_ns: Array) -> Pose:
-        """Bridges gaps, so that a small change of the delay never loses a frame."""
-        sound = self.mocap.vehicle.sound
-        capture_ns = (time_ns.ravel() - self.model.delay_ns(x)).clip(*sound.stamp_ns[[0, -1]])
-        return sound.interpolate(capture_ns, np.inf) @ self.model.mount(x)
-
-    def _posed(self, x: Array, time_ns: Array) -> Array:
-        """Tell which images have a sound pose, also if the delay is a little off."""
-        capture_ns = time_ns.ravel() - self.model.delay_ns(x)
-        around = (capture_ns[:, None] + (-40_000_000, 0, 40_000_000)).ravel()
-        valid = self.mocap.vehicle.at(around).valid & template_at(self.mocap.stands, around).valid
-        return np.asarray(valid.reshape(len(time_ns), len(around) // max(len(time_ns), 1)).all(1))
-
-    def _fit_pairs(self, pairs: Pairs) -> tuple[Fit, Move | None]:
-        model = self.model
-        x = self.model.zero()
-        given_ns = model.delay_ns(x)
-        lag_ns, _ = best_delay(
-            pairs, self._camera(x), self.mocap.vehicle, model.given_mount, given_ns
-        )
-        x[0] = (lag_ns - given_ns) / 1e6 / DELAY.prior
-        pairs = pairs[self._posed(x, pairs.time_ns)]
-        if (pairs.flow_px > _LEAST_FLOW_PX).sum() < _LEAST_PAIRS:
-            return self._unfitted(), None
-        rays_of = lru_cache(1)(pairs.rays)
-
-        def residual(x: Array) -> Array:
-            camera = self._camera(x)
-            return np.nan_to_num(
-                misfit(rays_of(camera), self._world_from_camera(x, pairs.time_ns)) * camera.focal
-            )
-
-        # A free depth for each corner hides the mount's position and the readout time.
-        free = np.flatnonzero(~self._unfitted().columns([SHIFT, READOUT]))
-        covariance = np.eye(len(x))
-        for _ in range(20):
-            now = residual(x)
-            sigma = max(1.5 * float(np.median(norm(now))), 0.05)
-            # A hop's corners share one error of the motion capture, so together they count as two.
-            root = np.sqrt(2 / now.shape[1] / (sigma**2 + norm(now) ** 2 / 4))[..., None]
-            slopes = [
-                (residual(x + 2e-3 * axis) - now) * root / 2e-3 for axis in np.eye(len(x))[free]
-            ]
-            slope = np.stack(slopes, -1).reshape(len(pairs), -1, len(free))
-            normal = slope.transpose(0, 2, 1) @ slope
-            gradient = -np.einsum('nri,nr->ni', slope, (now * root).reshape(len(pairs), -1))
-            inverse = covariance[np.ix_(free, free)] = np.linalg.inv(
-                normal.sum(0) + np.eye(len(free))
-            )
-            step = inverse @ (gradient.sum(0) - x[free])
-            x[free] += step.clip(-1, 1)
-            if (np.abs(step) < 0.2 * np.sqrt(inverse.diagonal())).all():
-                break
-        if not model.fit_mount:
-            return Fit(x, covariance), None
-        turn = TURN.columns
-        move = find_move(
-            pairs.time_ns[:, 0],
-            normal[:, turn, turn] / TURN.prior**2,
-            gradient[:, turn] / TURN.prior,
-            1.5,
-        )
-        if not move:
-            self._require_agreement(x, pairs)
-        return Fit(x, covariance), move
-
-    def _require_agreement(self, x: Array, pairs: Pairs) -> None:
-        pairs = pairs[evenly_spaced(len(pairs), 200)]
-        rays = pairs.rays(self._camera(x))
-        poses = self._world_from_camera(x, pairs.time_ns)
-        score = unexplained(rays, poses)
-        if score < _CONTRADICTED / 3 or np.median(pairs.flow_px) < 2 * _LEAST_FLOW_PX:
-            return
-        # The usual mistake is a mount whose axes are swapped. The fitted lens is then nonsense.
-        rays = pairs.rays(self.model.given_camera.working())
-        given = self.model.given_mount
-        others = [
-            Pose(given.rotation @ turn, given.xyz)
-            for turn in Rotation.create_group('O').as_matrix()
-        ]
-        vehicle = poses @ self.model.mount(x).inverse()
-        scores = [unexplained(rays, vehicle @ other) for other in others]
-        if min(scores) < min(score, 0.6 * unexplained(rays, poses)):
-            roll, pitch, yaw = euler_deg(others[int(np.argmin(scores))])
-            raise ConfigError(
-                'The images contradict the rotation of vehicle_from_camera, which is that of the '
-                'optical frame: x right, y down, z forward. They fit about '
-                f'rpy_deg: [{roll:.0f}, {pitch:.0f}, {yaw:.0f}]. Correct the rig file.'
-            )
-        if score > _CONTRADICTED:
-            raise ConfigError(
-                'The images do not move as the motion capture says. Check mocap.vehicle, '
-                'vehicle_from_camera and the calibration; or, to trust them, add --no-calibrate.'
-            )
-
-    def _fit_map(
-        self, x: Array, start_ns: int, end_ns: int, size: float = 1.0
-    ) -> tuple[Fit, Move | None]:
-        usable = (
-            (self.time_ns >= start_ns) & (self.time_ns <= end_ns) & self._posed(x, self.time_ns)
-        )
-        frames = self.frames[usable]
-        time_ns = self.time_ns[usable]
-        if len(frames) < 20:
+    def _fit_to_map(
+        self, start: Array, frames: GreyFrames, size_share: float = 1.0
+    ) -> tuple[Fit, MountChange | None]:
+        path = self.path
+        frames = frames.only(path.covers(start, frames.time_ns, self.config.delay_margin_s))
+        if len(frames) < self.config.map.min_frames:
             raise MappingError('Too few frames.')
-        template = template_at(self.mocap.stands, time_ns - self.model.delay_ns(x))
-        valve_from_world = (template @ self.model.rig.template_from_valve.pose).inverse()
-        labels = (valve_from_world @ self._world_from_camera(x, time_ns)).inverse()
+        time_ns = frames.time_ns
         time_s = (time_ns - time_ns[0]) / 1e9
-        views = Views(
-            lambda n: self.grey(frames[n]),
-            [self._camera(x)] * len(frames),
-            labels,
-            time_s,
-            twists_of(labels, time_s),
+        valve_from_world = path.valve_from_world(start, time_ns)
+        labels = (valve_from_world @ path.world_from_camera(start, time_ns)).inverse()
+        cameras = [path.camera(start)] * len(frames)
+        views = Views(frames.picture, cameras, labels, time_s, twists_of(labels, time_s))
+        reconstruction = build_map(views, *self._map_size(time_s[-1], size_share))
+        keyframes = reconstruction.keyframes
+
+        def camera_and_labels(x: Array) -> tuple[Camera, Pose]:
+            world_from_camera = path.world_from_camera(x, time_ns[keyframes])
+            return path.camera(x), valve_from_world[keyframes] @ world_from_camera
+
+        result = fit_to_map(views, reconstruction, camera_and_labels, start)
+        _, labelled = camera_and_labels(result.fit.x)
+        change = self._find_mount_change(
+            time_ns[keyframes[result.sighted]], result.valve_from_camera, labelled[result.sighted]
         )
-        seconds = views.time_s[-1]
-        seeds, keyframes = np.clip([seconds / 4, 2.5 * seconds], (10, 60), (24, 260)) * size
-        survey = build_map(views, max(round(seeds), 6), max(round(keyframes), 40))
-        keys = survey.keyframes
+        return result.fit, change
 
-        def rig(x: Array) -> tuple[Camera, Pose]:
-            return self._camera(x), valve_from_world[keys] @ self._world_from_camera(
-                x, time_ns[keys]
-            )
+    def _map_size(self, seconds: float, share: float) -> tuple[int, int]:
+        """Return the numbers of seeds and of keyframes."""
+        config = self.config.map
+        seeds = share * np.clip(config.seeds_per_s * seconds, *config.seed_limits)
+        keyframes = share * np.clip(config.keyframes_per_s * seconds, *config.keyframe_limits)
+        return max(round(seeds), config.min_seeds), max(round(keyframes), config.min_keyframes)
 
-        result = fit_to_map(views, survey, rig, x)
-        poses = result.valve_from_camera
-        sighted = result.sighted
-        turns = poses.minus(rig(result.fit.x)[1][sighted])[:, 3:]
-        miss = np.degrees(poses.inverse().rotate(turns))
-        weight = 1 / max(1.5 * np.median(np.abs(np.diff(miss, axis=0))), 0.01) ** 2
-        normal = np.broadcast_to(weight * np.eye(3), (len(miss), 3, 3))
-        least_deg = max(0.2, 8 * weight**-0.5)
-        move = find_move(time_ns[keys[sighted]], normal, weight * miss, least_deg)
-        return result.fit, move
+    def _find_mount_change(
+        self, time_ns: Array, adjusted: Pose, labelled: Pose
+    ) -> MountChange | None:
+        """Compare the keyframes' valve_from_camera by bundle adjustment and by motion capture."""
+        config = self.config.map
+        in_valve = adjusted.minus(labelled)[:, 3:]
+        residuals_deg = np.degrees(adjusted.inverse().rotate(in_valve))
+        # From differences, which a change of the mount hardly enters.
+        sigma_deg = max(float(median_sigma(np.diff(residuals_deg, axis=0))), config.min_sigma_deg)
+        hessians = np.broadcast_to(np.eye(3) / sigma_deg**2, (len(time_ns), 3, 3))
+        gradients = residuals_deg / sigma_deg**2
+        min_deg = max(config.min_mount_change_deg, config.min_mount_change_sigmas * sigma_deg)
+        return find_mount_change(time_ns, hessians, gradients, min_deg, self.config.mount_change)
+
+
+def _within(time_ns: Array, start_ns: int, end_ns: int) -> Array:
+    return (time_ns >= start_ns) & (time_ns <= end_ns)

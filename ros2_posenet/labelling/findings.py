@@ -9,21 +9,26 @@ from scipy.special import chdtri
 from ros2_posenet.util.arrays import Array
 
 # Fits take their errors as independent; those of neighbouring frames are not.
-_CAUTION = 2.0
-_UNOBSERVED = 0.6  # A sigma, in units of the prior.
+_SIGMA_INFLATION = 2.0
+_UNOBSERVABLE_SIGMA = 0.6  # In units of the prior.
+_NEGLIGIBLE_SIGMAS = 3.0  # A negligible change is taken as so many sigmas of a noise floor.
 
 
 @dataclass(frozen=True)
-class Group:
+class ParameterBlock:
     """Parameters that stand or fall together. Fits work in units of `prior`."""
 
     name: str
     unit: str
     columns: slice
     prior: float  # How far off the given value may well be, in `unit`.
-    negligible: float  # A change that is not worth making, in `unit`.
+    negligible: float = 0.0  # A change that is not worth making, in `unit`.
     false_alarm: float = 0.002  # How often a right value may be changed by chance.
     confirmed: float = 0.1  # The sigma, in units of the prior, that bears a given value out.
+
+    def of(self, x: Array) -> Array:
+        """Return this block's part of a vector, in `unit`."""
+        return x[self.columns] * self.prior
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,81 +42,86 @@ class Finding:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """Changes from the given values, in units of their priors."""
+    """A Gaussian over the changes from the given values, in units of their priors."""
 
     x: Array
     covariance: Array
 
+    @staticmethod
+    def prior(size: int) -> Fit:
+        return Fit(np.zeros(size), np.eye(size))
+
     @property
     def sigma(self) -> Array:
-        return _CAUTION * np.sqrt(self.covariance.diagonal())
+        return _SIGMA_INFLATION * np.sqrt(self.covariance.diagonal())
 
-    def columns(self, groups: Sequence[Group]) -> Array:
-        """Return a mask of the groups' parameters."""
+    def mask(self, blocks: Sequence[ParameterBlock]) -> Array:
         mask = np.zeros(len(self.x), bool)
-        for group in groups:
-            mask[group.columns] = True
+        for block in blocks:
+            mask[block.columns] = True
         return mask
 
     def holding(self, held: Array) -> Fit:
-        """Return the fit that results if the masked parameters stay as given."""
+        """Condition on the masked parameters staying as given."""
         if not held.any():
             return self
         gain = np.linalg.solve(self.covariance[np.ix_(held, held)], self.covariance[held]).T
         x = np.where(held, 0.0, self.x - gain @ self.x[held])
         covariance = self.covariance - gain @ self.covariance[held]
-        covariance[held] = covariance[:, held] = 0
+        covariance[held] = 0
+        covariance[:, held] = 0
         return Fit(x, covariance)
 
-    def joined(self, other: Fit, group: Group) -> Fit:
-        """Return this fit with what another, independent one knows of a group."""
-        some = group.columns
-        total = self.covariance[some, some] + other.covariance[some, some]
-        gain = np.linalg.solve(total, self.covariance[some]).T
-        x = self.x + gain @ (other.x[some] - self.x[some])
-        return Fit(x, self.covariance - gain @ self.covariance[some])
+    def updated_with(self, other: Fit, block: ParameterBlock) -> Fit:
+        """A Kalman update with what another, independent fit knows of a block."""
+        columns = block.columns
+        innovation = other.x[columns] - self.x[columns]
+        innovation_covariance = (self.covariance + other.covariance)[columns, columns]
+        gain = np.linalg.solve(innovation_covariance, self.covariance[columns]).T
+        return Fit(self.x + gain @ innovation, self.covariance - gain @ self.covariance[columns])
 
-    def evidence(self, groups: Sequence[Group]) -> float:
-        """Return how strongly the fit contradicts the groups' given values; above 1 it does."""
-        free = self.columns(groups) & (self.covariance.diagonal() > 0)
+    def evidence(self, blocks: Sequence[ParameterBlock]) -> float:
+        """Return the chi-square of the blocks' changes over its critical value.
+
+        Above 1, the fit contradicts the given values.
+        """
+        free = self.mask(blocks) & (self.covariance.diagonal() > 0)
         floor = np.zeros(len(self.x))
-        for group in groups:
-            floor[group.columns] = group.negligible / group.prior / 3
-        covariance = _CAUTION**2 * self.covariance + np.diag(floor**2)
+        for block in blocks:
+            floor[block.columns] = block.negligible / block.prior / _NEGLIGIBLE_SIGMAS
+        covariance = _SIGMA_INFLATION**2 * self.covariance + np.diag(floor**2)
         chi2 = self.x[free] @ np.linalg.solve(covariance[np.ix_(free, free)], self.x[free])
-        return float(chi2 / chdtri(max(free.sum(), 1), groups[0].false_alarm))
+        critical = chdtri(max(free.sum(), 1), blocks[0].false_alarm)
+        return float(chi2 / critical)
 
 
 def conclude(
-    fit: Fit, groups: Sequence[Group], trusted: Sequence[Group] = ()
+    fit: Fit, blocks: Sequence[ParameterBlock], trusted: Sequence[ParameterBlock] = ()
 ) -> tuple[Array, list[Finding]]:
-    """Zero what the motion cannot tell or does not contradict, and refit the rest around that.
+    """Zero what is unobservable or not significant, by backward elimination, and refit the rest.
 
-    The `trusted` groups stay as given, and add nothing to the uncertainty of the others.
+    The `trusted` blocks stay as given, and add nothing to the uncertainty of the others.
     """
-    held = fit.columns(trusted)
+    held = fit.mask(trusted)
     sigma = np.where(held, fit.sigma, fit.holding(held).sigma)
-    held |= sigma > _UNOBSERVED
+    held |= sigma > _UNOBSERVABLE_SIGMA
     while True:
         result = fit.holding(held)
-        free = [group for group in groups if not held[group.columns].all()]
-        weakest = min(free, key=lambda group: result.evidence([group]), default=None)
-        if weakest is None or result.evidence([weakest]) > 1:
+        free = [block for block in blocks if not held[block.columns].all()]
+        evidence = [result.evidence([block]) for block in free]
+        if not free or min(evidence) > 1:
             break
-        held[weakest.columns] = True
-    return result.x, [
-        Finding(
-            group.name,
-            group.unit,
-            result.x[group.columns] * group.prior,
-            sigma[group.columns] * group.prior,
-            _verdict(sigma[group.columns] / group.confirmed, held[group.columns]),
-        )
-        for group in groups
-    ]
+        held[free[int(np.argmin(evidence))].columns] = True
+    return result.x, [_finding(block, result.x, sigma, held) for block in blocks]
 
 
-def _verdict(sigma: Array, held: Array) -> str:
-    if not held.all():
-        return 'corrected' + ', where the motion can tell' * bool(held.any())
-    return 'kept: the recording agrees' if sigma.max() < 1 else 'kept: the motion cannot tell'
+def _finding(block: ParameterBlock, x: Array, sigma: Array, held: Array) -> Finding:
+    if not held[block.columns].any():
+        verdict = 'corrected'
+    elif not held[block.columns].all():
+        verdict = 'corrected, where the motion can tell'
+    elif sigma[block.columns].max() < block.confirmed:
+        verdict = 'kept: the recording agrees'
+    else:
+        verdict = 'kept: the motion cannot tell'
+    return Finding(block.name, block.unit, block.of(x), block.of(sigma), verdict)

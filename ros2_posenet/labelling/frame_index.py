@@ -38,8 +38,8 @@ def copy_frames(recording: Recording, rig: Rig, writer: SetWriter) -> FrameIndex
     given = fixed_intrinsics(rig.camera)  # Read first, so that a bad file fails at once.
     start = len(writer)
     corrupt = bytearray()
-    problem = None
     repeated = bytearray()
+    first_error = None
     watch = RepeatWatch()
     sizes: set[tuple[int, int]] = set()
     checked = read_ahead(thread_map(_checked, recording.frames()))
@@ -48,11 +48,13 @@ def copy_frames(recording: Recording, rig: Rig, writer: SetWriter) -> FrameIndex
         repeated.append(watch.add(frame.data))
         corrupt.append(isinstance(shape, ImageError))
         if isinstance(shape, ImageError):
-            problem = problem or shape
+            first_error = first_error or shape
         else:
             sizes.add(shape)
     if not sizes:
-        raise BagError(f'No frame on {rig.camera.topic} in {recording.name} can be read. {problem}')
+        raise BagError(
+            f'No frame on {rig.camera.topic} in {recording.name} can be read. {first_error}'
+        )
     size = max(sizes)
     camera = given or recording.camera
     if not all(same_shape(other, size) for other in sizes):
@@ -62,12 +64,7 @@ def copy_frames(recording: Recording, rig: Rig, writer: SetWriter) -> FrameIndex
             "calibration fits them. Split the bag where the camera's mode changed."
         )
     try:
-        return FrameIndex(
-            start,
-            np.array(corrupt, bool),
-            np.array(repeated, bool),
-            size,
-            camera and camera.resized(*size),
-        )
+        camera = camera and camera.resized(*size)
     except ConfigError as error:
         raise ConfigError(f'{recording.name}: {error}') from None
+    return FrameIndex(start, np.array(corrupt, bool), np.array(repeated, bool), size, camera)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ros2_posenet.config.labelling import DEFAULT_LABELLING
 from ros2_posenet.data.bags import Bag, find_bags, group_overlapping
 from ros2_posenet.data.mocap import POSE_READERS, Link, plain_name, short_kind
 from ros2_posenet.data.recording import IMAGE_KINDS, Stream, add_poses, message_stamp
@@ -15,6 +16,11 @@ from ros2_posenet.reporting.page import as_text
 from ros2_posenet.util.progress import progress
 
 _USED = (*IMAGE_KINDS, 'CameraInfo', 'Imu', *POSE_READERS)
+# What is worth a remark.
+_LARGE_LAG_S = 0.5
+_GAP_PERIODS = 4.0
+_MIN_GAP_S = 0.1
+_MIN_DURATION_S = 0.01  # A shorter recording has no rates.
 
 
 def _read(bags: list[Bag]) -> dict[str, Topic]:
@@ -38,17 +44,20 @@ def _read(bags: list[Bag]) -> dict[str, Topic]:
 
 
 def _problems(stream: Stream) -> Iterator[str]:
-    timeline = repair(stream.stamp_ns, stream.received_ns)
+    timeline = repair(stream.stamp_ns, stream.received_ns, DEFAULT_LABELLING.clocks)
     yield from timeline.problems
     if timeline.lag_ns is None:
         yield 'its stamps drift against the times of receipt'
-    elif abs(timeline.lag_ns) > 5e8:
+    elif abs(timeline.lag_ns) > _LARGE_LAG_S * 1e9:
         yield f'its stamps are {timeline.lag_ns / 1e9:.3f} s behind the times of receipt'
-    if len(step_s := np.diff(timeline.time_ns) / 1e9):
-        if backwards := int((step_s <= 0).sum()):
-            yield f'{backwards} stamps repeat or go backwards'
-        if (gaps := step_s > max(4 * np.median(step_s), 0.1)).any():
-            yield f'{gaps.sum()} gaps, the longest {step_s.max():.1f} s'
+    steps_s = np.diff(timeline.time_ns) / 1e9
+    if not len(steps_s):
+        return
+    if backwards := int((steps_s <= 0).sum()):
+        yield f'{backwards} stamps repeat or go backwards'
+    gaps = steps_s > max(_GAP_PERIODS * np.median(steps_s), _MIN_GAP_S)
+    if gaps.any():
+        yield f'{gaps.sum()} gaps, the longest {steps_s.max():.1f} s'
 
 
 def _describe(bags: list[Bag], topics: dict[str, Topic]) -> Iterator[str]:
@@ -56,16 +65,16 @@ def _describe(bags: list[Bag], topics: dict[str, Topic]) -> Iterator[str]:
     yield f'{" + ".join(str(bag.path) for bag in bags)}: {seconds:.1f} s'
     rows = [['topic', 'type', 'messages', 'Hz']]
     for name, topic in sorted(topics.items()):
-        rate = f'{topic.count / seconds:.1f}' if seconds > 0.01 else '-'
+        rate = f'{topic.count / seconds:.1f}' if seconds > _MIN_DURATION_S else '-'
         rows.append([name, topic.kind, str(topic.count), rate])
     yield from as_text([[printable(cell) for cell in row] for row in rows]).splitlines()
     for name, topic in sorted(topics.items()):
-        if bodies := sorted(
-            f'{link.child} in {link.parent}' for link in topic.streams if link.child
-        ):
+        bodies = sorted(f'{link.child} in {link.parent}' for link in topic.streams if link.child)
+        if bodies:
             yield f'{name}: bodies {", ".join(bodies)}'
         for link, stream in topic.streams.items():
-            yield from (f'{name} {link.child}'.strip() + f': {p}' for p in _problems(stream))
+            source = f'{name} {link.child}'.strip()
+            yield from (f'{source}: {problem}' for problem in _problems(stream))
     yield ''
 
 
@@ -75,6 +84,7 @@ def inspect_bags(paths: Sequence[Path]) -> str:
     with ExitStack() as stack:
         bags = [stack.enter_context(Bag(path)) for path in find_bags(paths)]
         for group in group_overlapping(bags):
-            every |= (topics := _read(group))
+            topics = _read(group)
+            every |= topics
             lines += [f'# {printable(line)}'.rstrip() for line in _describe(group, topics)]
     return '\n'.join([*lines, *draft_rig(every)])

@@ -6,14 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
+from ros2_posenet.config.labelling import DEFAULT_LABELLING, LabellingConfig
 from ros2_posenet.data.bags import Bag, files_of, find_bags, group_overlapping
-from ros2_posenet.data.labelled_set import LabelledSet, Segment, create_set
+from ros2_posenet.data.labelled_set import LabelledSet, Segment, SetWriter, create_set
 from ros2_posenet.data.mesh import load_mesh
 from ros2_posenet.data.recording import Recording
 from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.labelling.labeller import RecordingLabeller
 from ros2_posenet.labelling.report import count_reasons, write_report
-from ros2_posenet.labelling.segments import LabelledSegment, RecordingLabeller, copy_unlabelled
+from ros2_posenet.labelling.segments import LabelledSegment
 from ros2_posenet.labelling.settings import LabelSettings
+from ros2_posenet.labelling.unlabelled import copy_unlabelled
 from ros2_posenet.sensors.rig import Rig, save_rig
 from ros2_posenet.util.errors import BagError, ConfigError
 from ros2_posenet.util.output import Output
@@ -38,6 +41,7 @@ def label_recordings(
     output: Path,
     settings: LabelSettings,
     rig_source: Path | None = None,
+    config: LabellingConfig = DEFAULT_LABELLING,
 ) -> list[LabelledSegment]:
     """`rig_source` is the file that the rig was read from, which must not be replaced."""
     if output.is_dir() or output.suffix in ('.bag', '.db3', '.mcap', '.yaml', '.html'):
@@ -56,55 +60,63 @@ def label_recordings(
     with target.write() as folder, ExitStack() as stack:
         bags = [stack.enter_context(Bag(path)) for path in found]
         recordings = [Recording(group, rig) for group in group_overlapping(bags)]
-        if (frames := sum(recording.frame_count for recording in recordings)) > MAX_FRAMES:
+        frames = sum(recording.frame_count for recording in recordings)
+        if frames > MAX_FRAMES:
             raise BagError(f'{frames} frames are over the {MAX_FRAMES} of one set. Make several.')
         partial = folder / 'unfinished'
-        segments = _write_set(partial, recordings, rig, settings)
+        with create_set(partial) as writer:
+            segments = _label_each(recordings, rig, writer, settings, config)
+            _finish_set(writer, segments, rig)
         with closing(LabelledSet(partial)) as data:
             write_report(folder / report.name, output.name, data, segments, rig)
-        best = max(segments, key=lambda segment: segment.camera_from_valve.valid.sum()).segment
-        save_rig(folder / rig_file.name, _portable(best))
+        best = max(segments, key=lambda each: each.camera_from_valve.valid.sum())
+        save_rig(folder / rig_file.name, _portable(best.segment))
         partial.rename(folder / output.name)
     return segments
 
 
 def _portable(segment: Segment) -> Rig:
-    """Return a take's rig with its calibration file written in, to be of use on the vehicle."""
-    if not segment.rig.camera.calibration:
-        return segment.rig
-    source = segment.rig.camera.model_copy(
-        update={'calibration': None, 'intrinsics': segment.camera}
-    )
-    return segment.rig.model_copy(update={'camera': source})
+    """Return a segment's rig with its calibration file written in, to be of use on the vehicle."""
+    rig = segment.rig
+    if not rig.camera.calibration:
+        return rig
+    source = rig.camera.model_copy(update={'calibration': None, 'intrinsics': segment.camera})
+    return rig.model_copy(update={'camera': source})
 
 
-def _write_set(
-    path: Path, recordings: list[Recording], rig: Rig, settings: LabelSettings
+def _label_each(
+    recordings: list[Recording],
+    rig: Rig,
+    writer: SetWriter,
+    settings: LabelSettings,
+    config: LabellingConfig,
 ) -> list[LabelledSegment]:
-    segments: list[LabelledSegment] = []
-    with create_set(path) as writer:
-        if rig.rendered_from:
-            mesh = load_mesh(rig.rendered_from)
-            writer.add_mesh(mesh.vertices, mesh.faces)
-        while recordings:  # Popped, so that a day's streams are not all in memory at once.
-            if rig.mocap:
-                segments += RecordingLabeller(recordings.pop(0), rig, writer, settings).label()
-            else:
-                segments.append(copy_unlabelled(recordings.pop(0), rig, writer))
-        poses = Pose.stack([segment.camera_from_valve for segment in segments])
-        if rig.mocap and not poses.valid.any():
-            reasons = ', '.join(
-                f'{count} {text}' for text, count in count_reasons(segments).items()
-            )
-            raise BagError(
-                f'No frame could be labelled ({reasons}). Check with --inspect that the images '
-                'and the poses cover the same time.'
-            )
-        columns = {
-            name: np.concatenate([getattr(segment, name) for segment in segments])
-            for name in ('stamp_ns', 'capture_ns', 'reason')
-        }
-        writer.finish(
-            columns | {'camera_from_valve': poses.row()}, [(t.segment, t.imu) for t in segments]
-        )
+    """Empties `recordings`, so that a day's streams are not all in memory at once."""
+    if rig.rendered_from:
+        mesh = load_mesh(rig.rendered_from)
+        writer.add_mesh(mesh.vertices, mesh.faces)
+    segments = []
+    while recordings:
+        recording = recordings.pop(0)
+        if rig.mocap:
+            segments += RecordingLabeller(recording, rig, writer, settings, config).label()
+        else:
+            segments.append(copy_unlabelled(recording, rig, writer, config.clocks))
     return segments
+
+
+def _finish_set(writer: SetWriter, segments: list[LabelledSegment], rig: Rig) -> None:
+    poses = Pose.stack([each.camera_from_valve for each in segments])
+    if rig.mocap and not poses.valid.any():
+        reasons = ', '.join(f'{count} {text}' for text, count in count_reasons(segments).items())
+        raise BagError(
+            f'No frame could be labelled ({reasons}). Check with --inspect that the images '
+            'and the poses cover the same time.'
+        )
+    columns = {
+        'stamp_ns': np.concatenate([each.stamp_ns for each in segments]),
+        'capture_ns': np.concatenate([each.capture_ns for each in segments]),
+        'reason': np.concatenate([each.reason for each in segments]),
+        'camera_from_valve': poses.row(),
+    }
+    writer.finish(columns, [(each.segment, each.imu) for each in segments])

@@ -6,18 +6,13 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from ros2_posenet.config.labelling import DEFAULT_LABELLING, LensCheckConfig
 from ros2_posenet.geometry.camera import Camera
-from ros2_posenet.labelling.camera_model import FOCAL, SHIFT, CameraModel
-from ros2_posenet.labelling.findings import Finding, Fit, Group, conclude
+from ros2_posenet.labelling.camera_model import FOCAL, MOUNT_POSITION, CameraModel
+from ros2_posenet.labelling.findings import Finding, Fit, ParameterBlock, conclude
 from ros2_posenet.util.arrays import Array, evenly_spaced, norm, unit
 from ros2_posenet.util.errors import BagError
 
-# Two sound calibrations of one camera differ by up to this much.
-_SOUND_TURN_DEG = 1.0
-_SOUND_WARP = 0.008
-_WITHOUT_MAP = 3.0  # Corners drift over a hop, so a fit to hops overlooks this many times more.
-_HARMLESS_SHIFT_MM = 15.0
-_MOST_PIXELS = 2000
 _REMEDY = (
     'Record 30 s or more of moving sideways, turning and closing in on the valve; or calibrate the '
     'camera under water and name that file as camera.calibration; or, to trust the rig file and '
@@ -31,11 +26,12 @@ def lens_difference(first: Camera, second: Camera, pixels: Array) -> tuple[float
     The warp is what no turn explains, as a share of the rays' spread. A focal length that is 2%
     off gives about 0.02.
     """
-    pixels = pixels[evenly_spaced(len(pixels), _MOST_PIXELS)]
-    rays, others = (unit(camera.unproject(pixels)) for camera in (first, second))
-    turn = Rotation.align_vectors(rays, others)[0]
-    warp = np.median(norm(turn.apply(others) - rays)) / np.median(norm(rays - rays.mean(0)))
-    return float(np.degrees(turn.magnitude())), float(warp)
+    first_rays = unit(first.unproject(pixels))
+    second_rays = unit(second.unproject(pixels))
+    rotation = Rotation.align_vectors(first_rays, second_rays)[0]
+    residual = np.median(norm(rotation.apply(second_rays) - first_rays))
+    spread = np.median(norm(first_rays - first_rays.mean(0)))
+    return float(np.degrees(rotation.magnitude())), float(residual / spread)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,42 +40,46 @@ class LensCheck:
 
     model: CameraModel
     fit: Fit
-    mapped: bool  # Whether the fit is a bundle adjustment, or only one to hops.
+    mapped: bool  # Whether the fit is a bundle adjustment, or only one to frame pairs.
     pixels: Array  # (N, 2): where the images show texture, at the working resolution.
+    config: LensCheckConfig = DEFAULT_LABELLING.calibration.lens
 
     @cached_property
     def _estimate(self) -> Camera:
         """The given lens, changed wherever the fit contradicts it."""
-        return self.model.camera(conclude(self.fit, self.model.groups)[0])
+        return self.model.camera(conclude(self.fit, self.model.blocks)[0])
 
     @cached_property
     def rejected(self) -> bool:
         """Whether the images contradict a given lens, by enough to matter."""
-        groups = self.model.lens_groups
-        if self.model.lens_is_guess or not groups:
+        blocks = self.model.lens_blocks
+        if self.model.lens_is_guess or not blocks:
             return False
-        if all(self.fit.evidence(test) < 1 for test in (groups, *([each] for each in groups))):
+        together_and_singly = (blocks, *([block] for block in blocks))
+        if all(self.fit.evidence(tested) < 1 for tested in together_and_singly):
             return False  # Another mount explains the images as well.
         given = self.model.given_camera.working()
-        turn_deg, warp = lens_difference(given, self._estimate.working(), self.pixels)
-        slack = 1 if self.mapped else _WITHOUT_MAP
-        return turn_deg > slack * _SOUND_TURN_DEG or warp > slack * _SOUND_WARP
+        config = self.config
+        pixels = self.pixels[evenly_spaced(len(self.pixels), config.compared_pixels)]
+        turn_deg, warp = lens_difference(given, self._estimate.working(), pixels)
+        factor = 1 if self.mapped else config.without_map_factor
+        return turn_deg > factor * config.max_turn_deg or warp > factor * config.max_warp
 
     @property
     def replaced(self) -> bool:
         return self.model.lens_is_guess or self.rejected
 
     @property
-    def _trusted(self) -> tuple[Group, ...]:
-        return () if self.replaced else self.model.lens_groups
+    def _trusted(self) -> tuple[ParameterBlock, ...]:
+        return () if self.replaced else self.model.lens_blocks
 
     @property
     def start(self) -> Array:
         """The parameters to build the next map with."""
-        return self.fit.holding(self.fit.columns(self._trusted)).x
+        return self.fit.holding(self.fit.mask(self._trusted)).x
 
     def conclude(self) -> tuple[Array, list[Finding]]:
-        return conclude(self.fit, self.model.groups, self._trusted)
+        return conclude(self.fit, self.model.blocks, self._trusted)
 
     @property
     def settled(self) -> bool:
@@ -96,9 +96,10 @@ class LensCheck:
         if self.replaced or not self.model.fit_mount:
             return
         # A wrong focal length looks like a camera that sits further forward or back.
-        shift_mm = norm(self.conclude()[0][SHIFT.columns]) * SHIFT.prior
-        either = not self.settled and self.fit.evidence([SHIFT]) < 1
-        if either and shift_mm > _HARMLESS_SHIFT_MM:
+        x, _ = self.conclude()
+        shift_mm = norm(MOUNT_POSITION.of(x))
+        ambiguous = not self.settled and self.fit.evidence([MOUNT_POSITION]) < 1
+        if ambiguous and shift_mm > self.config.harmless_shift_mm:
             raise BagError(
                 f'In {recording} either the camera calibration is wrong or vehicle_from_camera is '
                 f'{shift_mm:.0f} mm off, and the motion cannot tell which. {_REMEDY}'
@@ -117,10 +118,8 @@ class LensCheck:
     @property
     def notes(self) -> list[str]:
         if self.rejected:
-            return [
-                'the images contradict the camera calibration, so it is replaced: '
-                + self.difference
-            ]
-        if self.model.lens_groups and not (self.replaced or self.settled):
+            replaced = 'the images contradict the camera calibration, so it is replaced'
+            return [f'{replaced}: {self.difference}']
+        if self.model.lens_blocks and not (self.replaced or self.settled):
             return ['too little motion to check the camera calibration; it is taken as given']
         return []

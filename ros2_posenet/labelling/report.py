@@ -13,6 +13,11 @@ from ros2_posenet.reporting.page import Report, new_figure
 from ros2_posenet.sensors.rig import Rig, euler_deg
 from ros2_posenet.util.arrays import Array, evenly_spaced, norm
 
+_PICTURES = 6  # Of each segment, or half as many where there are many.
+_MANY_SEGMENTS = 4
+_MAX_DOTS = 5000
+_MAX_TICKS = 2000
+
 
 def count_reasons(segments: Sequence[LabelledSegment]) -> dict[str, int]:
     counts = np.bincount(np.concatenate([segment.reason for segment in segments]))
@@ -36,11 +41,10 @@ def summary(segments: Sequence[LabelledSegment]) -> list[str]:
         rejected = ''.join(f'; {count} {text}' for text, count in reasons.items())
         lines.append(f'{each.segment.name}: {kept} of {len(each.reason)} frames labelled{rejected}')
         lines += [f'  warning: {note}' for note in each.notes]
-        lines += [
-            f'  {f.name} corrected by {_short(f.change)} (+- {_short(f.sigma)}) {f.unit}'
-            for f in each.findings
-            if f.change.any()
-        ]
+        for finding in each.findings:
+            if finding.change.any():
+                change = f'{_short(finding.change)} (+- {_short(finding.sigma)}) {finding.unit}'
+                lines.append(f'  {finding.name} corrected by {change}')
     return lines
 
 
@@ -77,39 +81,45 @@ def write_report(
     report.table([['Frames', 'count', 'share'], *rows])
     if data.camera_from_valve.valid.any():
         _coverage(report, data)
+    pictures = _PICTURES if len(segments) < _MANY_SEGMENTS else _PICTURES // 2
     for each in segments:
         segment = each.segment
         report.heading(f'{segment.name}, frames {segment.start} to {segment.stop - 1}')
         for note in each.notes:
             report.warning(note)
-        before = _values(given, each.given_camera)
-        after = _values(segment.rig, segment.camera)
-        rows = [
-            [
-                f'{f.name} ({f.unit})',
-                before.get(f.name, '-'),
-                after[f.name],
-                _short(f.sigma),
-                f.verdict,
-            ]
-            for f in each.findings
-        ]
-        if rows:
-            report.table([['Calibration', 'before', 'after', 'uncertainty', 'verdict'], *rows])
-            report.text(
-                'Rotations are roll, pitch and yaw. Uncertainties are one sigma, along the '
-                "sensor's own axes."
-            )
-        else:
-            report.text('Calibration is off: the rig file is taken as it is.')
-        labelled = segment.start + np.flatnonzero(each.camera_from_valve.valid)
-        if len(labelled):
-            report.text('The axes should sit on the valve: x (red) into the panel, z (blue) down.')
-        else:
-            labelled = segment.start + np.flatnonzero(each.reason == Reason.NO_MOCAP)
-        shown = labelled[evenly_spaced(len(labelled), 6 if len(segments) < 4 else 3)].tolist()
-        report.gallery([(_picture(data, frame), f'Frame {frame}') for frame in shown])
+        _calibration(report, each, given)
+        _gallery(report, data, each, pictures)
     report.write(path)
+
+
+def _calibration(report: Report, labelled: LabelledSegment, given: Rig) -> None:
+    if not labelled.findings:
+        report.text('Calibration is off: the rig file is taken as it is.')
+        return
+    before = _values(given, labelled.given_camera)
+    after = _values(labelled.segment.rig, labelled.segment.camera)
+    rows = [['Calibration', 'before', 'after', 'uncertainty', 'verdict']]
+    for finding in labelled.findings:
+        name = finding.name
+        title = f'{name} ({finding.unit})'
+        sigma = _short(finding.sigma)
+        rows.append([title, before.get(name, '-'), after[name], sigma, finding.verdict])
+    report.table(rows)
+    report.text(
+        'Rotations are roll, pitch and yaw. Uncertainties are one sigma, along the '
+        "sensor's own axes."
+    )
+
+
+def _gallery(report: Report, data: LabelledSet, labelled: LabelledSegment, count: int) -> None:
+    worth_showing = labelled.camera_from_valve.valid
+    if worth_showing.any():
+        report.text('The axes should sit on the valve: x (red) into the panel, z (blue) down.')
+    else:
+        worth_showing = labelled.reason == Reason.NO_MOCAP
+    frames = labelled.segment.start + np.flatnonzero(worth_showing)
+    shown = frames[evenly_spaced(len(frames), count)].tolist()
+    report.gallery([(_picture(data, frame), f'Frame {frame}') for frame in shown])
 
 
 def _picture(data: LabelledSet, frame: int) -> Array:
@@ -119,21 +129,22 @@ def _picture(data: LabelledSet, frame: int) -> Array:
 
 def _coverage(report: Report, data: LabelledSet) -> None:
     poses = data.camera_from_valve[data.camera_from_valve.valid]
-    position = poses[evenly_spaced(len(poses), 5000)].inverse().xyz
+    position = poses[evenly_spaced(len(poses), _MAX_DOTS)].inverse().xyz
     x, y, z = position.T
     figure, (above, front, fate) = new_figure(1, 3, 3.4)
     above.plot(y, x, '.', markersize=2)
     above.plot(0, 0, 'o', color='tab:orange')
     above.set(title='Camera, from above', xlabel='y (m)', ylabel='x (m)')
     above.set_aspect('equal', 'datalim')
-    bearing, height = np.degrees([np.arctan2(y, -x), np.arctan2(-z, np.hypot(x, y))])
+    bearing = np.degrees(np.arctan2(y, -x))
+    height = np.degrees(np.arctan2(-z, np.hypot(x, y)))
     dots = front.scatter(bearing, height, 3, norm(position))
     figure.colorbar(dots, label='range (m)')
     front.set(title='Camera, from the valve', xlabel='bearing (deg)', ylabel='height (deg)')
     reasons = np.unique(data.reason)
     for row, reason in enumerate(reasons):
         frames = np.flatnonzero(data.reason == reason)
-        frames = frames[evenly_spaced(len(frames), 2000)]
+        frames = frames[evenly_spaced(len(frames), _MAX_TICKS)]
         fate.plot(frames, np.full(len(frames), row), '|')
     fate.set_yticks(range(len(reasons)), [Reason(reason).text for reason in reasons])
     fate.set(title='What became of each frame', xlabel='frame')

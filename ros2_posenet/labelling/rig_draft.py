@@ -13,6 +13,7 @@ from ros2_posenet.util.arrays import norm
 
 _TRACKER_WORDS = ('qualisys', 'mocap', 'vrpn', 'rigid')
 _STILL_M = 0.05
+_TRAVEL_QUANTILES = (0.05, 0.95)  # A body's travel leaves out its glitches.
 
 
 @dataclass
@@ -89,10 +90,13 @@ def _camera(topics: dict[str, Topic]) -> Iterator[str]:
 
 def _bodies(topics: dict[str, Topic]) -> Iterator[_Body]:
     for name, topic in topics.items():
-        for link, stream in topic.streams.items() if topic.kind in POSE_READERS else ():
+        if topic.kind not in POSE_READERS:
+            continue
+        for link, stream in topic.streams.items():
             xyz = stream.values[:, :3]
-            if len(xyz := xyz[np.isfinite(xyz).all(1)]) > 1:
-                low, high = np.quantile(xyz, [0.05, 0.95], axis=0)
+            xyz = xyz[np.isfinite(xyz).all(1)]
+            if len(xyz) > 1:
+                low, high = np.quantile(xyz, _TRAVEL_QUANTILES, axis=0)
                 yield _Body(name, link, float(norm(high - low)))
 
 

@@ -1,62 +1,108 @@
-"""Takes the white noise out of motion capture, as far as the data shows that to be safe."""
+"""Takes the white noise out of motion capture, by local quadratic regression (LOESS)."""
 
 import math
 
 import numpy as np
 
+from ros2_posenet.config.labelling import SmoothingConfig
 from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.geometry.robust import median_sigma
 from ros2_posenet.geometry.trajectory import Trajectory
-from ros2_posenet.util.arrays import Array, evenly_spaced
+from ros2_posenet.util.arrays import Array, evenly_spaced, norm
 
-_HALF_WINDOWS = (3, 5, 7, 10, 14, 20, 28, 40)  # Samples.
+_XYZ = slice(0, 3)
+_XYZW = slice(3, 7)
 _WITH_BIAS = math.sqrt(1 + 1 / 8)  # At the best window, the squared bias is 1/8 of the variance.
+_FOURTH_DIFFERENCE_GAIN = math.sqrt(math.comb(8, 4))  # On white noise.
+_BATCH = 5000  # Samples that are fitted at once, which bounds the memory.
 
 
-def smooth(trajectory: Trajectory, piece: Array) -> tuple[Trajectory, Array]:
-    """Fit parabolas within each piece, over the window that best predicts left-out samples.
+def smooth(
+    trajectory: Trajectory, max_gap_s: float, config: SmoothingConfig
+) -> tuple[Trajectory, Array]:
+    """Smooth over the window that best predicts left-out samples.
 
     Also return the share of the noise that is left, in position and in rotation.
     """
-    left = np.ones(2)
-    if len(trajectory) < 50:
-        return trajectory, left
-    rows = trajectory.poses.row()
-    turned = np.einsum('ni,ni->n', rows[1:, 3:], rows[:-1, 3:]) < 0
-    rows[1:, 3:] *= (1 - 2 * (np.cumsum(turned) % 2))[:, None]
+    noise_gain = np.ones(2)
+    if len(trajectory) < config.min_samples:
+        return trajectory, noise_gain
+    rows = _continuous_rows(trajectory.poses)
     seconds = (trajectory.stamp_ns - trajectory.stamp_ns[0]) / 1e9
-    trial = evenly_spaced(len(rows), 2000)
-    for part, columns in enumerate((slice(0, 3), slice(3, 7))):
+    run_of = _number_runs(trajectory, max_gap_s, config)
+    batches = np.array_split(np.arange(len(rows)), len(rows) // _BATCH + 1)
+    for part, columns in enumerate((_XYZ, _XYZW)):
         values = rows[:, columns].copy()
-        misses = [
-            np.abs(_fit(seconds, values, piece, trial, half, False) - values[trial]).mean()
-            for half in _HALF_WINDOWS
-        ]
-        if best := int(np.argmin(misses)):  # If the narrowest wins, motion outweighs the noise.
-            for at in np.array_split(np.arange(len(rows)), len(rows) // 5000 + 1):
-                rows[at, columns] = _fit(seconds, values, piece, at, _HALF_WINDOWS[best], True)
-            left[part] = _noise_gain(_HALF_WINDOWS[best])
-    return Trajectory(trajectory.stamp_ns, Pose.from_row(rows)), left
+        half_window = _best_half_window(seconds, values, run_of, config)
+        if half_window == config.half_windows[0]:  # The motion outweighs the noise.
+            continue
+        for batch in batches:
+            rows[batch, columns] = _regress(seconds, values, run_of, batch, half_window)
+        noise_gain[part] = _noise_gain(half_window)
+    return Trajectory(trajectory.stamp_ns, Pose.from_row(rows)), noise_gain
 
 
 def white_noise(poses: Pose) -> Array:
     """Return the sigmas of a path's samples, in metres and radians, from fourth differences."""
-    fourth = np.diff(poses[1:].minus(poses[:-1]), 3, axis=0).reshape(-1, 2, 3)
-    return 1.48 * np.median(np.abs(fourth), (0, 2)) / math.sqrt(math.comb(8, 4))
+    steps = poses[1:].minus(poses[:-1])
+    fourth_differences = np.diff(steps, 3, axis=0).reshape(-1, 2, 3)
+    return median_sigma(fourth_differences, (0, 2)) / _FOURTH_DIFFERENCE_GAIN
 
 
-def _noise_gain(half: int) -> float:
+def _continuous_rows(poses: Pose) -> Array:
+    """Return xyz and xyzw, with each quaternion's sign following the one before."""
+    rows = poses.row()
+    sign_changes = np.einsum('ni,ni->n', rows[1:, _XYZW], rows[:-1, _XYZW]) < 0
+    rows[1:, _XYZW] *= np.where(np.cumsum(sign_changes) % 2, -1, 1)[:, None]
+    return rows
+
+
+def _number_runs(trajectory: Trajectory, max_gap_s: float, config: SmoothingConfig) -> Array:
+    """Number the runs between gaps and leaps, across which nothing is smoothed."""
+    seconds = np.diff(trajectory.stamp_ns) / 1e9
+    metres = norm(np.diff(trajectory.poses.xyz, axis=0))
+    fast_m_s = np.quantile(metres / seconds, config.fast_quantile)
+    leaps = metres > config.leap_m + config.leap_speed_multiple * fast_m_s * seconds
+    return np.r_[0, np.cumsum(leaps | (seconds > max_gap_s))]
+
+
+def _best_half_window(seconds: Array, values: Array, run_of: Array, config: SmoothingConfig) -> int:
+    """Choose by leave-one-out cross-validation."""
+    tested = evenly_spaced(len(values), config.validation_samples)
+
+    def mean_error(half_window: int) -> float:
+        predicted = _regress(seconds, values, run_of, tested, half_window, leave_out=True)
+        return float(np.abs(predicted - values[tested]).mean())
+
+    return min(config.half_windows, key=mean_error)
+
+
+def _noise_gain(half_window: int) -> float:
     """Return the norm of the smoother's impulse response, with a share for the motion it misses."""
-    at = np.arange(4 * half + 1)
-    response = _fit(1.0 * at, 1.0 * (at == 2 * half)[:, None], 0 * at, at, half, True)
+    index = np.arange(4 * half_window + 1)
+    impulse = (index == 2 * half_window).astype(float)[:, None]
+    response = _regress(index.astype(float), impulse, np.zeros_like(index), index, half_window)
     return _WITH_BIAS * float(np.linalg.norm(response))
 
 
-def _fit(seconds: Array, values: Array, piece: Array, at: Array, half: int, own: bool) -> Array:
-    offset = np.arange(-half, half + 1)
-    near = (at[:, None] + offset).clip(0, len(values) - 1)
-    weight = (1 - np.abs(offset / (half + 1)) ** 3) ** 3 * (own | (offset != 0))
-    weight = weight * ((piece[near] == piece[at, None]) & (near == at[:, None] + offset))
-    basis = (seconds[near] - seconds[at, None])[..., None] ** np.arange(3)
-    weighted = (basis * weight[..., None]).transpose(0, 2, 1)
-    change = weighted @ (values[near] - values[at, None])
-    return values[at] + np.linalg.solve(weighted @ basis + 1e-12 * np.eye(3), change)[:, 0]
+def _regress(
+    seconds: Array,
+    values: Array,
+    run_of: Array,
+    index: Array,
+    half_window: int,
+    leave_out: bool = False,
+) -> Array:
+    """Return the value at each indexed sample of a parabola through its neighbours."""
+    offsets = np.arange(-half_window, half_window + 1)
+    tricube = (1 - np.abs(offsets / (half_window + 1)) ** 3) ** 3
+    if leave_out:
+        tricube[half_window] = 0
+    wanted = index[:, None] + offsets
+    neighbours = wanted.clip(0, len(values) - 1)
+    weights = tricube * ((neighbours == wanted) & (run_of[neighbours] == run_of[index, None]))
+    design = (seconds[neighbours] - seconds[index, None])[..., None] ** np.arange(3)
+    weighted = (design * weights[..., None]).mT
+    normal = weighted @ design + 1e-12 * np.eye(3)
+    coefficients = np.linalg.solve(normal, weighted @ (values[neighbours] - values[index, None]))
+    return values[index] + coefficients[:, 0]
