@@ -119,9 +119,8 @@ class Bag:
             if about.get('compression_format'):
                 return [rosbag2.Reader(self.path)]
             for entry in about['topics_with_message_count']:
-                self._declared['/' + entry['topic_metadata']['name'].strip('/')] += entry[
-                    'message_count'
-                ]
+                topic = '/' + entry['topic_metadata']['name'].strip('/')
+                self._declared[topic] += entry['message_count']
         # File by file, because rosbags yields nothing for a topic whose QoS is spelt one way in
         # metadata.yaml and another in the storage.
         if not (files := _storage_files(self.path)):

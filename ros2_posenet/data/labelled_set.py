@@ -2,13 +2,12 @@
 
 import json
 import os
-import re
 import threading
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from enum import IntEnum
 from pathlib import Path
 from typing import Any
@@ -24,11 +23,25 @@ from ros2_posenet.sensors.imu import ImuSamples
 from ros2_posenet.sensors.rig import Rig
 from ros2_posenet.util.arrays import Array
 from ros2_posenet.util.errors import DataError
+from ros2_posenet.util.migrations import Migration, latest_version, migrate, only_adds_keys
 from ros2_posenet.util.settings import Settings
 
 FORMAT = 'ros2_posenet set'
-VERSION = 2
-_CHUNK = 1 << 20
+_CHUNK = 1 << 20  # Bytes.
+_CACHED_CHUNKS = 32  # The page cache is dropped after so many are written.
+_COLUMNS = ('stamp_ns', 'capture_ns', 'camera_from_valve', 'reason')
+_SEGMENTS = 'takes'  # The name of their group in the file.
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """A set's labels as they were read, for migrations to change."""
+
+    columns: dict[str, Array]
+    segments: list[dict[str, Any]]
+
+
+MIGRATIONS: tuple[Migration[Stored], ...] = (only_adds_keys,)
 
 
 class Reason(IntEnum):
@@ -97,9 +110,22 @@ class FrameStore:
         return cv2.resize(frame.decode(), (small.width, small.height), interpolation=cv2.INTER_AREA)
 
 
+@contextmanager
+def _writing() -> Iterator[None]:
+    """Wraps calls that write with HDF5, whose own errors are a page of its internals."""
+    try:
+        yield
+    except OSError, RuntimeError:
+        raise DataError(
+            'The disk refused a write to the set. Check the free disk space, or choose an output '
+            'on another disk.'
+        ) from None
+
+
 class SetWriter(FrameStore):
     """Streams frames into a new file, where they can be read back, then adds the labels."""
 
+    @_writing()
     def __init__(self, file: h5py.File) -> None:
         self._file = file
         self._bytes = file.create_dataset(
@@ -110,7 +136,8 @@ class SetWriter(FrameStore):
         self._layouts = []
         self._numbers: dict[Layout, int] = {}
         self._buffer = np.zeros(_CHUNK, np.uint8)
-        self._size = self._stored = 0
+        self._size = 0  # Bytes that were appended.
+        self._stored = 0  # Those of them that are in the file.
         self._lock = threading.Lock()
 
     def append(self, frame: Frame) -> None:
@@ -130,12 +157,13 @@ class SetWriter(FrameStore):
                 self._store(piece if piece.size == _CHUNK else self._buffer)
         self._ends.append(self._size)
 
+    @_writing()
     def _store(self, chunk: Array) -> None:
         number = (self._size - 1) // _CHUNK
         self._bytes.id.set_extent((self._size,))
         self._bytes.id.write_direct_chunk((number * _CHUNK,), chunk)
         self._stored = self._size
-        if number % 32 == 31:  # Tens of gigabytes would otherwise churn through all of memory.
+        if not (number + 1) % _CACHED_CHUNKS:  # Gigabytes would otherwise churn through memory.
             os.posix_fadvise(self._file.id.get_vfd_handle(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def _read(self, start: int, end: int) -> Array:
@@ -144,16 +172,18 @@ class SetWriter(FrameStore):
                 self._store(self._buffer)
         return super()._read(start, end)
 
+    @_writing()
     def add_mesh(self, vertices: Array, faces: Array) -> None:
         self._file['mesh/vertices'] = vertices
         self._file['mesh/faces'] = faces
 
+    @_writing()
     def finish(
         self,
         columns: dict[str, Array],
         segments: Sequence[tuple[Segment, ImuSamples]],
     ) -> None:
-        """Write stamp_ns, capture_ns, camera_from_valve, reason and the takes."""
+        """Write stamp_ns, capture_ns, camera_from_valve, reason and the segments."""
         file = self._file
         if self._size > self._stored:
             self._store(self._buffer)
@@ -164,29 +194,43 @@ class SetWriter(FrameStore):
             file[name] = column
         file['reason'].attrs['names'] = json.dumps({r.value: r.text for r in Reason})
         for number, (segment, imu) in enumerate(segments):
-            group = file.create_group(f'takes/{number}')
+            group = file.create_group(f'{_SEGMENTS}/{number}')
             group['about'] = segment.model_dump_json(exclude_none=True)
             group['imu_ns'] = imu.stamp_ns
             group['gyro'] = imu.gyro
             group['accel'] = imu.accel
-        file.attrs.update(format=FORMAT, format_version=VERSION)  # Last: a half set never opens.
+        # Last, so that half a set never opens.
+        file.attrs.update(format=FORMAT, format_version=latest_version(MIGRATIONS))
 
 
 @contextmanager
 def create_set(path: Path) -> Iterator[SetWriter]:
+    with _writing():
+        file = h5py.File(path, 'w', rdcc_nbytes=0)
     try:
-        with h5py.File(path, 'w', rdcc_nbytes=0) as file:
-            yield SetWriter(file)
-    except (OSError, RuntimeError) as error:  # HDF5 buries a full disk in a page of its own.
-        if code := re.search(r'errno = (\d+)', str(error)):
-            raise OSError(
-                int(code[1]), f'Cannot write the set: {os.strerror(int(code[1]))}'
-            ) from None
-        raise
+        yield SetWriter(file)
+    finally:
+        with _writing():
+            file.close()
+
+
+def _read_latest(file: h5py.File, path: Path) -> Stored:
+    version = int(file.attrs['format_version'])
+    if version > latest_version(MIGRATIONS):
+        raise DataError(f'{path} comes from a newer ros2_posenet. Upgrade to open it.')
+    if version < 1:
+        raise ValueError(f'there is no format_version {version}')
+    groups = file[_SEGMENTS]
+    stored = Stored(
+        columns={name: file[name][:] for name in _COLUMNS},
+        segments=[json.loads(groups[f'{n}/about'][()]) for n in range(len(groups))],
+    )
+    migrate(stored, version, MIGRATIONS)
+    return stored
 
 
 class LabelledSet(FrameStore):
-    """A set, open for reading. Images stay on disk."""
+    """A set, open for reading. Images stay on disk, and the rest is in the latest version."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -194,16 +238,14 @@ class LabelledSet(FrameStore):
             raise DataError(f'{path} is not a file. Give the .h5 file that label_bags wrote.')
         try:
             # Without a chunk cache HDF5 reads one frame, not the whole chunk around it.
-            file = self._file = h5py.File(path, 'r', rdcc_nbytes=0)
-            if file.attrs['format_version'] > VERSION:
-                raise DataError(f'{path} comes from a newer ros2_posenet. Upgrade to open it.')
-            super().__init__(file)
-            self.stamp_ns: Array = file['stamp_ns'][:]
-            self.capture_ns: Array = file['capture_ns'][:]
-            self.camera_from_valve = Pose.from_row(file['camera_from_valve'][:])
-            self.reason: Array = file['reason'][:]
-            abouts = (file[f'takes/{n}/about'][()] for n in range(len(file['takes'])))
-            self.segments = [Segment.model_validate_json(about) for about in abouts]
+            self._file = h5py.File(path, 'r', rdcc_nbytes=0)
+            stored = _read_latest(self._file, path)
+            super().__init__(self._file)
+            self.stamp_ns = stored.columns['stamp_ns']
+            self.capture_ns = stored.columns['capture_ns']
+            self.camera_from_valve = Pose.from_row(stored.columns['camera_from_valve'])
+            self.reason = stored.columns['reason']
+            self.segments = [Segment.model_validate(about) for about in stored.segments]
         except (OSError, KeyError, ValueError) as error:
             raise DataError(
                 f'{path} is not a whole labelled set ({error!s:.80}). Make it with label_bags.'
@@ -216,13 +258,12 @@ class LabelledSet(FrameStore):
         self._file.close()
 
     def segment_of(self, index: int) -> Segment:
-        return self.segments[
-            bisect_right(self.segments, index, key=lambda segment: segment.start) - 1
-        ]
+        following = bisect_right(self.segments, index, key=lambda segment: segment.start)
+        return self.segments[following - 1]
 
     def imu(self, segment: Segment) -> ImuSamples:
-        """Return a take's IMU samples, on the clock of capture_ns."""
-        group = self._file[f'takes/{self.segments.index(segment)}']
+        """Return a segment's IMU samples, on the clock of capture_ns."""
+        group = self._file[f'{_SEGMENTS}/{self.segments.index(segment)}']
         return ImuSamples(group['imu_ns'][:], group['gyro'][:], group['accel'][:])
 
     def mesh(self) -> tuple[Array, Array] | None:

@@ -25,7 +25,9 @@ class McapFile:
         self._path = path
         self._indexed: McapReader | None = None
         self.connections: list[Connection] = []
-        self.message_count = self.start_time = self.end_time = 0
+        self.message_count = 0
+        self.start_time = 0
+        self.end_time = 0
 
     def __enter__(self) -> Self:
         self._file = self._path.open('rb')

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from ros2_posenet.util.errors import ConfigError
 
 # The header, the body's name ('' where a topic carries one body), position and orientation.
-Sighting = tuple[Any, str, Any, Any]
+type BodyPose = tuple[Any, str, Any, Any]
 
 
 TF_KINDS = ('TFMessage', 'tfMessage')
@@ -24,19 +24,19 @@ def plain_name(name: str) -> str:
     return name.strip().lstrip('/')
 
 
-def _of(header: Any, name: str, pose: Any) -> Sighting:
+def _of(header: Any, name: str, pose: Any) -> BodyPose:
     return header, name, pose.position, pose.orientation
 
 
-def _transform(msg: Any) -> Sighting:
+def _transform(msg: Any) -> BodyPose:
     return msg.header, msg.child_frame_id, msg.transform.translation, msg.transform.rotation
 
 
-def _named_poses(msg: Any) -> Iterable[Sighting]:
+def _named_poses(msg: Any) -> Iterable[BodyPose]:
     return [_of(msg.header, body.name, body.pose) for body in msg.poses]
 
 
-POSE_READERS: dict[str, Callable[[Any], Iterable[Sighting]]] = {
+POSE_READERS: dict[str, Callable[[Any], Iterable[BodyPose]]] = {
     'PoseStamped': lambda msg: [_of(msg.header, '', msg.pose)],
     'PoseWithCovarianceStamped': lambda msg: [_of(msg.header, '', msg.pose.pose)],
     'Odometry': lambda msg: [_of(msg.header, '', msg.pose.pose)],

@@ -23,6 +23,8 @@ from ros2_posenet.util.stamps import to_ns
 
 IMAGE_KINDS = ('CompressedImage', 'Image', 'FFMPEGPacket', 'CompressedVideo')
 _STATIC = '_static'
+_SAME_CALIBRATION_PX = 0.5
+_MAX_OVERLAP_NS = 10**9  # Of two bags that follow each other.
 
 
 @dataclass
@@ -41,10 +43,11 @@ class Stream:
 
     def drain(self) -> list[tuple[int, Array]]:
         """Remove the rows, and return each with its stamp, or else its time of receipt."""
+        if not self:
+            return []
         times = zip(self._times[0::2], self._times[1::2], strict=True)
-        rows = (
-            [(a or b, row) for (a, b), row in zip(times, self.values, strict=True)] if self else []
-        )
+        stamps_ns = [stamp_ns or received_ns for stamp_ns, received_ns in times]
+        rows = list(zip(stamps_ns, self.values, strict=True))
         del self._times[:], self._values[:]
         return rows
 
@@ -82,9 +85,8 @@ class Recording:
         self.name = ' + '.join(str(bag.path) for bag in bags)
         self.frame_count = self._require('camera.topic', rig.camera.topic, IMAGE_KINDS)
         self._refuse_two_cameras()
-        self._info_topic = (
-            None if rig.camera.intrinsics or rig.camera.calibration else (rig.camera.info_topic)
-        )
+        calibrated = rig.camera.intrinsics or rig.camera.calibration
+        self._info_topic = None if calibrated else rig.camera.info_topic
         if self._info_topic:
             self._require('camera.info_topic', self._info_topic, ['CameraInfo'])
         if rig.imu:
@@ -135,7 +137,8 @@ class Recording:
     def _refuse_two_cameras(self) -> None:
         filmed = [bag for bag in self._bags if self._rig.camera.topic in bag.topics]
         for first, second in pairwise(filmed):
-            if first.end_ns - second.start_ns > min(1e9, (first.end_ns - first.start_ns) / 2):
+            overlap_ns = first.end_ns - second.start_ns
+            if overlap_ns > min(_MAX_OVERLAP_NS, (first.end_ns - first.start_ns) / 2):
                 raise BagError(
                     f'{first.path} and {second.path} both hold {self._rig.camera.topic} for the '
                     'same time. Leave out the copy, or label them into separate sets.'
@@ -184,8 +187,10 @@ class Recording:
             camera = Camera.from_info(info, is_rectified(self._rig.camera.topic))
         except ConfigError as error:
             raise BagError(f'{self._info_topic} in {self.name}: {error}') from None
-        known = self.camera = self.camera or camera
-        if known and camera and camera != known and known.disagreement_px(camera) > 0.5:
+        self.camera = self.camera or camera
+        if not (self.camera and camera) or camera == self.camera:
+            return
+        if self.camera.disagreement_px(camera) > _SAME_CALIBRATION_PX:
             raise BagError(
                 f'The calibration on {self._info_topic} changes during {self.name}. '
                 'Name the right one with camera.calibration in the rig file.'
