@@ -1,20 +1,18 @@
 """What every command shares: argument parsing, one-line errors and exit codes."""
 
-import io
 import logging
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stderr
+from contextlib import contextmanager
 from functools import partial, wraps
 from pathlib import Path
 from typing import Annotated
 
 import tyro
-from pydantic import ValidationError
 
-from ros2_posenet.util.errors import ConfigError, PoseNetError
-from ros2_posenet.util.settings import explain
+from ros2_posenet.cli.settings_rule import SETTINGS_RULE
+from ros2_posenet.util.errors import PoseNetError
 
 OutputPath = Annotated[Path, tyro.conf.arg(aliases=['-o'])]
 Inline = tyro.conf.arg(name='')  # The options of a settings class, without a prefix.
@@ -53,12 +51,11 @@ def plain_errors() -> Iterator[None]:
     logger.handlers = [logging.StreamHandler(sys.stdout)]
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as after Ctrl-C.
     try:
-        try:
-            yield
-        except ModuleNotFoundError as error:
-            if error.name not in _REMEDIES:
-                raise
-            raise ConfigError(f'{error.name} is not installed. {_REMEDIES[error.name]}') from None
+        yield
+    except ModuleNotFoundError as error:
+        if error.name not in _REMEDIES:
+            raise
+        sys.exit(f'error: {error.name} is not installed. {_REMEDIES[error.name]}')
     except PoseNetError as error:
         sys.exit('error: ' + ' '.join(str(error).split()))
     except OSError as error:
@@ -71,17 +68,8 @@ def plain_errors() -> Iterator[None]:
 
 def parse[T](target: Callable[..., T], arguments: list[str] | None = None) -> T:
     """Call a function or a settings class with the command line as its arguments."""
-    try:
-        with redirect_stderr(usage := io.StringIO()):
-            return tyro.cli(target, args=arguments, config=(tyro.conf.FlagCreatePairsOff,))
-    except (SystemExit, ValidationError) as error:
-        cause: BaseException | None = error
-        while cause and not isinstance(cause, ValidationError):  # tyro wraps those of sections.
-            cause = cause.__context__
-        if isinstance(cause, ValidationError):
-            raise ConfigError(f'In the options, {explain(cause)}') from None
-        sys.stderr.write(usage.getvalue())
-        raise
+    flags = (tyro.conf.FlagCreatePairsOff,)
+    return tyro.cli(target, args=arguments, config=flags, registry=SETTINGS_RULE)
 
 
 def run(command: Callable[..., None]) -> None:

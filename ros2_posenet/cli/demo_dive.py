@@ -4,7 +4,8 @@ from contextlib import chdir
 from pathlib import Path
 
 from ros2_posenet.data.labelled_set import LabelledSet
-from ros2_posenet.labelling.label import LabelSettings, label_recordings
+from ros2_posenet.labelling.label import label_recordings
+from ros2_posenet.labelling.settings import LabelSettings
 from ros2_posenet.sensors.rig import load_rig
 from ros2_posenet.sim.settings import DiveSettings
 from ros2_posenet.util.settings import validate
