@@ -64,11 +64,12 @@ def evaluate_pose(
         titles = {}
         for number, (path, estimator) in enumerate(zip(model, estimators, strict=True), 1):
             for kind, each in replay(data, estimator).items():
-                answers[name := kind if number == 1 else f'{kind}_{number}'] = each
+                name = kind if number == 1 else f'{kind}_{number}'
+                answers[name] = each
                 titles[name] = kind if len(model) == 1 else f'{number}. {path.name}, {kind}'
-        seen = np.any([each.card.saw(data.stamp_ns, data.frame) for each in estimators], 0)
+        trained_on = np.any([each.card.saw(data.stamp_ns, data.frame) for each in estimators], 0)
         evaluation = Evaluation(
-            data, answers, poses, against, seen, titles, truth_is_labels=not truth
+            data, answers, poses, against, trained_on, titles, truth_is_labels=not truth
         )
         named = (f'{e.card.architecture} model {p}' for p, e in zip(model, estimators, strict=True))
         write_evaluation(evaluation, folder, f'The {" and the ".join(named)} on {set}.')

@@ -23,7 +23,7 @@ def write_steps(
 ) -> Counter[tuple[str, str]]:
     """Write fused.tum, poses.csv and the video. Count the frames by state and reason."""
     counts = Counter[tuple[str, str]]()
-    show = None
+    add_picture = None
     with ExitStack() as stack:
         tum = stack.enter_context((folder / 'fused.tum').open('w'))
         table = csv.writer(stack.enter_context((folder / 'poses.csv').open('w', newline='')))
@@ -33,15 +33,19 @@ def write_steps(
             estimate = step.estimate
             cells = [''] * len(_POSE_COLUMNS)
             counts[estimate.state, estimate.reason] += 1
-            if isinstance(fix := estimate.fused, Fix):
-                print(tum_line(step.stamp_ns, row := fix.camera_from_valve.row()), file=tum)
+            fix = estimate.fused
+            if isinstance(fix, Fix):
+                row = fix.camera_from_valve.row()
+                print(tum_line(step.stamp_ns, row), file=tum)
                 cells = [f'{value:.7f}' for value in (*row, *expected_error(fix.covariance))]
             times = step.stamp_ns, estimate.capture_ns
             table.writerow([*times, estimate.state, *cells, estimate.reason])
             if video:
                 picture = draw(estimator.localizer, estimate, step.frame, step.camera)
-                show = show or stack.enter_context(
-                    write_video(folder / 'overlay.mp4', *picture.shape[1::-1])
-                )
-                show(step.stamp_ns, picture)
+                if add_picture is None:
+                    height, width, _ = picture.shape
+                    add_picture = stack.enter_context(
+                        write_video(folder / 'overlay.mp4', width, height)
+                    )
+                add_picture(step.stamp_ns, picture)
     return counts

@@ -23,6 +23,7 @@ from ros2_posenet.util.settings import Settings
 
 log = logging.getLogger('ros2_posenet')
 _AUTO = 'auto'
+_UNFUSED_SHARE = 0.05  # Fewer frames without the IMU are not worth a warning.
 
 
 class Topics(Settings):
@@ -56,18 +57,18 @@ def _choose(option: str, given: str, present: set[str], *guesses: set[str]) -> s
         if len(found := guess & present) == 1:
             return found.pop()
     problem = f'{option} is in doubt' if auto else f'The recording has no {given} for {option}'
-    choices = ', '.join(sorted(present) + ['none'] * (option != '--image-topic'))
-    raise BagError(
-        f'{problem}. Give one of: {choices}.' if present else f'{problem}. Leave it out.'
-    )
+    if not present:
+        raise BagError(f'{problem}. Leave it out.')
+    choices = sorted(present) if option == '--image-topic' else [*sorted(present), 'none']
+    raise BagError(f'{problem}. Give one of: {", ".join(choices)}.')
 
 
 def _sources(bags: list[Bag], estimator: Estimator, topics: Topics) -> Rig:
     """Return a rig that names just the topics to read."""
     rig = estimator.rig
-    images, infos, imus = (
-        _present(bags, kinds) for kinds in (IMAGE_KINDS, ['CameraInfo'], ['Imu'])
-    )
+    images = _present(bags, IMAGE_KINDS)
+    infos = _present(bags, ['CameraInfo'])
+    imus = _present(bags, ['Imu'])
     image = _choose('--image-topic', topics.image_topic, images, {rig.camera.topic}, images)
     if image is None and images:
         raise BagError(
@@ -100,7 +101,8 @@ def play(bags: list[Bag], estimator: Estimator, topics: Topics) -> Generator[Ste
     sources = _sources(bags, estimator, topics)
     recording = Recording(bags, sources)
     recording.read_camera()
-    if (lens := estimator.lenses(sources.camera.topic).choose(recording.camera)) is None:
+    lens = estimator.lenses(sources.camera.topic).choose(recording.camera)
+    if lens is None:
         raise BagError(f'In {recording.name}, {NO_LENS}.')
     if lens.source == 'model':
         log.warning(f'{recording.name} has no valid CameraInfo, so the stored calibration is used.')
@@ -111,7 +113,7 @@ def play(bags: list[Bag], estimator: Estimator, topics: Topics) -> Generator[Ste
         yield Step(arrival.stamp_ns, arrival.frame, estimator.lens.in_use, estimate)
         unfused[estimator.vision_only] += 1
     for reason, count in unfused.items():
-        if reason and count > recording.frame_count / 20:
+        if reason and count > _UNFUSED_SHARE * recording.frame_count:
             log.warning(f'Vision alone for {count} frames: {reason}.')
     for sentence in corrections(estimator):
         log.warning(sentence)

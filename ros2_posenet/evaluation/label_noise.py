@@ -11,10 +11,9 @@ from ros2_posenet.util.arrays import Array
 def label_covariances(data: LabelledSet) -> Array | None:
     """Return (N, 6, 6), over the delta of Pose.plus; None if the set does not record its noise."""
     covariances = np.zeros((len(data), 6, 6))
+    valid = data.camera_from_valve.valid
     for segment in data.segments:
-        labelled = segment.start + np.flatnonzero(
-            data.camera_from_valve.valid[segment.start : segment.stop]
-        )
+        labelled = segment.start + np.flatnonzero(valid[segment.start : segment.stop])
         if not len(labelled):
             continue
         if segment.label_noise is None:
@@ -26,7 +25,6 @@ def label_covariances(data: LabelledSet) -> Array | None:
         for n in labelled:
             label = data.camera_from_valve[n]
             from_origin = Pose(label.rotation, label.xyz - origin)
-            covariances[n] = noise.systematic_covariance(from_origin) + bias.systematic_covariance(
-                label
-            )
+            of_noise = noise.systematic_covariance(from_origin)
+            covariances[n] = of_noise + bias.systematic_covariance(label)
     return covariances

@@ -13,7 +13,7 @@ from ros2_posenet.util.arrays import Array, evenly_spaced
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_DOTS = 6000
+_MAX_DOTS = 6000
 _SIZES = {'position_mm': 'position error (mm)', 'rotation_deg': 'rotation error (deg)'}
 _DOTS = {'linestyle': '', 'marker': '.', 'markersize': 2.5, 'alpha': 0.6}
 _MINOR_LABELS = {'which': 'minor', 'labelrotation': 45, 'labelsize': 8}  # Upright, they overlap.
@@ -23,7 +23,7 @@ _MINOR_LABELS = {'which': 'minor', 'labelrotation': 45, 'labelsize': 8}  # Uprig
 class Method:
     title: str
     errors: Errors
-    chi2: Array  # Of each error, under the covariance that came with it. NaN without a pose.
+    nees: Array  # NaN without a pose.
     expected: Array  # (N, 2): the RMS error that this covariance stands for, in mm and degrees.
 
 
@@ -39,13 +39,13 @@ def _titles(methods: list[Method]) -> list[str]:
 
 def distributions(methods: list[Method], range_m: Array) -> Figure:
     figure, axes = new_figure(2, 2, 6)
-    some = evenly_spaced(len(range_m), _MOST_DOTS)
+    shown = evenly_spaced(len(range_m), _MAX_DOTS)
     for column, (field, label) in enumerate(_SIZES.items()):
         series = np.maximum([getattr(method.errors, field) for method in methods], 1e-4)
         bins = np.geomspace(0.9 * np.nanmin(series), 1.1 * np.nanmax(series), 50)
         for values in series:
             axes[column].hist(values[np.isfinite(values)], bins, alpha=0.5)
-            axes[column + 2].plot(range_m[some], values[some], **_DOTS)
+            axes[column + 2].plot(range_m[shown], values[shown], **_DOTS)
         axes[column].set(xscale='log', xlabel=label, ylabel='frames')
         axes[column].tick_params('x', **_MINOR_LABELS)
         axes[column + 2].set(yscale='log', xlabel='range (m)', ylabel=label)
@@ -56,14 +56,14 @@ def distributions(methods: list[Method], range_m: Array) -> Figure:
 def over_time(methods: list[Method], truth: Array, seconds: Array) -> Figure:
     """`truth` holds the six axes."""
     figure, axes = new_figure(6, 2, 11, sharex=True)
-    some = evenly_spaced(len(truth), _MOST_DOTS)
+    shown = evenly_spaced(len(truth), _MAX_DOTS)
     for row, (axis, unit) in enumerate(zip(AXES, UNITS, strict=True)):
         value, error = axes[2 * row : 2 * row + 2]
-        value.plot(seconds[some], truth[some, row], '.', color='0.8', markersize=5)
+        value.plot(seconds[shown], truth[shown, row], '.', color='0.8', markersize=5)
         for method in methods:
-            missed = method.errors.axes[some, row]
-            value.plot(seconds[some], truth[some, row] - missed, '.', markersize=1.5)
-            error.plot(seconds[some], missed, **_DOTS)
+            difference = method.errors.axes[shown, row]
+            value.plot(seconds[shown], truth[shown, row] - difference, '.', markersize=1.5)
+            error.plot(seconds[shown], difference, **_DOTS)
         value.set_ylabel(f'{axis} ({unit})')
         error.set_ylabel(f'error ({unit})')
     for plot in axes[-2:]:
@@ -74,11 +74,11 @@ def over_time(methods: list[Method], truth: Array, seconds: Array) -> Figure:
 
 def against_truth(methods: list[Method], truth: Array) -> Figure:
     figure, axes = new_figure(2, 3, 6.8)
-    some = evenly_spaced(len(truth), _MOST_DOTS)
+    shown = evenly_spaced(len(truth), _MAX_DOTS)
     for column, (plot, axis, unit) in enumerate(zip(axes, AXES, UNITS, strict=True)):
-        true = truth[some, column]
+        true = truth[shown, column]
         for method in methods:
-            plot.plot(true, true - method.errors.axes[some, column], **_DOTS)
+            plot.plot(true, true - method.errors.axes[shown, column], **_DOTS)
         plot.axline((true[0], true[0]), slope=1, color='0.6', linewidth=0.8, zorder=0)
         plot.set(xlabel=f'true {axis} ({unit})', ylabel=f'predicted {axis} ({unit})')
     _legend(figure, _titles(methods), axes[0])
@@ -89,11 +89,12 @@ def calibration(methods: list[Method]) -> Figure:
     figure, (coverage, *axes) = new_figure(1, 3, 3.9)
     claimed = np.linspace(0, 1, 101)
     for method in methods:
-        levels = np.sort(chdtr(6, method.chi2[np.isfinite(method.chi2)]))
-        coverage.plot(100 * claimed, 100 * levels.searchsorted(claimed, 'right') / len(levels))
-        some = evenly_spaced(len(method.chi2), _MOST_DOTS)
+        levels = np.sort(chdtr(6, method.nees[np.isfinite(method.nees)]))
+        inside = levels.searchsorted(claimed, 'right') / len(levels)
+        coverage.plot(100 * claimed, 100 * inside)
+        shown = evenly_spaced(len(method.nees), _MAX_DOTS)
         for plot, field, expected in zip(axes, _SIZES, method.expected.T, strict=True):
-            plot.plot(expected[some], getattr(method.errors, field)[some], **_DOTS)
+            plot.plot(expected[shown], getattr(method.errors, field)[shown], **_DOTS)
     coverage.plot([0, 100], [0, 100], color='0.6', linewidth=0.8)
     coverage.set(xlabel='ellipsoid (%)', ylabel='poses whose truth is inside (%)')
     for plot, label in zip(axes, _SIZES.values(), strict=True):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -22,6 +23,7 @@ from ros2_posenet.util.stamps import seconds_to_ns
 from ros2_posenet.util.threads import process_map, thread_map
 
 _WORTH_PROCESSES = 600  # Frames.
+_CPU_PROCESSES = 16
 _GPU_PROCESSES = 3  # Each takes a CUDA context's worth of the GPU's memory.
 
 
@@ -43,11 +45,14 @@ def replay(data: LabelledSet, estimator: Estimator) -> dict[str, Answers]:
 def fuse(data: LabelledSet, estimator: Estimator) -> list[Fix | Rejected]:
     """Give the estimator every IMU sample and every frame, as the node does."""
     with threadpool_limits(1):
-        results = (result for segment in data.segments for result in _fly(data, segment, estimator))
+        segments = (_play_segment(data, segment, estimator) for segment in data.segments)
+        results = chain.from_iterable(segments)
         return list(progress(results, 'Tracking', len(data)))
 
 
-def _fly(data: LabelledSet, segment: Segment, estimator: Estimator) -> Iterator[Fix | Rejected]:
+def _play_segment(
+    data: LabelledSet, segment: Segment, estimator: Estimator
+) -> Iterator[Fix | Rejected]:
     estimator.reset(segment.rig)
     imu = data.imu(segment)
     frames = range(segment.start, segment.stop)
@@ -56,10 +61,10 @@ def _fly(data: LabelledSet, segment: Segment, estimator: Estimator) -> Iterator[
     stamps = data.capture_ns[frames] + seconds_to_ns(segment.rig.camera.delay_s)
     images = ((data.frame(index), segment.camera) for index in frames)
     for _, estimate in play(estimator, in_order(imu, stamps, images)):
-        yield _bare(estimate.fused)
+        yield _without_matches(estimate.fused)
 
 
-def _bare(result: Fix | Rejected) -> Fix | Rejected:
+def _without_matches(result: Fix | Rejected) -> Fix | Rejected:
     """Drop the matched points, which a long set would fill the memory with."""
     if isinstance(result, Rejected):
         return result
@@ -70,7 +75,7 @@ def _see(
     data: LabelledSet, twists: Array | None, estimator: Estimator, index: int
 ) -> Fix | Rejected:
     twist = None if twists is None else twists[index]
-    return _bare(estimator.see(data.frame(index), data.segment_of(index).camera, twist))
+    return _without_matches(estimator.see(data.frame(index), data.segment_of(index).camera, twist))
 
 
 def _worker(
@@ -87,9 +92,9 @@ def see_all(
     frames = range(len(data))
     if len(data) >= _WORTH_PROCESSES:
         worker = partial(_worker, data, twists, estimator.model, estimator.device, estimator.limits)
-        results = process_map(worker, frames, 16 if on_cpu else _GPU_PROCESSES)
+        results = process_map(worker, frames, _CPU_PROCESSES if on_cpu else _GPU_PROCESSES)
     else:
-        spread_over = thread_map if on_cpu else map
-        results = spread_over(partial(_see, data, twists, estimator), frames)
+        map_frames = thread_map if on_cpu else map
+        results = map_frames(partial(_see, data, twists, estimator), frames)
     with threadpool_limits(1):
         return list(progress(results, 'Locating', len(data)))

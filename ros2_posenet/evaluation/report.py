@@ -6,15 +6,25 @@ import numpy as np
 
 from ros2_posenet.data.labelled_set import Reason
 from ros2_posenet.evaluation import plots
-from ros2_posenet.evaluation.metrics import AXES, UNITS, Errors, cell, headline, six_axes
+from ros2_posenet.evaluation.metrics import (
+    AXES,
+    UNITS,
+    WRONG_DEG,
+    WRONG_MM,
+    cell,
+    headline,
+    six_axes,
+)
 from ros2_posenet.evaluation.scoring import Evaluation
-from ros2_posenet.geometry.covariance import chi_square
 from ros2_posenet.localization.answers import Answers
 from ros2_posenet.reporting.drawing import overlay
 from ros2_posenet.reporting.page import Report
 from ros2_posenet.util.arrays import Array, norm
 
 EVALUATION_FILES = ('report.html', 'metrics.json', 'vision.tum', 'fused.tum')
+_MAX_PAUSE_S = 5.0  # In plots over time, a pause between recordings is cut to this.
+_WORST_FRAMES = 6
+_MM_PER_DEG = 10.0  # Weighs rotation against position, in choosing those.
 
 
 def write_evaluation(evaluation: Evaluation, folder: Path, subject: str) -> None:
@@ -24,7 +34,9 @@ def write_evaluation(evaluation: Evaluation, folder: Path, subject: str) -> None
     report.text(f'{subject} Scored against {evaluation.truth_name}.')
     for caveat in evaluation.caveats:
         report.warning(caveat)
-    _tables(report, evaluation)
+    _headline(report, evaluation)
+    _shares(report, evaluation)
+    _six_axes(report, evaluation)
     if methods := _methods(evaluation):
         _figures(report, evaluation, list(methods.values()))
         report.heading('The worst frames')
@@ -37,62 +49,61 @@ def write_evaluation(evaluation: Evaluation, folder: Path, subject: str) -> None
 def _methods(evaluation: Evaluation) -> dict[str, plots.Method]:
     """Return those that have a pose to plot."""
     methods = {}
-    truth = evaluation.truth[evaluation.scored]
-    for name, answers in evaluation.answers.items():
-        poses = answers.poses[evaluation.scored]
-        covariance = evaluation.miss_covariance(name)
-        if (found := poses.valid).any():
-            chi2 = np.full(len(truth), np.nan)
-            chi2[found] = chi_square(poses.minus(truth)[found], covariance[found])
-            variances = covariance.diagonal(0, 1, 2).reshape(-1, 2, 3).sum(2)
+    for name, score in evaluation.scores.items():
+        if score.estimate.valid.any():
+            assert score.covariance is not None
+            variances = score.covariance.diagonal(0, 1, 2).reshape(-1, 2, 3).sum(2)
             expected = np.sqrt(variances) * (1e3, 180 / np.pi)
             title = evaluation.titles.get(name, name)
-            methods[name] = plots.Method(title, Errors.between(poses, truth), chi2, expected)
+            methods[name] = plots.Method(title, score.errors, score.nees, expected)
     return methods
 
 
-def _tables(report: Report, evaluation: Evaluation) -> None:
-    summaries = evaluation.titled
-    report.table(headline(summaries))
+def _headline(report: Report, evaluation: Evaluation) -> None:
+    report.table(headline(evaluation.titled))
     report.text(
         'A frame without a pose ranks above every error in medians and percentiles. '
-        'A pose is wrong when it is over 50 mm or 5 degrees off.'
+        f'A pose is wrong when it is over {WRONG_MM:g} mm or {WRONG_DEG:g} degrees off.'
     )
     for verdict in evaluation.verdicts:
         report.text(verdict)
+
+
+def _shares(report: Report, evaluation: Evaluation) -> None:
+    summaries = evaluation.titled.values()
     inside = 'Truth inside the 95% ellipsoid'
-    allowed_for = evaluation.truth_is_labels and evaluation.truth_covariance is not None
-    shares = {
+    if evaluation.truth_is_labels and evaluation.truth_covariance is not None:
+        inside += ", with the labels' noise"
+    keys = {
         'Position error under 10% of the range': 'position_within_10_percent',
         'Rotation error under 10% of the angle': 'rotation_within_10_percent',
-        inside + ", with the labels' noise" * allowed_for: 'inside_95_ellipsoid',
+        inside: 'inside_95_ellipsoid',
     }
-    rows = [
-        [title, *('-' if s[key] is None else f'{s[key]:.1%}' for s in summaries.values())]
-        for title, key in shares.items()
-    ]
-    for reason in sorted({reason for s in summaries.values() for reason in s['misses']}):
-        rows.append(
-            [f'No pose: {reason}', *(s['misses'].get(reason, 0) for s in summaries.values())]
-        )
-    report.table([['Frames', *summaries], *rows])
+    rows = [['Frames', *evaluation.titled]]
+    for title, key in keys.items():
+        shares = (summary[key] for summary in summaries)
+        rows.append([title, *('-' if share is None else f'{share:.1%}' for share in shares)])
+    for reason in sorted({reason for summary in summaries for reason in summary['misses']}):
+        counts = (summary['misses'].get(reason, 0) for summary in summaries)
+        rows.append([f'No pose: {reason}', *counts])
+    report.table(rows)
 
+
+def _six_axes(report: Report, evaluation: Evaluation) -> None:
     report.heading('Six axes')
     report.text('Truth less estimate, for a camera that looks along x, with y right and z down.')
-    kinds = {'median': 'median size', 'mean': 'mean', 'rms': 'RMS'}
-    units = list(zip(AXES, UNITS, strict=True))
-    rows = [
-        [f'{title}: {name}', *(cell(s['axes'][f'{axis}_{unit}'][kind]) for axis, unit in units)]
-        for kind, title in kinds.items()
-        for name, s in summaries.items()
-    ]
-    report.table([['', *(f'{axis} ({unit})' for axis, unit in units)], *rows])
+    statistics = {'median': 'median size', 'mean': 'mean', 'rms': 'RMS'}
+    rows = [['', *(f'{axis} ({unit})' for axis, unit in zip(AXES, UNITS, strict=True))]]
+    for key, title in statistics.items():
+        for name, summary in evaluation.titled.items():
+            cells = (cell(axis[key]) for axis in summary['axes'].values())
+            rows.append([f'{title}: {name}', *cells])
+    report.table(rows)
 
 
 def _figures(report: Report, evaluation: Evaluation, methods: list[plots.Method]) -> None:
-    truth = evaluation.truth[evaluation.scored]
-    # The pauses between recordings are cut short.
-    step_s = (np.diff(evaluation.data.capture_ns) / 1e9).clip(0, 5)
+    truth = evaluation.scored_truth
+    step_s = (np.diff(evaluation.data.capture_ns) / 1e9).clip(0, _MAX_PAUSE_S)
     seconds = np.r_[0, step_s.cumsum()][evaluation.scored]
     axes = six_axes(truth)
     report.heading('Errors')
@@ -118,13 +129,14 @@ def _worst(
     data = evaluation.data
     errors = method.errors
     index = np.flatnonzero(evaluation.scored)
-    badness = np.nan_to_num(errors.position_mm + 10 * errors.rotation_deg, nan=-1)
+    badness = np.nan_to_num(errors.position_mm + _MM_PER_DEG * errors.rotation_deg, nan=-1)
     pictures = []
-    for part in np.array_split(np.arange(len(index)), min(6, len(index))):
-        frame = int(index[at := part[badness[part].argmax()]])
-        if badness[at] >= 0 and data.reason[frame] != Reason.CORRUPT_IMAGE:
+    for part in np.array_split(np.arange(len(index)), min(_WORST_FRAMES, len(index))):
+        worst = part[badness[part].argmax()]
+        frame = int(index[worst])
+        if badness[worst] >= 0 and data.reason[frame] != Reason.CORRUPT_IMAGE:
             camera = data.segment_of(frame).camera
             picture = overlay(data.picture(frame, camera), camera.working(), answers.poses[frame])
-            sizes = f'{errors.position_mm[at]:.2f} mm, {errors.rotation_deg[at]:.3f}°'
+            sizes = f'{errors.position_mm[worst]:.2f} mm, {errors.rotation_deg[worst]:.3f}°'
             pictures.append((picture, f'{method.title}, frame {frame}: {sizes}'))
     return pictures

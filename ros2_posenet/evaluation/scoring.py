@@ -12,7 +12,7 @@ import numpy as np
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.data.tum import read_tum, write_tum
 from ros2_posenet.evaluation.label_noise import label_covariances
-from ros2_posenet.evaluation.metrics import summarise
+from ros2_posenet.evaluation.metrics import Score
 from ros2_posenet.evaluation.verdict import judge_covariance
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.geometry.trajectory import Trajectory
@@ -62,10 +62,20 @@ class Evaluation:
         covariances = label_covariances(self.data)
         return None if covariances is None else covariances[self.scored]
 
-    def miss_covariance(self, name: str) -> Array:
-        """Return a method's covariance in the scored frames, plus that of the truth."""
-        claimed = self.answers[name].covariance[self.scored]
-        return claimed if self.truth_covariance is None else claimed + self.truth_covariance
+    @cached_property
+    def scored_truth(self) -> Pose:
+        return self.truth[self.scored]
+
+    @cached_property
+    def scores(self) -> dict[str, Score]:
+        """Each method in the scored frames, with the truth's covariance added to its own."""
+        scores = {}
+        for name, answers in self.answers.items():
+            covariance = answers.covariance[self.scored]
+            if self.truth_covariance is not None:
+                covariance = covariance + self.truth_covariance
+            scores[name] = Score(answers.poses[self.scored], self.scored_truth, covariance)
+        return scores
 
     @cached_property
     def summaries(self) -> dict[str, dict[str, Any]]:
@@ -73,14 +83,13 @@ class Evaluation:
 
     def _summary(self, name: str) -> dict[str, Any]:
         answers = self.answers[name]
-        truth = self.truth[self.scored]
-        poses = answers.poses[self.scored]
-        claimed = answers.covariance[self.scored]
-        found = poses.valid
+        score = self.scores[name]
+        found = score.estimate.valid
+        claimed = answers.covariance[self.scored][found]
         of_truth = None if self.truth_covariance is None else self.truth_covariance[found]
         reasons = np.array(answers.reasons, object)[self.scored]
-        return summarise(poses, truth, self.miss_covariance(name)) | {
-            'covariance': judge_covariance(poses.minus(truth)[found], claimed[found], of_truth),
+        return score.summary() | {
+            'covariance': judge_covariance(score.deltas[found], claimed, of_truth),
             'misses': dict(Counter(filter(None, reasons))),
         }
 
