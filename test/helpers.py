@@ -34,8 +34,6 @@ class Absent:
             raise ModuleNotFoundError(name=name)
 sys.meta_path.insert(0, Absent)
 """
-# From 20 seeds and 60 keyframes, where a real map has 64 and 200.
-SMALL_MAP = 'from ros2_posenet.mapping.build import build_map; build_map.__defaults__ = 20, 60\n'
 TEMPLATE = [1, 5, 0, 0, 0, S, S]
 
 

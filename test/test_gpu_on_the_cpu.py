@@ -92,6 +92,6 @@ def test_starting_the_loaders_takes_none_of_the_training_time(tmp_path, monkeypa
     monkeypatch.setattr(loop, '_batches', slow_to_start)
     settings, recipe = RunSettings(steps=2, device='cpu'), loop.Recipe(4, 4, 0.1, 0, True)
     with start_run(Output(writer='toy', folder=tmp_path / 'toy'), [], settings) as run:
-        tally = loop.fit(run, 'toy', Line(torch.nn.Linear(3, 1)), None, settings, recipe)
-    assert (tally.steps, tally.samples) == (2, 8)
-    assert tally.waited_s < 0.5
+        progress = loop.fit(run, 'toy', Line(torch.nn.Linear(3, 1)), None, settings, recipe)
+    assert (progress.steps, progress.samples) == (2, 8)
+    assert progress.waited_s < 0.5

@@ -1,4 +1,4 @@
-"""The learned odometry, and the errors of trajectories."""
+"""The learned ego-motion, and the errors of trajectories."""
 
 import json
 
@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from ros2_posenet.data.labelled_set import LabelledSet, Reason
 from ros2_posenet.data.tum import read_tum, write_tum
-from ros2_posenet.egomotion.model import chain, fuse, steps_of
+from ros2_posenet.egomotion.model import chain, run_ensemble, steps_of
 from ros2_posenet.evaluation.trajectories import align
 from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.geometry.pose import Pose
@@ -68,26 +68,24 @@ def test_steps_chain_alike_in_numpy_and_torch_and_the_loss_is_equation_1(truth):
 
 
 @pytest.mark.parametrize('count', [5, 64, 65, 150])
-def test_fusion_windows_cover_every_step_once(count):
+def test_the_ensembles_windows_cover_every_step_once(count):
     steps = np.random.default_rng(0).normal(size=(2, count, 6))
-    assert_allclose(fuse(lambda window: [window[..., 6:]], list(steps)), steps[1], atol=1e-6)
+    assert_allclose(
+        run_ensemble(lambda window: [window[..., 6:]], list(steps)), steps[1], atol=1e-6
+    )
 
 
 def test_rigid_flow_is_that_of_our_camera_model():
     from ros2_posenet_training.egomotion import synthesis
 
-    view, motion = (
-        Camera(416, 128, 260, 140, 200, 70),
-        np.array([0.02, -0.01, 0.03, 0.02, -0.04, 0.05]),
-    )
-    half, given = view.reduced(2), torch.tensor(motion[None]).float()
-    flow = synthesis.rigid_flow(
-        view, torch.full((1, 1, 64, 208), 2.0), synthesis.rotation(given[:, 3:]), given[:, :3]
-    )
-    pose, pixels = (
-        Pose(Rotation.from_euler('xyz', motion[3:]).as_matrix(), motion[:3]),
-        half.pixel_grid(),
-    )
+    view = Camera(416, 128, 260, 140, 200, 70)
+    motion = np.array([0.02, -0.01, 0.03, 0.02, -0.04, 0.05])
+    given = torch.tensor(motion[None]).float()
+    inverse_depth = torch.full((1, 1, 64, 208), 2.0)
+    flow = synthesis.rigid_flow(view, inverse_depth, synthesis.rotation(given[:, 3:]), given[:, :3])
+    half = view.reduced(2)
+    pixels = half.pixel_grid()
+    pose = Pose(Rotation.from_euler('xyz', motion[3:]).as_matrix(), motion[:3])
     expected = half.project(pose.apply(half.unproject(pixels) / 2)) - pixels
     assert_allclose(flow[0].flatten(1).T.numpy() * (104, 32), expected, atol=1e-3)
 
@@ -104,7 +102,8 @@ def test_the_imu_alone_gives_the_shape_of_the_path():
 
 def test_a_tiny_run_from_a_bag_without_motion_capture(jpegs, truth, tmp_path):
     (dive := tmp_path / 'dive').mkdir()
-    write_start(dive, jpegs, len(truth := truth[:150]))
+    truth = truth[:72]  # A few more than the ensemble takes at once.
+    write_start(dive, jpegs, len(truth))
     lines = (dive / 'rig.yaml').read_text().splitlines()
     kept = (
         lines[: lines.index('mocap:')]

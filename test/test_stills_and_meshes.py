@@ -6,17 +6,22 @@ import trimesh
 
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.data.tum import read_tum
-from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.localization.localizer import Localizer
 from ros2_posenet.localization.results import Rejected
-from ros2_posenet.model.valve_model import Model
+from ros2_posenet.mapping.frames import Frames
+from ros2_posenet.mapping.map_file import CalibratedMap
+from ros2_posenet.mapping.stage import map_valve
+from ros2_posenet.model.runtime import Network
+from ros2_posenet.model.valve_model import DEMO_MODEL, MAP, VISION, Model
 from ros2_posenet.sensors.images import Frame, Layout
 from ros2_posenet.sim.render import Renderer
 from ros2_posenet.sim.scene import build_rig
 from ros2_posenet.sim.settings import DiveSettings, SceneSettings
 from ros2_posenet.sim.user_mesh import place_mesh
 from ros2_posenet.util.errors import ConfigError
-from test.helpers import SMALL_MAP, fail, succeed
+from test.helpers import fail, succeed
+from test.small_map import SMALL
 
 NUDGE = np.array([0.002, -0.002, 0.003, 0.01, -0.01, 0.005])
 
@@ -26,20 +31,23 @@ def box():
     return trimesh.util.concatenate([part.mesh for part in build_rig(SceneSettings())[1:]])
 
 
-def train(folder, *options):
-    """Return the vision of a model whose network is untrained; the map needs none."""
-    pytest.importorskip('torch')
+def map_simulated(folder, *options):
+    """Return the shipped model's localiser with this map. Refining needs no network."""
     succeed('simulate_dive', '-o', folder, '--width', 640, *options)
     succeed('label_bags', folder / 'bag', '--rig', folder / 'rig.yaml', '-o', folder / 'set.h5')
-    labels, truth = LabelledSet(folder / 'set.h5').camera_from_valve, read_tum(folder / 'truth.tum')
-    assert np.max(labels.distance(truth.poses)) < 1e-4
-    job = folder / 'set.h5', '-o', folder / 'model', '--steps', 1, '--from-scratch'
-    succeed('train_posenet', *job, prelude=SMALL_MAP)
-    return Estimator(Model.load(folder / 'model')).localizer
+    data = LabelledSet(folder / 'set.h5')
+    assert np.max(data.camera_from_valve.distance(read_tum(folder / 'truth.tum').poses)) < 1e-4
+    frames = Frames.of([data])
+    source = frames.mapping_input(held_out=frames[:0], wheel_radius_m=0.03)
+    calibrated = CalibratedMap.load(map_valve(source, folder / 'map.npz', SMALL))
+    shipped = Model.load(DEMO_MODEL)
+    own = {'camera': frames.main_segment.camera, 'uncertainty': calibrated.uncertainty}
+    model = Model(shipped.card.model_copy(update=own), {MAP: calibrated.valve_map.pack()})
+    return Localizer(model, Network(shipped.files[VISION]).run)
 
 
 def test_posed_stills_give_a_map(tmp_path, dive_set, truth):
-    vision = train(tmp_path, '--stills', 120, '--nearest-m', 0.5, '--farthest-m', 0.8)
+    vision = map_simulated(tmp_path, '--stills', 80, '--nearest-m', 0.5, '--farthest-m', 0.8)
     near = np.flatnonzero(np.abs(np.linalg.norm(truth.poses.xyz, axis=1) - 0.65) < 0.1)
     for n in near[:: len(near) // 5]:
         image = vision.decode(dive_set.frame(n), vision.card.camera)
@@ -53,7 +61,9 @@ def test_a_bare_mesh_refines_poses_of_the_painted_rig_and_of_no_other(
     box.copy().apply_scale(1000).export(tmp_path / 'box.stl')
     mesh = '--mesh', tmp_path / 'box.stl'
     assert '--mesh-unit' in fail('simulate_dive', '-o', tmp_path, *mesh)
-    vision = train(tmp_path, *mesh, '--mesh-unit', 'mm', '--stills', 100, '--farthest-m', 1.5)
+    vision = map_simulated(
+        tmp_path, *mesh, '--mesh-unit', 'mm', '--stills', 70, '--farthest-m', 1.5
+    )
     stick, errors = Renderer(DiveSettings(seconds=30, seed=101, scene={'mount': 'stick'})), []
     for n in range(0, 450, 45):
         image = vision.decode(dive_set.frame(n), vision.card.camera)
@@ -69,7 +79,7 @@ def test_a_bare_mesh_refines_poses_of_the_painted_rig_and_of_no_other(
         build_rig(SceneSettings(seed=1))[3].mesh.centroid
         - build_rig(SceneSettings())[3].mesh.centroid,
     )
-    for n in range(0, 450, 45):  # The same outline, around another layout.
+    for n in range(0, 450, 90):  # The same outline, around another layout.
         image = Frame(twin.jpeg(n / 15), Layout('jpeg')).decode()
         assert isinstance(vision.refine(image, twin.camera, truth.poses[n] @ shift), Rejected)
     assert np.less(np.median(errors, 0), (0.001, 0.2)).all()

@@ -1,66 +1,89 @@
 """The networks, their losses and their maps. They download nothing."""
 
+import itertools
 import json
 import shutil
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 
+from ros2_posenet.config.localization import DEFAULT_LOCALIZATION
 from ros2_posenet.data.tum import read_tum
 from ros2_posenet.estimation.estimator import Estimator
+from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.localization.answers import Answers
+from ros2_posenet.localization.proposers import LandmarkProposer
 from ros2_posenet.localization.results import Rejected
-from ros2_posenet.mapping.build import MappingError, build_map
-from ros2_posenet.mapping.views import Views
 from ros2_posenet.model.valve_model import DEMO_MODEL, Model
 from ros2_posenet.sensors.images import Frame
-from ros2_posenet.sensors.rig import load_rig
 from ros2_posenet.sim.render import make_camera
 from ros2_posenet.util.output import Output
 from test.helpers import fail, label, succeed
 from test.short_dive import write_start
+from test.small_map import TINY, as_prelude
 
 torch = pytest.importorskip('torch')
-TINY_MAP = 'from ros2_posenet.mapping.build import build_map; build_map.__defaults__ = 6, 25'
+TINY_MAP = as_prelude(TINY)
+SHORT_FRAMES = 45
 
 
-def test_the_landmark_network_learns_where_its_landmarks_are(tmp_path):
+class Beads(torch.utils.data.Dataset):
+    """Twelve coloured beads in a small view, and a thirteenth landmark that never shows."""
+
+    VIEW = Camera(96, 64, 90, 90, 47.5, 31.5)
+    COLOURS = tuple(itertools.product((0, 255), (0, 127, 255), (90, 255)))
+    GRID = np.mgrid[-0.3:0.3:4j, -0.18:0.18:3j].reshape(2, -1).T
+    POINTS = np.r_[np.c_[GRID, np.resize([0.1, -0.1, 0, -0.1, 0.1], 12)], [[0, 0, 0]]]
+
+    def pose(self, n):
+        change = np.random.default_rng(n).uniform(-1, 1, 6) * (0.06, 0.04, 0.1, 0.2, 0.2, 0.15)
+        return Pose(np.eye(3), np.array([0, 0, 1.0])).plus(change)
+
+    def __getitem__(self, n):
+        pixels = self.VIEW.project(self.pose(n).apply(self.POINTS)).round()
+        image = np.zeros((64, 96, 3), np.uint8)
+        for pixel, colour in zip(pixels[:-1].astype(int).tolist(), self.COLOURS, strict=True):
+            cv2.circle(image, pixel, 3, colour, cv2.FILLED)
+        pixels[-1] = np.nan
+        return image, pixels.astype(np.float32)
+
+
+def test_a_freshly_trained_landmark_network_yields_poses(tmp_path):
+    from ros2_posenet_training.runner.export import as_function
     from ros2_posenet_training.runner.loop import fit
     from ros2_posenet_training.runner.run import start_run
     from ros2_posenet_training.settings import TrainSettings
     from ros2_posenet_training.vision.landmark_net import LandmarkNet
     from ros2_posenet_training.vision.train import RECIPES
 
-    class Squares(torch.utils.data.Dataset):
-        def __getitem__(self, n):
-            u, v = np.random.default_rng(n).integers(6, (90, 58))
-            image = np.zeros((64, 96, 3), np.uint8)
-            image[v - 3 : v + 4, u - 3 : u + 4] = 255
-            return image, np.float32([[u, v], [np.nan, np.nan]])
-
+    beads = Beads()
     torch.manual_seed(0)
-    settings = TrainSettings(steps=250, from_scratch=True, device='cpu')
+    settings = TrainSettings(steps=120, from_scratch=True, device='cpu')
+    network = LandmarkNet(len(beads.POINTS), settings)
     with start_run(Output(writer='test', folder=tmp_path / 'model'), [], settings) as run:
-        fit(
-            run,
-            'squares',
-            network := LandmarkNet(2, settings),
-            Squares(),
-            settings,
-            RECIPES['landmarks'],
-        )
-    images, targets = map(np.array, zip(*(Squares()[10**6 + n] for n in range(20)), strict=True))
-    found = network(torch.from_numpy(images)).detach().numpy()
-    assert np.median(np.abs(found[:, 0, :2] - targets[:, 0])) < 0.7
-    assert found[:, 1, 3].max() < 0.05 < found[:, 0, 3].min()
+        fit(run, 'beads', network, beads, settings, RECIPES['landmarks'])
+
+    unseen = range(10**6, 10**6 + 20)
+    images, targets = map(np.array, zip(*(beads[n] for n in unseen), strict=True))
+    (found,) = as_function(network)(images)
+    assert np.median(np.abs(found[:, :-1, :2] - targets[:, :-1])) < 0.7
+    assert found[:, -1, 3].max() < 0.05 < np.median(found[:, :-1, 3])
+    proposer = LandmarkProposer(beads.POINTS, beads.VIEW, DEFAULT_LOCALIZATION)
+    poses = Answers.of([proposer.propose(landmarks) for landmarks in found]).poses
+    assert poses.valid.mean() >= 0.9
+    # Always answering with the mean pose would be 70 mm and 10 degrees off.
+    errors = poses.distance(Pose.stack([beads.pose(n) for n in unseen]))
+    assert np.less(np.nanmedian(errors, 1), (0.02, 3)).all()
 
 
 @pytest.fixture(scope='module')
 def short(tmp_path_factory, jpegs):
-    """A folder with the first five seconds of the dive."""
+    """A folder with the first three seconds of the dive."""
     folder = tmp_path_factory.mktemp('short')
-    label([folder / 'bag'], folder, write_start(folder, jpegs, 75), calibrate=False)
+    label([folder / 'bag'], folder, write_start(folder, jpegs, SHORT_FRAMES), calibrate=False)
     return folder
 
 
@@ -85,15 +108,8 @@ def test_posenet_trains_from_given_weights_and_gets_a_map(short, dive_set, truth
         else models.GoogLeNet(num_classes=365, init_weights=True)
     )
     torch.save(start.state_dict(), tmp_path / 'start.pth')
-    job = (
-        short / 'set.h5',
-        '-o',
-        tmp_path / 'model',
-        '--steps',
-        2,
-        '--weights',
-        tmp_path / 'start.pth',
-    )
+    options = '--steps', 1, '--holdout', 0, '--weights', tmp_path / 'start.pth'
+    job = short / 'set.h5', '-o', tmp_path / 'model', *options
     assert 'another network' in fail('train_posenet', *job)
     assert not (tmp_path / 'model').exists()
     betas = ('--beta', 1, 300) if arch == 'resnet' else ()
@@ -102,8 +118,9 @@ def test_posenet_trains_from_given_weights_and_gets_a_map(short, dive_set, truth
     model = Model.load(tmp_path / 'model')
     assert (model.card.view.width, model.card.view.height) == (224, 224)
 
-    # Two steps teach the network nothing, but the map sharpens a fair answer and refuses a bad one.
-    estimator, start = Estimator(model), truth.poses[30].plus(np.full(6, 0.01))
+    # The network has learned nothing, but the map sharpens a fair answer and refuses a bad one.
+    estimator = Estimator(model)
+    start = truth.poses[30].plus(np.full(6, 0.01))
     fix = estimator.localizer.refine(dive_set.frame(30).decode(), model.card.camera, start)
     assert np.less(fix.camera_from_valve.distance(truth.poses[30]), (0.002, 0.2)).all()
     assert np.sqrt(fix.covariance.diagonal()[:3]).max() < 0.003
@@ -123,7 +140,7 @@ def test_posenet_trains_from_given_weights_and_gets_a_map(short, dive_set, truth
         return
     succeed('evaluate_pose', short / 'set.h5', '--model', tmp_path / 'model', '-o', tmp_path)
     raw = read_tum(tmp_path / 'raw.tum').poses
-    assert len(raw) == 75
+    assert len(raw) == SHORT_FRAMES
     assert np.max(raw[0].distance(first.camera_from_valve)) < 1e-3
 
 
@@ -134,12 +151,13 @@ def test_posenet_trains_from_given_weights_and_gets_a_map(short, dive_set, truth
         (0.95, 0, 'contradict its camera calibration'),
     ],
 )
-def test_labels_that_the_images_contradict_are_refused(short, tmp_path, zoom, delay_s, cause):
-    rig, lens = load_rig(short / 'rig.yaml'), make_camera(640)
+def test_labels_that_the_images_contradict_are_refused(jpegs, tmp_path, zoom, delay_s, cause):
+    rig = write_start(tmp_path, jpegs, 75)
+    lens = make_camera(640)
     lens = replace(lens, fx=zoom * lens.fx, fy=zoom * lens.fy)
     camera = rig.camera.model_copy(update={'delay_s': delay_s, 'intrinsics': lens})
     data = label(
-        [short / 'bag'], tmp_path, rig.model_copy(update={'camera': camera}), calibrate=False
+        [tmp_path / 'bag'], tmp_path, rig.model_copy(update={'camera': camera}), calibrate=False
     )
     job = data.path, '-o', tmp_path / 'model', '--steps', 1, '--from-scratch'
     line = fail('train_posenet', *job, prelude=TINY_MAP)
@@ -167,15 +185,8 @@ def test_train_fusion_leaves_the_model_alone_without_an_imu(short, tmp_path):
         line for line in (short / 'rig.yaml').read_text().splitlines() if not line.startswith('imu')
     ]
     (tmp_path / 'rig.yaml').write_text('\n'.join(rig))
-    succeed(
-        'label_bags',
-        short / 'bag',
-        '--rig',
-        tmp_path / 'rig.yaml',
-        '-o',
-        tmp_path / 'a.h5',
-        '--no-calibrate',
-    )
+    options = '--rig', tmp_path / 'rig.yaml', '-o', tmp_path / 'a.h5', '--no-calibrate'
+    succeed('label_bags', short / 'bag', *options)
     model = shutil.copytree(DEMO_MODEL, tmp_path / 'model')
     assert 'no IMU samples' in fail('train_fusion', tmp_path / 'a.h5', '--model', model)
     assert Model.load(model).files == Model.load(DEMO_MODEL).files
@@ -183,12 +194,3 @@ def test_train_fusion_leaves_the_model_alone_without_an_imu(short, tmp_path):
     metrics = json.loads((tmp_path / 'metrics.json').read_text())
     assert metrics['fused']['found'] > 0.98 * metrics['fused']['frames']
     assert metrics['fused']['position_mm']['median'] < 1.5
-
-
-def test_mapping_says_why_it_cannot(dive_set, truth):
-    cameras, seconds = [dive_set.segments[0].camera] * 90, np.arange(90) / 15
-    grey = dive_set.frame(0).decode()[..., 1].copy()
-    with pytest.raises(MappingError, match='Too little parallax'):
-        build_map(Views(lambda _: grey, cameras, Pose.stack([truth.poses[0]] * 90), seconds))
-    with pytest.raises(MappingError, match='too little texture'):
-        build_map(Views(lambda _: 0 * grey, cameras, truth.poses[:450:5], seconds))

@@ -7,15 +7,17 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
 
+from ros2_posenet.config.model import ModelConfig
 from ros2_posenet.localization.refiner import make_refiner
+from ros2_posenet.mapping.map_file import CalibratedMap
 from ros2_posenet.model.valve_model import DEMO_MODEL, MAP, WEIGHTS, Model
 from ros2_posenet.util.errors import ConfigError, ModelError
-from test.helpers import SMALL_MAP, command_line, fail, succeed
+from test.helpers import command_line, fail, run, succeed
+from test.small_map import SMALL, as_prelude
 
 torch = pytest.importorskip('torch')
 
@@ -27,6 +29,18 @@ from ros2_posenet_training.vision import fine_tuning  # noqa: E402
 from test.toy_training import train_toy  # noqa: E402
 
 JOB = '--steps', 12, '--from-scratch', '--device', 'cpu'
+SMALL_MAP = as_prelude(SMALL)
+KILL = """
+import os, signal
+from ros2_posenet_training.runner import loop, workspace
+loop.CHECKPOINT_S = 0
+def save_and_die(self, name, value, save=workspace.Workspace.save, os=os, signal=signal):
+    save(self, name, value)
+    if value['progress'].steps == 5:
+        os.kill(os.getpid(), signal.SIGKILL)
+workspace.Workspace.save = save_and_die
+"""
+LOADER_PROCESSES = 'from ros2_posenet_training.runner import loop; loop.core_count = lambda: 12'
 
 
 @pytest.fixture(scope='module')
@@ -37,30 +51,21 @@ def tiny(dive, tmp_path_factory):
 
 
 def test_a_killed_run_keeps_the_old_model_and_resumes_to_the_same_network(dive, tiny, tmp_path):
-    model, work = shutil.copytree(DEMO_MODEL, tmp_path / 'model'), tmp_path / 'model.training'
+    model = shutil.copytree(DEMO_MODEL, tmp_path / 'model')
+    work = tmp_path / 'model.training'
     job = dive / 'set.h5', '-o', model, '--overwrite', *JOB
-    eager = SMALL_MAP + 'from ros2_posenet_training import loop; loop.CHECKPOINT_S = 0'
-    with subprocess.Popen(command_line('train_posenet', *job, prelude=eager)) as process:
-        while not (work / 'landmarks.pt').exists():
-            assert process.poll() is None
-            time.sleep(0.02)
-        process.kill()
+    assert run('train_posenet', *job, prelude=SMALL_MAP + KILL).returncode == -signal.SIGKILL
     assert Model.load(model).files == Model.load(DEMO_MODEL).files
-    assert 0 < torch.load(work / 'landmarks.pt', weights_only=False)['tally'].steps < 12
+    assert CalibratedMap.load(work / 'map.npz').config == SMALL
 
-    many_cores = 'from ros2_posenet_training import loop; loop.core_count = lambda: 12'
-    printed = succeed('train_posenet', *job, prelude=many_cores)  # So loaders are processes.
-    assert 'going on from step' in printed
+    printed = succeed('train_posenet', *job, prelude=SMALL_MAP + LOADER_PROCESSES)
+    assert 'going on from step 5' in printed
     assert 'Mapped' not in printed
-    resumed, unbroken = Model.load(model), Model.load(tiny)
-    assert [name for name in resumed.files if resumed.files[name] != unbroken.files[name]] in (
-        [],
-        [MAP],
-    )
-    assert (
-        np.abs(resumed.read_map().features.points - unbroken.read_map().features.points).max()
-        < 1e-6
-    )
+    resumed = Model.load(model)
+    unbroken = Model.load(tiny)
+    assert resumed.files | {MAP: b''} == unbroken.files | {MAP: b''}
+    points = [each.read_map().features.points for each in (resumed, unbroken)]
+    assert np.abs(points[0] - points[1]).max() < 1e-6
     assert {path.name for path in model.iterdir()} == {path.name for path in tiny.iterdir()}
     assert list(tmp_path.iterdir()) == [model]
     curves = EventAccumulator(str(model / 'curves')).Reload()
@@ -72,12 +77,17 @@ def test_two_processes_fine_tune_a_model_on_other_frames(dive, dive_set, truth, 
     (script := tmp_path / 'train.py').write_text(
         command_line('train_posenet', prelude=SMALL_MAP)[2]
     )
-    options = '--fine-tune', tiny, '--steps', '2', '--devices', '2', '--device', 'cpu'
+    old = Model.load(tiny)
+    config = ModelConfig(localization={'max_zoom': 1.1})  # Its mapping section is not SMALL.
+    (start := tmp_path / 'old').mkdir()
+    Model(old.card.model_copy(update={'config': config}), old.files).save(start)
+    options = '--fine-tune', start, '--steps', '2', '--devices', '2', '--device', 'cpu'
     near = '--max-range-m', str(np.median(np.linalg.norm(truth.poses.xyz, axis=1)))
     line = [sys.executable, script, dive / 'set.h5', '-o', tmp_path / 'model', *options, *near]
     result = subprocess.run(line, capture_output=True, text=True, timeout=600)
     assert (result.returncode, result.stderr, result.stdout.count('Wrote')) == (0, '', 1)
-    old, new = Model.load(tiny), Model.load(tmp_path / 'model')
+    new = Model.load(tmp_path / 'model')
+    assert new.card.config == config.model_copy(update={'mapping': SMALL})
     assert new.card.training['samples'] == 2 * 2 * 8
     assert new.card.trained_on[: len(old.card.trained_on)] == old.card.trained_on
     before, after = (safetensors.torch.load(m.files[WEIGHTS])['cells.weight'] for m in (old, new))
@@ -94,9 +104,9 @@ def test_two_processes_fine_tune_a_model_on_other_frames(dive, dive_set, truth, 
 def test_a_tiny_run_from_bag_to_onnx(dive, dive_set, truth, tiny, tmp_path):
     model = shutil.copytree(tiny, tmp_path / 'model')
     assert '--overwrite' in fail('train_posenet', dive / 'set.h5', '-o', model)
-    assert 'filter with LSTM' in succeed(
-        'train_fusion', dive / 'set.h5', '--model', model, '--steps', 4
-    )
+    few = 'from ros2_posenet_training.learned_noise import examples; examples._FRAMES = 200'
+    printed = succeed('train_fusion', dive / 'set.h5', '--model', model, '--steps', 1, prelude=few)
+    assert 'filter with LSTM' in printed
     assert {path.name for path in model.iterdir()} == {
         'model.json',
         'vision.onnx',
@@ -108,28 +118,22 @@ def test_a_tiny_run_from_bag_to_onnx(dive, dive_set, truth, tiny, tmp_path):
     }
     assert not any(b'site-packages' in path.read_bytes() for path in model.glob('*.*'))
 
-    # Twelve steps teach the network nothing. That is a result, and gives no wrong pose.
+    # Twelve steps teach the network nothing. That is a result, and no error.
     succeed('evaluate_pose', dive / 'set.h5', '--model', model, '-o', tmp_path / 'scores')
     metrics = json.loads((tmp_path / 'scores' / 'metrics.json').read_text())
     loaded = Model.load(model)
+    assert loaded.card.config.mapping == SMALL
     unseen = np.flatnonzero(~loaded.card.saw(dive_set.stamp_ns, dive_set.frame))
     assert metrics['vision']['frames'] == len(unseen) == pytest.approx(0.15 * len(dive_set), abs=3)
-    assert metrics['vision']['wrong'] == 0
+    assert metrics['vision']['found'] == 0
 
     # The map needs no network: from a pose some pixels off, its patches give the truth.
     refiner = make_refiner(loaded.read_map())
     for n in unseen[::12]:
-        grey, start = dive_set.frame(n).decode()[..., 1], truth.poses[n].plus(np.full(6, 0.004))
+        grey = dive_set.frame(n).decode()[..., 1]
+        start = truth.poses[n].plus(np.full(6, 0.004))
         fix = refiner.refine(grey, loaded.card.camera, start)
         assert np.less(fix.camera_from_valve.distance(truth.poses[n]), (0.0015, 0.2)).all()
-
-
-def test_a_surer_old_map_keeps_its_place_unless_the_valve_was_measured_anew(truth):
-    sure, rough = (3e-5, 3e-5), (1e-4, 1e-4)
-    near, moved = (truth.poses.plus(np.array([metres, 0, 0, 0, 0, 0])) for metres in (1e-4, 2e-3))
-    assert fine_tuning.old_place_holds(truth.poses, near, sure, rough)
-    assert not fine_tuning.old_place_holds(truth.poses, near, rough, sure)
-    assert not fine_tuning.old_place_holds(truth.poses, moved, sure, rough)
 
 
 def test_fine_tuning_says_what_it_lacks(tiny):
@@ -145,7 +149,9 @@ def test_a_signal_loses_no_step_and_a_seed_repeats_a_run(tmp_path, number):
     whole = train_toy(tmp_path / 'whole', dropout=0.5)
     with pytest.raises(KeyboardInterrupt):
         train_toy(tmp_path / 'broken', dropout=0.5, signal_at=(41, number))
-    assert torch.load(tmp_path / 'broken.training/toy.pt', weights_only=False)['tally'].steps == 11
+    assert (
+        torch.load(tmp_path / 'broken.training/toy.pt', weights_only=False)['progress'].steps == 11
+    )
     with pytest.raises(ConfigError, match=r'differs in its seed.*--overwrite'):
         train_toy(tmp_path / 'broken', dropout=0.5, seed=1)
     assert train_toy(tmp_path / 'broken', dropout=0.5) == whole

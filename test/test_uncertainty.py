@@ -10,7 +10,7 @@ from ros2_posenet.evaluation.metrics import summarise
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.localization.answers import Answers
 from ros2_posenet.localization.limits import Limits
-from ros2_posenet.mapping import uncertainty_fit as covariance
+from ros2_posenet.mapping import uncertainty_fit
 from ros2_posenet.mapping.alignment import anchor
 from ros2_posenet.mapping.frames import Frames
 from ros2_posenet.mapping.systematic_error import require_within_limits
@@ -58,11 +58,11 @@ def test_a_split_by_recording_and_a_distance_filter(dive, dive_set, tmp_path):
 def test_anchoring_undoes_a_misplaced_map_and_knows_how_well():
     misplaced = Pose.identity().plus(np.array([2e-3, -1e-3, 3e-3, 2e-3, -3e-3, 1e-3]))
     ours = misplaced @ TRUTH.inverse()
-    move = anchor(Pose(ours.rotation, 1.004 * ours.xyz).inverse(), noisy(0, 1e-3))
+    similarity = anchor(Pose(ours.rotation, 1.004 * ours.xyz).inverse(), noisy(0, 1e-3))
     points = np.random.default_rng(1).normal(0, 0.1, (50, 3))
-    miss = np.abs(move.of_points(1.004 * misplaced.apply(points)) - points).max()
-    assert miss < 3 * move.sigmas[0] < 4e-4
-    placed = move.of_cameras(Pose(ours.rotation, 1.004 * ours.xyz).inverse())
+    error = np.abs(similarity.of_points(1.004 * misplaced.apply(points)) - points).max()
+    assert error < 3 * similarity.sigmas[0] < 4e-4
+    placed = similarity.of_cameras(Pose(ours.rotation, 1.004 * ours.xyz).inverse())
     assert np.max(placed.distance(TRUTH)[0]) < 4e-4
 
 
@@ -70,8 +70,8 @@ def test_anchoring_undoes_a_misplaced_map_and_knows_how_well():
     'fit',
     [
         lambda few: anchor(few, TRUTH),
-        lambda few: covariance.fit_to_labels(claiming(few, 1e-4), TRUTH),
-        lambda few: covariance.scale_from_labels(claiming(few, 1e-4), TRUTH),
+        lambda few: uncertainty_fit.fit_to_labels(claiming(few, 1e-4), TRUTH, 0.5),
+        lambda few: uncertainty_fit.scale_from_labels(claiming(few, 1e-4), TRUTH),
     ],
 )
 def test_too_few_matches_are_an_error_and_never_a_default(fit):
@@ -80,67 +80,63 @@ def test_too_few_matches_are_an_error_and_never_a_default(fit):
 
 
 def test_a_few_anchors_give_a_sigma_that_holds():
-    few, errors = TRUTH.only(np.arange(1500) % 75 == 0), []
+    few = TRUTH.only(np.arange(1500) % 75 == 0)
+    errors = []
     for seed in range(30):
-        move = anchor(few, noisy(seed, 1e-3))
-        errors.append(move.pose.xyz / move.sigmas[0])
+        similarity = anchor(few, noisy(seed, 1e-3))
+        errors.append(similarity.pose.xyz / similarity.sigmas[0])
     assert 0.3 < np.std(errors) < 1
 
 
 def test_a_map_too_sparse_to_halve_is_judged_by_the_labels():
     half = claiming(TRUTH.only(SECONDS < 1), 1e-4)
-    assert covariance.scale_from_halves(half, claiming(TRUTH, 1e-4)) is None
-    scale = covariance.scale_from_labels(claiming(noisy(1, 5e-4), 1e-4), TRUTH)
+    assert uncertainty_fit.scale_from_halves(half, claiming(TRUTH, 1e-4)) is None
+    scale = uncertainty_fit.scale_from_labels(claiming(noisy(1, 5e-4), 1e-4), TRUTH)
     assert scale == pytest.approx((5, 5), rel=0.05)
 
 
 @pytest.mark.parametrize(
-    ('fitted', 'mount_bias', 'cause'),
+    ('fitted', 'mount_sigmas', 'cause'),
     [
         ({'camera': (0.01, 0)}, (0.001, 0), 'The labels and the images disagree'),
         ({'camera': (0.01, 0)}, (0.009, 0), 'Measure vehicle_from_camera'),
         ({'valve': (0, 0.02)}, (0, 0), 'record a longer dive'),
     ],
 )
-def test_a_model_that_would_never_publish_is_refused(fitted, mount_bias, cause):
-    job = Uncertainty(**fitted), mount_bias, TRUTH
+def test_a_model_that_would_never_publish_is_refused(fitted, mount_sigmas, cause):
+    job = Uncertainty(**fitted), mount_sigmas, TRUTH
     with pytest.raises(DataError, match=f'would publish no pose.*{cause}.*--max-error-m'):
         require_within_limits(*job, Limits())
     require_within_limits(*job, Limits(max_error_m=0.02, max_error_deg=2.5))
 
 
 def test_two_halves_reveal_an_overconfident_solver():
-    scale = covariance.scale_from_halves(*(claiming(noisy(n, 3e-4), 1e-4) for n in (1, 2)))
+    scale = uncertainty_fit.scale_from_halves(*(claiming(noisy(n, 3e-4), 1e-4) for n in (1, 2)))
     assert 3 <= scale[0] == scale[1] < 4
 
 
-def test_label_noise_is_not_taken_for_our_error_but_a_lasting_miss_is():
-    stamp_ns, labels = (SECONDS * 1e9).astype(int), noisy(3, 2e-3)
-    assert not covariance.lasting_miss(TRUTH, labels, stamp_ns).any()
-    at_once = covariance.lasting_miss(TRUTH, labels, stamp_ns // 1000)  # Too brief to tell.
+def test_label_noise_is_not_taken_for_our_error_but_a_slow_drift_is():
+    labels = noisy(3, 2e-3)
+    assert not uncertainty_fit.systematic_sigmas(TRUTH, labels, SECONDS).any()
+    at_once = uncertainty_fit.systematic_sigmas(TRUTH, labels, SECONDS / 1000)  # Too brief to tell.
     assert at_once[1] == pytest.approx(2e-3, rel=0.1)
     drift = np.c_[0.004 * 2**0.5 * np.sin(SECONDS[:, None] / (4, 5, 6)), np.zeros((1500, 3))]
-    metres, radians = covariance.lasting_miss(
-        TRUTH.inverse().plus(drift).inverse(), labels, stamp_ns
+    metres, radians = uncertainty_fit.systematic_sigmas(
+        TRUTH.inverse().plus(drift).inverse(), labels, SECONDS
     )
     assert (metres, radians) == (pytest.approx(0.004, rel=0.15), 0)
 
 
 def test_a_fit_to_labels_holds_on_other_frames():
-    fitted = covariance.fit_to_labels(claiming(noisy(4, 0.02), 0.001), TRUTH)
-    covariances = fitted.random_covariance(
-        claiming(TRUTH, 0.001).covariance
-    ) + fitted.systematic_covariance(Pose.identity())
+    fitted = uncertainty_fit.fit_to_labels(claiming(noisy(4, 0.02), 0.001), TRUTH, 0.5)
+    covariances = fitted.random_covariance(claiming(TRUTH, 0.001).covariance)
+    covariances += fitted.systematic_covariance(Pose.identity())
     assert 0.93 < summarise(noisy(5, 0.02), TRUTH, covariances)['inside_95_ellipsoid'] < 0.97
 
 
 def test_a_turned_camera_moves_a_far_valve_sideways():
-    systematic_covariance = Uncertainty(valve=(0, 0), camera=(0, 0.01)).systematic_covariance(
-        Pose(np.eye(3), np.array([0, 0, 2.0]))
-    )
-    assert np.sqrt(systematic_covariance.diagonal()) == pytest.approx(
-        [0.02, 0.02, 0, 0.01, 0.01, 0.01]
-    )
-    assert systematic_covariance[0, 4] == pytest.approx(
-        0.02 * 0.01
-    )  # A turn about y (down) takes it to the right.
+    uncertainty = Uncertainty(valve=(0, 0), camera=(0, 0.01))
+    covariance = uncertainty.systematic_covariance(Pose(np.eye(3), np.array([0, 0, 2.0])))
+    assert np.sqrt(covariance.diagonal()) == pytest.approx([0.02, 0.02, 0, 0.01, 0.01, 0.01])
+    # A turn about y (down) takes it to the right.
+    assert covariance[0, 4] == pytest.approx(0.02 * 0.01)

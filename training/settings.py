@@ -32,7 +32,7 @@ class RunSettings(Hardware):
     """Seeds the weights, the order of frames and the augmentation. With --steps, a run repeats."""
 
 
-class OdometrySettings(RunSettings):
+class EgomotionSettings(RunSettings):
     width: Annotated[float, Field(gt=0, le=1)] = 0.25
     """Of the depth and flow networks, as a share of DispNet's. The pose networks are full size."""
 

@@ -17,7 +17,7 @@ from ros2_posenet_training.settings import FUSION_CURVES, FusionSettings
 def train_fusion(
     sets: tyro.conf.Positional[list[Path]], model: Path, settings: Annotated[FusionSettings, Inline]
 ) -> None:
-    """Tune the Kalman filter, train the LSTM that advises it, and add both to a model.
+    """Tune the Kalman filter, train its learned noise model (an LSTM), and add both to a model.
 
     It uses the frames that the vision network did not train on: the blocks that train_posenet
     held out, and any other dives.

@@ -9,16 +9,16 @@ from ros2_posenet.cli.common import Inline, OutputPath, run
 from ros2_posenet.data.labelled_set import open_sets
 from ros2_posenet.egomotion.model import EGOMOTION_FILES
 from ros2_posenet.util.output import Output
-from ros2_posenet_training.settings import CURVES, OdometrySettings
+from ros2_posenet_training.settings import CURVES, EgomotionSettings
 
 
 def train_odometry(
     sets: tyro.conf.Positional[list[Path]],
     output: OutputPath,
-    settings: Annotated[OdometrySettings, Inline],
+    settings: Annotated[EgomotionSettings, Inline],
     overwrite: bool = False,
 ) -> None:
-    """Train SfMLearner and GeoNet on video without poses, then the LSTM that fuses them.
+    """Train SfMLearner and GeoNet on video without poses, then the LSTM that combines them.
 
     Example: train_odometry monday.h5 -o odometry --minutes 30
 
@@ -36,11 +36,11 @@ def train_odometry(
     )
     target.check()
     opened = open_sets(sets)
-    from ros2_posenet_training.egomotion.train import train_odometry as train
+    from ros2_posenet_training.egomotion.train import train_egomotion
     from ros2_posenet_training.runner.run import start_run
 
     with start_run(target, opened, settings) as job:
-        job.deliver(train(job, opened, settings))
+        job.deliver(train_egomotion(job, opened, settings))
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ from typing import Annotated
 import tyro
 
 from ros2_posenet.cli.common import Inline, OutputPath, run
+from ros2_posenet.config.mapping import DEFAULT_MAPPING
 from ros2_posenet.data.labelled_set import open_sets
 from ros2_posenet.model.valve_model import MODEL_FILES, VISION, Model
 from ros2_posenet.util.output import Output
@@ -43,7 +44,7 @@ def train_posenet(
     from ros2_posenet_training.vision.train import train_vision
 
     with start_run(target, opened, settings, start=start and start.card.sha256) as job:
-        job.deliver(train_vision(job, opened, settings, start))
+        job.deliver(train_vision(job, opened, settings, start, DEFAULT_MAPPING))
 
 
 def main() -> None:

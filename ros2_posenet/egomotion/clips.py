@@ -14,8 +14,8 @@ from ros2_posenet.util.errors import DataError
 
 _WIDTH = 416
 _HEIGHT = 128
-_SHORTEST = 10
-_LONGEST_PAUSE_S = 0.5
+_MIN_FRAMES = 10
+_MAX_PAUSE_S = 0.5
 _UNUSABLE = (Reason.CORRUPT_IMAGE, Reason.REPEATED_IMAGE, Reason.BAD_STAMP)
 
 
@@ -47,17 +47,15 @@ def clips_of(sets: Sequence[LabelledSet], view: Camera) -> list[Clip]:
     clips = []
     for data in sets:
         for segment in data.segments:
-            frames = segment.start + np.flatnonzero(
-                ~np.isin(data.reason[segment.start : segment.stop], _UNUSABLE)
-            )
+            usable = ~np.isin(data.reason[segment.start : segment.stop], _UNUSABLE)
+            frames = segment.start + np.flatnonzero(usable)
             pause_s = np.diff(data.capture_ns[frames]) / 1e9
-            parts = np.split(
-                frames, 1 + np.flatnonzero((pause_s <= 0) | (pause_s > _LONGEST_PAUSE_S))
-            )
-            clips += [Clip(data, segment, part, view) for part in parts if len(part) >= _SHORTEST]
+            breaks = (pause_s <= 0) | (pause_s > _MAX_PAUSE_S)
+            parts = np.split(frames, 1 + np.flatnonzero(breaks))
+            clips += [Clip(data, segment, part, view) for part in parts if len(part) >= _MIN_FRAMES]
     if not clips:
         raise DataError(
-            f'Odometry needs video: {_SHORTEST} frames in a row, under {_LONGEST_PAUSE_S} s apart. '
+            f'Ego-motion needs video: {_MIN_FRAMES} frames in a row, under {_MAX_PAUSE_S} s apart. '
             'These sets hold none. Give a set of a dive.'
         )
     return clips

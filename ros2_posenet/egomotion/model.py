@@ -1,4 +1,4 @@
-"""The odometry model's folder, and how its networks are run. docs/formats.md describes it."""
+"""The ego-motion model's folder, and how its networks are run. docs/formats.md describes it."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -18,8 +18,8 @@ from ros2_posenet.util.progress import progress
 from ros2_posenet.util.threads import thread_map
 
 SYSTEMS = ('sfmlearner', 'geonet')
-FUSED = 'fused'
-WINDOW = 64  # Steps that the fusion network takes at once.
+FUSED = 'fused'  # The ensemble's name in files and reports.
+WINDOW = 64  # Steps that the ensemble takes at once.
 
 
 class EgomotionCard(Card):
@@ -54,35 +54,36 @@ class EgomotionModel(ModelFolder[EgomotionCard]):
             snippet = np.stack([picture(number) for number in numbers])[None]
             return [network(snippet)[0][0] for network in networks]
 
-        found = np.array(
-            list(progress(thread_map(motions, range(len(clip))), 'Odometry', len(clip)))
-        )
+        results = thread_map(motions, range(len(clip)))
+        found = np.array(list(progress(results, 'Ego-motion', len(clip))))
         steps = {name: _between(found[:, n].astype(float)) for n, name in enumerate(SYSTEMS)}
         if graph := self.files.get(f'{FUSED}.onnx'):
-            steps[FUSED] = fuse(Network(graph).run, [steps[name] for name in SYSTEMS])
+            steps[FUSED] = run_ensemble(Network(graph).run, [steps[name] for name in SYSTEMS])
         return steps
 
 
 def _between(motions: Array) -> Array:
     """Average what the snippets on both sides say of each step. Motions are source_from_centre."""
-    back, ahead = (
-        Pose(Rotation.from_euler('xyz', rows[:, 3:]).as_matrix(), rows[:, :3])
-        for rows in (motions[1:, 1], motions[:-1, 2])
-    )
+    back = _pose(motions[1:, 1])
+    ahead = _pose(motions[:-1, 2])
     return (back.minus(Pose.identity()) + ahead.inverse().minus(Pose.identity())) / 2
 
 
-def fuse(network: Callable[[Array], list[Array]], steps: Sequence[Array]) -> Array:
+def _pose(rows: Array) -> Pose:
+    return Pose(Rotation.from_euler('xyz', rows[:, 3:]).as_matrix(), rows[:, :3])
+
+
+def run_ensemble(network: Callable[[Array], list[Array]], steps: Sequence[Array]) -> Array:
     """Run over windows that overlap by half, so that every step but the first few has a past."""
     inputs = np.concatenate(steps, 1).astype(np.float32)
     half = WINDOW // 2
     padded = np.pad(inputs, ((0, WINDOW), (0, 0)))
-    fused = np.empty((len(inputs) + WINDOW, 6))
+    combined = np.empty((len(inputs) + WINDOW, 6))
     for start in reversed(range(0, len(inputs), half)):
         known = half if start else 0
         window = network(padded[None, start : start + WINDOW])[0][0]
-        fused[start + known : start + WINDOW] = window[known:]
-    return fused[: len(inputs)]
+        combined[start + known : start + WINDOW] = window[known:]
+    return combined[: len(inputs)]
 
 
 def chain(steps: Array) -> Pose:

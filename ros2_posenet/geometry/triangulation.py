@@ -15,15 +15,15 @@ def triangulate(
     """
     valve_from_camera = camera_from_valve.inverse()
     directions = unit(valve_from_camera.rotate(rays))
-    across = np.eye(3) - directions[:, :, None] * directions[:, None, :]
-    normal = sum_by(point, across, count) + 1e-9 * np.eye(3)
-    target = sum_by(point, across @ valve_from_camera.xyz[..., None], count)
-    points = np.linalg.solve(normal, target)[..., 0]
-    seen = np.maximum(np.bincount(point, minlength=count), 1)
-    towards = unit(points[point] - valve_from_camera.xyz + 1e-12)
-    residual = np.sqrt(sum_by(point, norm(towards - directions) ** 2, count) / seen)
-    # Twice the spread of the directions: for two rays, the angle between them.
-    parallax = 2 * np.sqrt(
-        np.maximum(1 - norm(sum_by(point, towards, count) / seen[:, None]) ** 2, 0)
-    )
-    return points, np.where(seen > 1, parallax, 0), residual
+    across_ray = np.eye(3) - directions[:, :, None] * directions[:, None, :]
+    information = sum_by(point, across_ray, count) + 1e-9 * np.eye(3)
+    gradient = sum_by(point, across_ray @ valve_from_camera.xyz[..., None], count)
+    points = np.linalg.solve(information, gradient)[..., 0]
+
+    ray_count = np.maximum(np.bincount(point, minlength=count), 1)
+    bearings = unit(points[point] - valve_from_camera.xyz + 1e-12)
+    residual = np.sqrt(sum_by(point, norm(bearings - directions) ** 2, count) / ray_count)
+    # Twice the bearings' standard deviation: for two rays, the angle between them.
+    mean_bearing = sum_by(point, bearings, count) / ray_count[:, None]
+    parallax = 2 * np.sqrt(np.maximum(1 - norm(mean_bearing) ** 2, 0))
+    return points, np.where(ray_count > 1, parallax, 0), residual

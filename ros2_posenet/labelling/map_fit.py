@@ -4,18 +4,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ros2_posenet.config.mapping import DEFAULT_MAPPING, AdjustmentConfig
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.labelling.findings import Fit
 from ros2_posenet.mapping.build import MappingError, Reconstruction
-from ros2_posenet.mapping.bundle_adjustment import FIRST_LABEL_SIGMA, RigModel, adjust
+from ros2_posenet.mapping.bundle_adjustment import RigModel, adjust
 from ros2_posenet.mapping.views import Views
 from ros2_posenet.util.arrays import Array
 
-_LEAST_SIGHTINGS = 15  # In a frame.
-_LEAST_FRAMES = 15
+_MIN_OBSERVATIONS = 15  # In a frame.
+_MIN_FRAMES = 15
+_LOOSE_STEPS = 3
+_FINAL_STEPS = 4
 _USUAL_SLACK = 1.3  # That of smoothed motion capture, which findings allows for.
-_MOST_SLACK = 4.0
-_MOST_MEDIANS = 4.0  # A larger miss is an outlier.
+_MAX_SLACK = 4.0
+_MAX_MEDIANS = 4.0  # A larger residual is an outlier.
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,35 +28,45 @@ class MapFit:
     valve_from_camera: Pose  # Of those.
 
 
-def fit_to_map(views: Views, survey: Reconstruction, rig: RigModel, x: Array) -> MapFit:
+def fit_to_map(
+    views: Views,
+    reconstruction: Reconstruction,
+    rig: RigModel,
+    x: Array,
+    config: AdjustmentConfig = DEFAULT_MAPPING.adjustment,
+) -> MapFit:
     """Start from `x`. `rig` gives the camera and the keyframes' labels for any such vector."""
-    keys = survey.keyframes
-    sighted = np.flatnonzero(np.bincount(survey.seen.frame) >= _LEAST_SIGHTINGS)
-    if len(sighted) < _LEAST_FRAMES:
+    keys = reconstruction.keyframes
+    observations = reconstruction.observations
+    sighted = np.flatnonzero(np.bincount(observations.frame) >= _MIN_OBSERVATIONS)
+    if len(sighted) < _MIN_FRAMES:
         raise MappingError('Too few frames see the map.')
     sighted = sighted[views.time_s[keys[sighted]].argsort()]
     # Held loosely at first, the poses follow the images, and so show how the labels err.
+    first_sigma = np.repeat(config.first_prior_sigmas, 3)
     bundle = replace(
-        survey.bundle,
+        reconstruction.bundle,
         shared=x,
         twists=None if views.twists is None else views.twists[keys],
-        label_sigma=np.maximum(survey.bundle.label_sigma, FIRST_LABEL_SIGMA),
-        label_slack=_MOST_SLACK,
+        prior_sigma=np.maximum(reconstruction.bundle.prior_sigma, first_sigma),
+        prior_slack=_MAX_SLACK,
     )
-    bundle = adjust(bundle, survey.seen, rig, steps=3)
-    slack = label_slack(rig(bundle.shared)[1].minus(bundle.valve_from_camera)[sighted])
-    bundle = adjust(replace(bundle, label_slack=slack), survey.seen, rig, steps=4)
+    bundle = adjust(bundle, observations, rig, _LOOSE_STEPS, config)
+    _, labels = rig(bundle.shared)
+    slack = label_slack(labels.minus(bundle.valve_from_camera)[sighted])
+    bundle = adjust(replace(bundle, prior_slack=slack), observations, rig, _FINAL_STEPS, config)
     assert bundle.shared_covariance is not None
     fit = Fit(bundle.shared, bundle.shared_covariance)
     return MapFit(fit, sighted, bundle.valve_from_camera[sighted])
 
 
-def label_slack(miss: Array) -> float:
-    """Return the factor on the labels' sigmas, for (N, 6) misses that follow each other in time.
+def label_slack(residuals: Array) -> float:
+    """Return the factor on the labels' sigmas, for (N, 6) residuals in order of time.
 
-    Errors that last would otherwise count many times over, and bend the lens to fit them.
+    Correlated errors would otherwise count many times over, and bend the lens to fit them.
     """
-    miss = (miss / (np.median(np.abs(miss), 0) + 1e-12)).clip(-_MOST_MEDIANS, _MOST_MEDIANS)
-    correlation = (miss[1:] * miss[:-1]).sum() / ((miss * miss).sum() + 1e-12)
+    scaled = residuals / (np.median(np.abs(residuals), 0) + 1e-12)
+    scaled = scaled.clip(-_MAX_MEDIANS, _MAX_MEDIANS)
+    correlation = (scaled[1:] * scaled[:-1]).sum() / ((scaled * scaled).sum() + 1e-12)
     frames_as_one = (1 + correlation) / (1 - correlation)
-    return float(np.clip(np.sqrt(frames_as_one) / _USUAL_SLACK, 1, _MOST_SLACK))
+    return float(np.clip(np.sqrt(frames_as_one) / _USUAL_SLACK, 1, _MAX_SLACK))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ros2_posenet.config.mapping import AdjustmentConfig
 from ros2_posenet.data.labelled_set import Segment
 from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.geometry.pose import Pose
@@ -17,19 +18,22 @@ from ros2_posenet.mapping.views import Views
 from ros2_posenet.util.arrays import Array, evenly_spaced
 from ros2_posenet.util.errors import DataError
 
-_MOST_POINTS = 1200
+_MAX_POINTS = 1200
 
 
-def require_sound_lenses(frames: Frames, survey: Reconstruction) -> None:
-    """`survey` is the map of these frames."""
+def require_sound_lenses(
+    frames: Frames, config: AdjustmentConfig, reconstruction: Reconstruction
+) -> None:
+    """`reconstruction` is that of these frames."""
     views = frames.views()
-    unchecked = (frames.sources[source] for source in np.unique(frames.source))
-    by_lens = {
-        segment.camera: (data, segment) for data, segment in unchecked if not segment.lens_checked
+    sources = (frames.sources[source] for source in np.unique(frames.source))
+    unchecked = {
+        segment.camera: (data, segment) for data, segment in sources if not segment.lens_checked
     }
-    for data, segment in by_lens.values():
+    for data, segment in unchecked.values():
         with suppress(MappingError):  # So few keyframes neither show a lens nor shape the map.
-            if (check := _check(segment, views, survey)).rejected:
+            check = _check(segment, views, reconstruction, config)
+            if check.rejected:
                 raise DataError(
                     f'The images of {data.path} contradict its camera calibration: '
                     f'{check.difference}. Label again without --no-calibrate, which estimates the '
@@ -37,21 +41,24 @@ def require_sound_lenses(frames: Frames, survey: Reconstruction) -> None:
                 )
 
 
-def _check(segment: Segment, views: Views, survey: Reconstruction) -> LensCheck:
+def _check(
+    segment: Segment, views: Views, reconstruction: Reconstruction, config: AdjustmentConfig
+) -> LensCheck:
     model = CameraModel(segment.rig, Pose.identity(), segment.camera, lens_is_guess=False)
-    keys = survey.keyframes
+    keyframes = views[reconstruction.keyframes]
     camera = segment.camera.working()
-    own = np.array([views.cameras[key] == camera for key in keys])
-    some = np.isin(survey.seen.point, evenly_spaced(len(survey.patch_map), _MOST_POINTS))
-    seen = survey.seen[own[survey.seen.frame] & some]
-    assert views.twists is not None
-    labels = views.camera_from_valve[keys]
-    twists = views.twists[keys]
+    has_lens = np.array([each == camera for each in keyframes.cameras])
+    observations = reconstruction.observations
+    some = np.isin(observations.point, evenly_spaced(len(reconstruction.patch_map), _MAX_POINTS))
+    observations = observations[has_lens[observations.frame] & some]
+    twists = keyframes.twists
+    assert twists is not None
 
     def rig(x: Array) -> tuple[Camera, Pose]:
         earlier_s = (model.delay_ns(x) - model.delay_ns(0 * x)) / 1e9
-        moved = labels.plus(-earlier_s * twists).inverse() @ model.mount(x)
-        return model.camera(x).working(), moved
+        labels = keyframes.camera_from_valve.plus(-earlier_s * twists)
+        return model.camera(x).working(), labels.inverse() @ model.mount(x)
 
-    fit = fit_to_map(views, replace(survey, seen=seen), rig, model.zero()).fit
-    return LensCheck(model, fit, True, seen.pixel)
+    own = replace(reconstruction, observations=observations)
+    fit = fit_to_map(views, own, rig, model.zero(), config).fit
+    return LensCheck(model, fit, True, observations.pixel)

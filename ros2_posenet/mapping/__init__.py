@@ -1,1 +1,1 @@
-"""Points of the scene: tracks, patches and bundle adjustment."""
+"""From images with first poses to a map of the valve and its uncertainty. Start at stage.py."""

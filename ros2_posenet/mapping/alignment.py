@@ -1,37 +1,44 @@
-"""Places the map by all the labels. Its few keyframes leave it some of their noise."""
+"""Places a map by many given poses, with a similarity, Sim(3).
+
+The map's few keyframes leave it some of their priors' noise. So the similarity is small, and linear
+in its shift dt, turn dw and scaling ds about the region's centre. It moves a camera that is at p
+from there by dt - [p]x dw + p ds, and turns it by dw.
+"""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import stdtrit
 
-from ros2_posenet.geometry.pose import Pose, skew
+from ros2_posenet.config.mapping import DEFAULT_MAPPING, AlignmentConfig, MappingConfig
+from ros2_posenet.geometry.pose import Pose, exp_rotation, skew
+from ros2_posenet.geometry.robust import cauchy_weights, median_sigma
 from ros2_posenet.mapping.uncertainty_fit import require_matches
 from ros2_posenet.model.patch_map import PatchMap
-from ros2_posenet.util.arrays import Array, norm, sum_by
+from ros2_posenet.model.uncertainty import Sigmas
+from ros2_posenet.util.arrays import Array, norm
 
-_MOST_BLOCKS = 20
-_LEAST_IN_BLOCK = 4
-_LEVEL = 0.975  # Few blocks tell their spread badly. It is widened by Student's t at this level.
-_UNSEEN = 1.5  # The template's own noise is in every label alike, so no residual shows it.
+_SHIFT = slice(0, 3)
+_TURN = slice(3, 6)
+_SCALING = 6
+_ORIGIN = np.zeros(3)
 
 
 @dataclass(frozen=True, eq=False)
-class Move:
+class Similarity:
     """A scaling, then a rigid motion."""
 
     scale: float
     pose: Pose
-    sigmas: tuple[float, float]  # How well the result is placed, in metres and radians.
+    sigmas: Sigmas = (0.0, 0.0)  # How well it places the valve frame, in metres and radians.
 
     def of_points(self, points: Array) -> Array:
         return self.pose.apply(self.scale * points)
 
     def of_cameras(self, camera_from_map: Pose) -> Pose:
         """Return the poses that the moved map gives for the same images."""
-        return (
-            Pose(camera_from_map.rotation, self.scale * camera_from_map.xyz) @ self.pose.inverse()
-        )
+        scaled = Pose(camera_from_map.rotation, self.scale * camera_from_map.xyz)
+        return scaled @ self.pose.inverse()
 
     def of_map(self, patches: PatchMap) -> PatchMap:
         return replace(
@@ -43,30 +50,54 @@ class Move:
         )
 
 
-def anchor(found: Pose, labels: Pose) -> Move:
-    """Return the move that best takes camera_from_map poses to their labels, in order of time."""
-    require_matches(found, 'place the map')
-    ours = found[found.valid].inverse()
-    miss = labels[found.valid].inverse().minus(ours)
-    slope = np.zeros((len(ours), 6, 7))
-    slope[:, :, :6] = np.eye(6)
-    slope[:, :3, 6] = ours.xyz
-    slope[:, :3, 3:6] = -skew(ours.xyz)
-    blocks = min(_MOST_BLOCKS, len(ours) // _LEAST_IN_BLOCK)
-    block = np.arange(len(ours)) * blocks // len(ours)
-    left = miss
-    for _ in range(5):
-        sigma = 1.48 * np.median(np.abs(left).reshape(-1, 2, 3), (0, 2)).repeat(3) + 1e-6
-        weight = 1 / sigma**2 / (1 + (norm(left / sigma) ** 2 / 30)[:, None])
-        weighted = slope.transpose(0, 2, 1) * weight[:, None]
-        normal = sum_by(block, weighted @ slope, blocks)
-        pull = sum_by(block, weighted @ miss[..., None], blocks)
-        step = np.linalg.solve(normal.sum(0) + np.eye(7), pull.sum(0))[:, 0]
-        left = miss - slope @ step
-    # Neighbouring labels err alike, so the spread comes from leaving out whole blocks of time.
-    without = np.linalg.solve(normal.sum(0) + np.eye(7) - normal, pull.sum(0) - pull)[..., 0]
-    few_blocks = stdtrit(blocks - 1, _LEVEL) / stdtrit(_MOST_BLOCKS - 1, _LEVEL)
-    variance = (blocks - 1) * without.var(0) * few_blocks**2
-    metres = np.sqrt(variance[:3].mean() + variance[6] * np.mean(ours.xyz**2))
-    sigmas = _UNSEEN * float(metres), _UNSEEN * float(np.sqrt(variance[3:6].mean()))
-    return Move(1 + float(step[6]), Pose.identity().plus(step[:6]), sigmas)
+def anchor(
+    found: Pose, given: Pose, centre: Array = _ORIGIN, config: MappingConfig = DEFAULT_MAPPING
+) -> Similarity:
+    """Return what best takes camera_from_map poses to the given ones, both in order of time."""
+    require_matches(found, 'place the map', config.uncertainty)
+    map_from_camera = found[found.valid].inverse()
+    difference = given[found.valid].inverse().minus(map_from_camera)
+    lever = map_from_camera.xyz - centre
+    jacobian = np.zeros((len(lever), 6, 7))
+    jacobian[:, :, :6] = np.eye(6)
+    jacobian[:, _SHIFT, _TURN] = -skew(lever)
+    jacobian[:, _SHIFT, _SCALING] = lever
+
+    # A bad pose is bad in all six axes, whereas SciPy's robust losses would weigh each alone.
+    residual = difference
+    for _ in range(config.alignment.iterations):
+        sigma = median_sigma(residual.reshape(-1, 2, 3), (0, 2)).repeat(3) + 1e-6
+        weight = cauchy_weights(norm(residual / sigma) ** 2, config.alignment.cauchy_chi2)
+        root = np.sqrt(weight)[:, None] / sigma
+        step = _least_squares(jacobian, difference, root)
+        residual = difference - jacobian @ step
+    sigmas = _jackknife(jacobian, difference, root, centre, config.alignment)
+    return replace(_similarity(step, centre), sigmas=sigmas)
+
+
+def _least_squares(jacobian: Array, difference: Array, root_weight: Array) -> Array:
+    rows = (root_weight[..., None] * jacobian).reshape(difference.size, -1)
+    return np.linalg.lstsq(rows, (root_weight * difference).ravel())[0]
+
+
+def _similarity(step: Array, centre: Array) -> Similarity:
+    scale = 1 + float(step[_SCALING])
+    rotation = exp_rotation(step[_TURN])
+    return Similarity(scale, Pose(rotation, centre + step[_SHIFT] - scale * rotation @ centre))
+
+
+def _jackknife(
+    jacobian: Array, difference: Array, root_weight: Array, centre: Array, config: AlignmentConfig
+) -> Sigmas:
+    """Neighbouring poses err alike, so the variance comes from leaving out blocks of time."""
+    count = len(difference)
+    blocks = min(config.max_blocks, count // config.min_block_frames)
+    block = np.arange(count) * blocks // count
+    weights = (root_weight * (block != left_out)[:, None] for left_out in range(blocks))
+    steps = np.array([_least_squares(jacobian, difference, each) for each in weights])
+    steps[:, _SHIFT] = [_similarity(step, centre).pose.xyz for step in steps]
+    quantile, usual_quantile = stdtrit([blocks - 1, config.max_blocks - 1], config.confidence)
+    variance = (blocks - 1) * steps.var(0) * (config.widening * quantile / usual_quantile) ** 2
+    lever = jacobian[:, _SHIFT, _SCALING]
+    metres = np.sqrt(variance[_SHIFT].mean() + variance[_SCALING] * np.mean(lever**2))
+    return float(metres), float(np.sqrt(variance[_TURN].mean()))

@@ -8,24 +8,22 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy.spatial import KDTree
 
-from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.config.localization import DEFAULT_LOCALIZATION, LocalizationConfig
+from ros2_posenet.config.mapping import DEFAULT_MAPPING, MappingConfig, ReconstructionConfig
 from ros2_posenet.geometry.observations import Observations
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.geometry.triangulation import triangulate
-from ros2_posenet.localization.patch_alignment import align_patches, search_patches
-from ros2_posenet.mapping.bundle_adjustment import FIRST_LABEL_SIGMA, Bundle, adjust
-from ros2_posenet.mapping.seeds import MIN_PARALLAX, place_seed, track_seed
-from ros2_posenet.mapping.views import Views, farthest_first
+from ros2_posenet.mapping.bundle_adjustment import Bundle, adjust
+from ros2_posenet.mapping.matching import match_keyframes
+from ros2_posenet.mapping.normals import fit_normals
+from ros2_posenet.mapping.seeds import place_seed, track_seed
+from ros2_posenet.mapping.views import BEARING, Views, farthest_first
 from ros2_posenet.model.patch_map import PatchMap
-from ros2_posenet.util.arrays import Array, norm, sum_by, unit
+from ros2_posenet.util.arrays import Array, norm, sum_by
 from ros2_posenet.util.errors import DataError
 from ros2_posenet.util.progress import progress
 from ros2_posenet.util.threads import thread_map
-
-MIN_POINTS = 24
-_TURNS_DEG = (14, 24, 32)  # How far from its first view a patch is sought, round by round.
 
 
 class MappingError(DataError):
@@ -39,148 +37,125 @@ class Reconstruction:
     patch_map: PatchMap
     keyframes: Array  # Numbers of views.
     bundle: Bundle  # Its poses follow `keyframes`; its points are the map's.
-    seen: Observations  # Its frames follow `keyframes` too. Pixels are each frame's own.
+    observations: Observations  # Its frames follow `keyframes` too. Pixels are each frame's own.
 
 
-def build_map(views: Views, seeds: int = 64, keyframes: int = 200) -> Reconstruction:
-    viewpoints = views.viewpoints()
-    keys = farthest_first(viewpoints, keyframes)
-    patch_map, origin = _first_map(views, viewpoints, keys[:seeds])
-    labels = views.camera_from_valve[keys].inverse()
-    cameras = [views.cameras[key] for key in keys]
-    ideal = replace(cameras[0], model='plumb_bob', distortion=(), readout_s=0.0)
-    bundle = Bundle(labels, patch_map.points, np.empty(0), FIRST_LABEL_SIGMA)
-    for turn_deg in _TURNS_DEG:
-        find = partial(_find, views, keys, patch_map, bundle, turn_deg)
-        found = list(progress(thread_map(find, range(len(keys))), 'Mapping', len(keys)))
-        tried = np.bincount(np.concatenate([f[0] for f in found]), minlength=len(patch_map))
-        seen = Observations.join([f[1] for f in found])
-        seen = Observations.join([origin, seen[seen.frame != origin.frame[seen.point]]])
-        old = bundle.valve_from_camera
-        start = Pose.stack([f[2] for f in found]).inverse()
-        rays = _at_frame_time(
-            seen.rays(cameras),
-            patch_map.points[seen.point],
-            start.inverse()[seen.frame],
-            views.row_motion(keys[seen.frame], seen.pixel),
+def build_map(
+    views: Views,
+    seeds: int | None = None,
+    keyframes: int | None = None,
+    config: MappingConfig = DEFAULT_MAPPING,
+    localization: LocalizationConfig = DEFAULT_LOCALIZATION,
+) -> Reconstruction:
+    """`seeds` and `keyframes` overrule the config's counts, for a map that only calibrates."""
+    rounds = config.reconstruction
+    viewpoints = views.viewpoints(config.viewpoints)
+    keys = farthest_first(viewpoints, keyframes or rounds.keyframes)
+    key_views = views[keys]
+    patch_map, in_seed = _first_map(views, viewpoints, keys[: seeds or config.seeds.count], config)
+    priors = key_views.camera_from_valve.inverse()
+    # The keyframes may differ in their cameras, so all are adjusted as this one would see them.
+    pinhole = replace(key_views.cameras[0], model='plumb_bob', distortion=(), readout_s=0.0)
+    prior_sigma = np.repeat(config.adjustment.first_prior_sigmas, 3)
+    bundle = Bundle(priors, patch_map.points, np.empty(0), prior_sigma)
+
+    for turn_deg in rounds.turns_deg:
+        before = bundle.valve_from_camera
+        found = match_keyframes(
+            key_views, before.inverse(), patch_map, turn_deg, config.matching, localization
         )
-        undistorted = replace(seen, pixel=ideal.project(rays))
-        bundle = replace(bundle, valve_from_camera=start, points=patch_map.points)
-        bundle = adjust(bundle, undistorted, lambda _: (ideal, labels), steps=3)
+        elsewhere = found.observations.frame != in_seed.frame[found.observations.point]
+        observations = Observations.join([in_seed, found.observations[elsewhere]])
+        rays = _global_shutter_rays(key_views, found.camera_from_valve, patch_map, observations)
+        undistorted = replace(observations, pixel=pinhole.project(rays))
 
+        start = found.camera_from_valve.inverse()
+        bundle = adjust(
+            replace(bundle, valve_from_camera=start, points=patch_map.points),
+            undistorted,
+            lambda _: (pinhole, priors),
+            rounds.adjustment_steps,
+            config.adjustment,
+        )
         poses = bundle.valve_from_camera
-        error = bundle.errors_px(ideal, undistorted)
-        parallax = triangulate(seen.point, rays, poses.inverse()[seen.frame], len(patch_map))[1]
-        noise, keep = _judge(seen.point, error, tried)
-        keep &= parallax > 2 * MIN_PARALLAX
-        _require_points(int(keep.sum()), viewpoints)
-        moved = (poses @ old.inverse())[origin.frame]
+
+        error_px = bundle.errors_px(pinhole, undistorted)
+        noise_px, keep = _judge_points(observations.point, error_px, found.times_sought, config)
+        observed_from = poses.inverse()[observations.frame]
+        parallax = triangulate(observations.point, rays, observed_from, len(patch_map))[1]
+        keep &= parallax > np.radians(rounds.min_parallax_deg)
+        _require_points(int(keep.sum()), viewpoints, rounds)
+
+        seed_motion = (poses @ before.inverse())[in_seed.frame]
         patch_map = replace(
             patch_map,
             points=bundle.points,
-            seen_from=poses.xyz[origin.frame],
-            ray_steps=patch_map.ray_steps @ moved.rotation.transpose(0, 2, 1),
-            noise_px=noise,
+            seen_from=poses.xyz[in_seed.frame],
+            ray_steps=patch_map.ray_steps @ seed_motion.rotation.mT,
+            noise_px=noise_px,
         )[keep]
-        patch_map = replace(patch_map, normals=_normals(patch_map))
-        origin = origin.of_points(keep)
-        seen = seen[error < 3].of_points(keep)
-    return Reconstruction(patch_map, keys, replace(bundle, points=patch_map.points), seen)
+        patch_map = replace(patch_map, normals=fit_normals(patch_map, config.normals))
+        in_seed = in_seed.of_points(keep)
+        observations = observations[error_px < rounds.max_error_px].of_points(keep)
+    return Reconstruction(patch_map, keys, replace(bundle, points=patch_map.points), observations)
 
 
-def _at_frame_time(rays: Array, points: Array, camera_from_valve: Pose, row_motion: Array) -> Array:
+def _first_map(
+    views: Views, viewpoints: Array, seeds: Array, config: MappingConfig
+) -> tuple[PatchMap, Observations]:
+    """Return the points, and the one observation of each in its seed, in the points' order."""
+    tracked = thread_map(partial(track_seed, views, viewpoints, config=config), seeds.tolist())
+    maps: list[PatchMap] = []
+    in_seed = []
+    for number, (patches, observations) in enumerate(progress(tracked, 'Tracking', len(seeds))):
+        if len(patches):
+            part, pixels = place_seed(views, patches, observations, config.seeds)
+            first = sum(map(len, maps))
+            in_seed.append(Observations.in_frame(number, first + np.arange(len(part)), pixels))
+            maps.append(part)
+    _require_points(sum(map(len, maps)), viewpoints, config.reconstruction)
+    return PatchMap.join(maps), Observations.join(in_seed)
+
+
+def _global_shutter_rays(
+    views: Views, camera_from_valve: Pose, patch_map: PatchMap, observations: Observations
+) -> Array:
     """Return the rays that a global shutter would have seen. Rough points and poses will do."""
-    exposed = camera_from_valve.plus(row_motion).apply(points)
-    moved = rays * exposed[:, 2:] + (camera_from_valve.apply(points) - exposed)
+    points = patch_map.points[observations.point]
+    poses = camera_from_valve[observations.frame]
+    exposed = poses.plus(views.row_motion(observations.frame, observations.pixel)).apply(points)
+    moved = observations.rays(views.cameras) * exposed[:, 2:] + (poses.apply(points) - exposed)
     return moved / moved[:, 2:]
 
 
-def _first_map(views: Views, viewpoints: Array, seeds: Array) -> tuple[PatchMap, Observations]:
-    """Return the points, and the one observation of each in its seed, in the points' order."""
-    tracked = thread_map(partial(track_seed, views, viewpoints), seeds.tolist())
-    maps: list[PatchMap] = []
-    origins = []
-    for number, (patches, seen) in enumerate(progress(tracked, 'Tracking', len(seeds))):
-        if len(patches):
-            part, pixels = place_seed(views, patches, seen)
-            first = sum(map(len, maps))
-            origins.append(Observations.in_frame(number, first + np.arange(len(part)), pixels))
-            maps.append(part)
-    _require_points(sum(map(len, maps)), viewpoints)
-    return PatchMap.join(maps), Observations.join(origins)
+def _judge_points(
+    point: Array, error_px: Array, times_sought: Array, config: MappingConfig
+) -> tuple[Array, Array]:
+    """Return each point's noise in pixels, and whether it is fit to keep."""
+    rules = config.reconstruction
+    count = len(times_sought)
+    median = max(float(np.median(error_px)), config.adjustment.min_median_px)
+    inliers = sum_by(point, (error_px < rules.inlier_medians * median).astype(float), count)
+    squares = sum_by(point, np.minimum(error_px, rules.clip_medians * median) ** 2, count)
+    squares += rules.noise_prior_weight * median**2
+    noise_px = np.sqrt(squares / (2 * np.bincount(point, minlength=count)))
+    keep = inliers >= rules.min_inliers
+    keep &= inliers > rules.min_inlier_share * times_sought
+    keep &= noise_px < rules.max_noise_medians * median
+    return noise_px, keep
 
 
-def _require_points(count: int, viewpoints: Array) -> None:
-    if count >= MIN_POINTS:
+def _require_points(count: int, viewpoints: Array, config: ReconstructionConfig) -> None:
+    if count >= config.min_points:
         return
-    if (travel := norm(np.ptp(viewpoints[:, :3], axis=0))) < 6 * MIN_PARALLAX:
+    travel_deg = np.degrees(norm(np.ptp(viewpoints[:, BEARING], axis=0)))
+    if travel_deg < config.little_travel_deg:
         raise MappingError(
-            f'Too little parallax: the camera moves through only {np.degrees(travel):.1f} degrees '
+            f'Too little parallax: the camera moves through only {travel_deg:.1f} degrees '
             'as seen from the valve. Record while moving sideways and up and down in front of it.'
         )
     raise MappingError(
-        f'Only {count} points of the scene could be placed; {MIN_POINTS} are needed. The images '
-        'have too little texture, or the labels do not fit them: look at the labelling report, '
-        'and record closer, in better light.'
+        f'Only {count} points of the scene could be placed; {config.min_points} are needed. The '
+        'images have too little texture, or the labels do not fit them: look at the labelling '
+        'report, and record closer, in better light.'
     )
-
-
-def _find(
-    views: Views,
-    keys: Array,
-    patch_map: PatchMap,
-    bundle: Bundle,
-    turn_deg: float,
-    number: int,
-) -> tuple[Array, Observations, Pose]:
-    """Return the points sought in a keyframe, those found, and the pose that they suggest."""
-    camera: Camera = views.cameras[keys[number]]
-    grey = views.grey(keys[number]).astype(np.float32)
-    pose = bundle.valve_from_camera[number].inverse()
-    twist = views.twist(keys[number])
-    index = patch_map.visible(camera, pose, turn_deg)[:900]
-    matches = align_patches(patch_map, index, grey, camera, pose, 6, twist)
-    # The label may be further off than alignment reaches.
-    for radius in (8, 24) if len(index) else ():
-        if len(matches.point) > 0.6 * len(index):
-            break
-        sought = patch_map.select(camera, pose, turn_deg)[:60]
-        if (better := search_patches(patch_map, sought, grey, camera, pose, radius)) is None:
-            continue
-        again = align_patches(patch_map, index, grey, camera, better, 6, twist)
-        if len(again.point) > len(matches.point) and better.distance(pose)[1] < 6:
-            matches = again
-            pose = better
-    return index, Observations.in_frame(number, matches.point, matches.pixel), pose
-
-
-def _judge(point: Array, error: Array, tried: Array) -> tuple[Array, Array]:
-    """Return each point's noise in pixels, and whether it is fit to keep."""
-    count = len(tried)
-    typical = max(float(np.median(error)), 0.05)
-    agreeing = sum_by(point, (error < 5 * typical).astype(float), count)
-    squares = sum_by(point, np.minimum(error, 8 * typical) ** 2, count)
-    # Three of a point's residuals went into placing it; a prior stands in for them.
-    noise = np.sqrt((squares + 6 * typical**2) / (2 * np.bincount(point, minlength=count)))
-    return noise, (agreeing >= 3) & (agreeing > 0.4 * tried) & (noise < 3.5 * typical)
-
-
-def _normals(patch_map: PatchMap) -> Array:
-    """Return the plane through each point's neighbours, or where they are not flat, its ray."""
-    points = patch_map.points
-    sight = points - patch_map.seen_from
-    pixel_m = norm(sight) * norm(patch_map.ray_steps[:, 0])
-    # One corner is mapped from many views, and would otherwise be its own whole neighbourhood.
-    cell = np.floor(points / (5 * np.median(pixel_m)))
-    distinct = points[np.unique(cell, axis=0, return_index=True)[1]]
-    ranks = list(range(1, min(20, len(distinct)) + 1))
-    near = distinct[KDTree(distinct).query(points, ranks)[1]] - points[:, None]
-    weight = np.ones(near.shape[:2])
-    for tolerance in (8, 3, 1, 1):
-        axes = np.linalg.eigh(near.transpose(0, 2, 1) @ (near * weight[..., None]))[1]
-        height = (near @ axes[:, :, :1])[..., 0] / pixel_m[:, None]
-        weight = 1 / (1 + (height / tolerance) ** 2) ** 2
-    width = np.sqrt((weight * (near @ axes[:, :, 1:2])[..., 0] ** 2).sum(1) / (weight.sum(1)))
-    facing = np.abs((axes[:, :, 0] * unit(sight)).sum(1))
-    flat = (weight.mean(1) > 0.4) & (width > 2 * pixel_m) & (facing > 0.3)
-    return np.where(flat[:, None], axes[:, :, 0], unit(sight))

@@ -1,4 +1,4 @@
-"""The labelled frames of several sets, as one list."""
+"""The labelled frames of several sets as one list, and as the input of mapping."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,11 +6,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import trimesh
 
 from ros2_posenet.data.labelled_set import LabelledSet, Segment
 from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.geometry.twists import twists_of
+from ros2_posenet.mapping.stage import MappingInput
 from ros2_posenet.mapping.views import Views
 from ros2_posenet.model.valve_model import Span
 from ros2_posenet.sensors.images import to_grey
@@ -18,6 +20,7 @@ from ros2_posenet.util.arrays import Array, runs
 from ros2_posenet.util.errors import DataError
 
 MIN_FRAMES = 30
+_BETWEEN_SEGMENTS_S = 1e3  # So that no frames of two segments count as neighbours.
 
 
 def _twists(data: LabelledSet, numbers: Array) -> Array:
@@ -62,17 +65,24 @@ class Frames:
         return len(self.number)
 
     def __getitem__(self, index: Any) -> Frames:
-        columns = self.source, self.number, self.stamp_ns, self.camera_from_valve, self.twists
-        return Frames(self.sources, *(column[index] for column in columns))  # type: ignore[arg-type]
+        return Frames(
+            self.sources,
+            self.source[index],
+            self.number[index],
+            self.stamp_ns[index],
+            self.camera_from_valve[index],
+            self.twists[index],
+        )
 
     @property
     def main_segment(self) -> Segment:
-        """The take with the most filmed frames, whose calibration the model carries."""
-        return self.sources[int(np.bincount(self.source, self.filmed + 1e-7).argmax())][1]
+        """The segment with the most filmed frames, whose calibration the model carries."""
+        _, segment = self.sources[int(np.bincount(self.mappable().source).argmax())]
+        return segment
 
     @property
     def label_bias(self) -> tuple[float, float]:
-        """The largest of the takes' sigmas of the camera's mount."""
+        """The largest of the segments' sigmas of the camera's mount."""
         segments = [self.sources[source][1] for source in np.unique(self.source)]
         metres, radians = np.max([segment.label_bias for segment in segments], 0).tolist()
         return metres, radians
@@ -81,6 +91,28 @@ class Frames:
     def filmed(self) -> Array:
         """Tell which frames show the real looks of the valve, unlike those of a mesh."""
         return np.array([not segment.rig.rendered_from for _, segment in self.sources])[self.source]
+
+    def mappable(self) -> Frames:
+        """Return the filmed frames, or all if they were all rendered from a mesh."""
+        return self[self.filmed] if self.filmed.any() else self
+
+    def mapping_input(self, held_out: Frames, wheel_radius_m: float) -> MappingInput:
+        frames = self.mappable()
+        filmed = frames.filmed.any()
+        return MappingInput(
+            frames.views(),
+            (held_out[held_out.filmed] if filmed else held_out).views(),
+            frames.label_bias,
+            wheel_radius_m,
+            None if filmed else self._mesh(),
+        )
+
+    def _mesh(self) -> trimesh.Trimesh:
+        first, *others = (data.mesh() for data, _ in self.sources)
+        assert first
+        if any(other and not np.array_equal(other[0], first[0]) for other in others):
+            raise DataError('These sets show different meshes. Train a model for each.')
+        return trimesh.Trimesh(*first)
 
     @cached_property
     def _cameras(self) -> list[Camera]:
@@ -95,13 +127,16 @@ class Frames:
         return data.picture(self.number[index], segment.camera)
 
     def views(self) -> Views:
-        step_s = np.abs(np.diff(self.stamp_ns)) / 1e9 + 1e3 * np.diff(self.source)
+        step_s = np.zeros(len(self))
+        step_s[1:] = np.abs(np.diff(self.stamp_ns)) / 1e9
+        step_s[1:] += _BETWEEN_SEGMENTS_S * np.diff(self.source)
         return Views(
             lambda index: to_grey(self.picture(index)),
             [self._cameras[source] for source in self.source],
             self.camera_from_valve,
-            np.r_[0, step_s.cumsum()],
+            step_s.cumsum(),
             self.twists,
+            self.picture,
         )
 
     def spans(self, chosen: Array) -> list[Span]:

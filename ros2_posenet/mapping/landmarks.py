@@ -1,57 +1,62 @@
-"""Chooses the map points that the network learns to find."""
+"""Chooses the map points that the network learns to find, and the region around them."""
 
 import numpy as np
 
+from ros2_posenet.config.mapping import LandmarkChoiceConfig, MappingConfig
 from ros2_posenet.mapping.views import Views, farthest_first
+from ros2_posenet.model.edge_map import EdgeMap
+from ros2_posenet.model.patch_map import PatchMap
+from ros2_posenet.model.valve_map import Region, ValveMap
 from ros2_posenet.util.arrays import Array, evenly_spaced, norm
 
-COUNT = 96
-_ENOUGH = 16
+
+def with_region(
+    landmarks: Array, features: PatchMap | EdgeMap, centre: Array, config: MappingConfig
+) -> ValveMap:
+    return ValveMap(landmarks, features, Region.around(centre, landmarks, config.region.margin))
 
 
-def choose_landmarks(points: Array, merit: Array, views: Views) -> Array:
-    """Return well-spread, often-seen points of high merit, near the valve."""
+def choose_landmarks(points: Array, merit: Array, views: Views, config: MappingConfig) -> Array:
+    """Return well-spread, often-seen points of high merit, near the region's centre.
+
+    The rig may be carried across the tank, and a pose from the walls would then be wrong. So only
+    what is near the centre counts, unless the camera was not filming that.
+    """
+    rules = config.landmarks
     range_m = views.typical_range_m
-    shown = np.array(
-        [
-            views.cameras[key].contains(views.cameras[key].project(pose.apply(points)), 8)
-            for key in farthest_first(views.viewpoints(), 200)
-            for pose in [views.camera_from_valve[key]]
-        ],
-        np.float32,
-    )
-    vouching = _vouching(points, views)
-    # Each view shows only a part of a whole scene, so that needs more.
-    merit, count = (merit, 2 * COUNT) if vouching is None else (merit * vouching, COUNT)
-    spacing = np.full(len(points), 0.15 * range_m)
-    covered = np.zeros(len(shown))
+    keys = farthest_first(views.viewpoints(config.viewpoints), rules.views)
+    shown = np.array([_shows(views, key, points, rules.border_px) for key in keys], np.float32)
+    count = rules.whole_scene_count
+    if _films_centre(views, rules):
+        count = rules.count
+        distance = norm(points - views.centre)
+        holds_enough = np.sort(distance)[min(count, len(points) - 1)]
+        merit = merit * (distance <= max(rules.reach * range_m, holds_enough))
+
+    spacing = np.full(len(points), rules.max_spacing * range_m)
+    in_view = np.zeros(len(shown))
     chosen: list[int] = []
     while len(chosen) < count:
-        need = 1 + 30 * (covered < _ENOUGH)  # Views that have few landmarks come first.
-        score = merit**0.5 * spacing * (need @ shown) * (spacing > 0.008 * range_m)
+        view_weight = np.where(in_view < rules.enough_in_view, rules.sparse_view_weight, 1.0)
+        apart = spacing > rules.min_spacing * range_m
+        score = merit**0.5 * spacing * (view_weight @ shown) * apart
         if score.max() <= 0:
             break
-        chosen.append(best := int(score.argmax()))
+        best = int(score.argmax())
+        chosen.append(best)
         spacing = np.minimum(spacing, norm(points - points[best]))
-        covered += shown[:, best]
+        in_view += shown[:, best]
     return points[chosen]
 
 
-def _vouching(points: Array, views: Views) -> Array | None:
-    """Mark the points that may stand for the valve; None if the whole scene does.
+def _shows(views: Views, frame: int, points: Array, border_px: float) -> Array:
+    camera = views.cameras[frame]
+    return camera.contains(camera.project(views.camera_from_valve[frame].apply(points)), border_px)
 
-    The rig may be carried across the tank, and a pose from the walls would then be wrong. So only
-    what is near the valve counts, unless the camera was not filming the valve frame's origin.
-    """
-    origins = views.camera_from_valve.xyz
-    filmed = [
-        views.cameras[n].contains(
-            views.cameras[n].project(origins[n]), -0.2 * views.cameras[n].width
-        )
-        for n in evenly_spaced(len(views), 200)
+
+def _films_centre(views: Views, config: LandmarkChoiceConfig) -> bool:
+    shown = [
+        _shows(views, frame, views.centre, -config.centred_margin * views.cameras[frame].width)
+        for frame in evenly_spaced(len(views), config.views)
     ]
-    if np.mean(filmed) < 0.3:
-        return None
-    distance = norm(points)
-    enough = np.sort(distance)[min(COUNT, len(points) - 1)]
-    return distance <= max(0.6 * views.typical_range_m, enough)
+    return bool(np.mean(shown) >= config.min_centred_share)

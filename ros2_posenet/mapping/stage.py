@@ -1,179 +1,168 @@
-"""Everything that geometry alone yields: the map, the landmarks and the covariance."""
+"""The mapping stage: images with first poses go in, and a file comes out.
+
+It holds all that geometry alone yields: the map, its landmarks, its region and its uncertainty.
+"""
 
 import logging
+from collections.abc import Callable, Sized
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import trimesh
 
-from ros2_posenet.labelling.unchecked_lens import require_sound_lenses
-from ros2_posenet.localization.answers import Answers
-from ros2_posenet.localization.refiner import make_refiner
-from ros2_posenet.localization.results import Fix, Rejected
-from ros2_posenet.mapping import uncertainty_fit as covariance
+from ros2_posenet.config.localization import DEFAULT_LOCALIZATION, LocalizationConfig
+from ros2_posenet.config.mapping import DEFAULT_MAPPING, MappingConfig, RegionConfig
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.localization.limits import Limits
+from ros2_posenet.mapping import uncertainty_fit
 from ros2_posenet.mapping.alignment import anchor
-from ros2_posenet.mapping.build import build_map
-from ros2_posenet.mapping.frames import Frames
-from ros2_posenet.mapping.landmarks import choose_landmarks
-from ros2_posenet.mapping.mesh_edges import corners, map_edges
+from ros2_posenet.mapping.build import Reconstruction, build_map
+from ros2_posenet.mapping.landmarks import choose_landmarks, with_region
+from ros2_posenet.mapping.map_file import CalibratedMap
+from ros2_posenet.mapping.matching import refine_views
+from ros2_posenet.mapping.merging import merge
+from ros2_posenet.mapping.mesh_edges import edge_corners, map_edges
 from ros2_posenet.mapping.systematic_error import require_within_limits
-from ros2_posenet.model.edge_map import EdgeMap
+from ros2_posenet.mapping.views import Views
 from ros2_posenet.model.patch_map import PatchMap
 from ros2_posenet.model.uncertainty import Sigmas, Uncertainty
-from ros2_posenet.model.valve_map import Region, ValveMap
-from ros2_posenet.model.valve_model import MAP, Model
-from ros2_posenet.util.arrays import Array, evenly_spaced, norm
-from ros2_posenet.util.errors import DataError
-from ros2_posenet.util.progress import progress
-from ros2_posenet.util.threads import thread_map
-from ros2_posenet_training.settings import TrainSettings
-from ros2_posenet_training.vision.fine_tuning import from_elsewhere, old_place_holds
+from ros2_posenet.model.valve_map import ValveMap
+from ros2_posenet.util.arrays import Array, norm
 
 log = logging.getLogger('ros2_posenet')
-_ANCHORS = 1500
-_CHECKS = 400
-_LEAST_CHECKS = 2 * covariance.LEAST_MATCHES
-_LEAST_SHARED = 40  # Frames that an old map must match, to be kept.
+_LANDMARK_DECIMALS = 6  # NumPy's last bits differ from run to run, and training would magnify that.
 
 
 @dataclass(frozen=True, eq=False)
-class Valve:
-    landmarks: Array
-    refining: PatchMap | EdgeMap
-    uncertainty: Uncertainty
-    inherited: bool = False  # Whether the landmarks are those of the model that is fine-tuned.
+class MappingInput:
+    views: Views  # Its `centre` becomes that of the map's region.
+    held_out: Views | None = None  # Other frames, to fit the covariance to.
+    mount_sigmas: Sigmas = (0.0, 0.0)  # Of an error that all the poses share, at the camera.
+    wheel_radius_m: float = 0.0  # What lies this near the valve's origin may turn.
+    mesh: trimesh.Trimesh | None = None  # If the views were rendered, what they show.
 
 
-def survey_valve(
-    training: Frames, held_out: Frames, settings: TrainSettings, start: Model | None
-) -> Valve:
-    """Map the filmed frames; if all are rendered from a mesh, map that."""
-    if filmed := training.filmed.any():
-        training = training[training.filmed]
-        held_out = held_out[held_out.filmed]
-    checking = frames_to_check(training, held_out)
-    checking = checking[evenly_spaced(len(checking), _CHECKS)]
-    valve = (_survey_film if filmed else _survey_mesh)(training, checking, settings.wheel_radius_m)
-    if start and MAP in start.files:
-        valve = _inherit(valve, start, training[evenly_spaced(len(training), _CHECKS)])
-    require_within_limits(
-        valve.uncertainty, training.label_bias, training.camera_from_valve, settings.limits
-    )
-    # NumPy's last bits can differ from run to run, and training would magnify that.
-    return replace(valve, landmarks=valve.landmarks.round(6))
+def map_valve(
+    source: MappingInput,
+    path: Path,
+    config: MappingConfig = DEFAULT_MAPPING,
+    *,
+    localization: LocalizationConfig = DEFAULT_LOCALIZATION,
+    limits: Limits | None = None,
+    old: CalibratedMap | None = None,
+    check: Callable[[Reconstruction], None] | None = None,
+) -> Path:
+    """Write the file that CalibratedMap.load reads, and return its path.
 
-
-def frames_to_check(training: Frames, held_out: Frames) -> Frames:
-    """Return the held-out frames, unless they are too few to fit a covariance to."""
-    return held_out if len(held_out) >= _LEAST_CHECKS else training
-
-
-def _inherit(valve: Valve, start: Model, frames: Frames) -> Valve:
-    """Keep the old landmarks, and patches from other viewpoints, if the old map still matches."""
-    old_map = start.read_map()
-    landmarks = old_map.landmarks
-    old = old_map.features
-    before, now = (
-        _refine(frames, *each).poses
-        for each in ((old, landmarks), (valve.refining, valve.landmarks))
-    )
-    if (before.valid & now.valid).sum() < _LEAST_SHARED:
-        log.warning(
-            'The old map does not match these frames under their labels, so only the start of the '
-            'network is kept. If this is the same valve, check template_from_valve.'
-        )
-        return valve
-    if not (isinstance(old, PatchMap) and isinstance(new := valve.refining, PatchMap)):
-        return replace(valve, landmarks=landmarks, inherited=True)
-    # Each map was placed by its own labels. The two must agree far more finely than those do.
-    before, now = before.only(now.valid), now.only(before.valid)
-    old_sigmas = start.card.uncertainty.valve
-    sigmas = valve.uncertainty.valve
-    if old_place_holds(before, now, old_sigmas, sigmas):
-        new = anchor(now, before).of_map(new)
-        sigmas = old_sigmas
+    The uncertainty is fitted for `localization`. A map that could publish no pose within `limits`
+    is refused. An `old` map hands on its landmarks. `check` may raise to refuse a reconstruction.
+    """
+    views = source.views
+    checking = frames_to_check(views, source.held_out, config).thinned(config.uncertainty.frames)
+    if source.mesh is None:
+        reconstruction = build_map(views, config=config, localization=localization)
+        if check:
+            check(reconstruction)
+        result = _from_reconstruction(source, reconstruction, checking, config, localization)
     else:
-        move = anchor(before, now)
-        old = move.of_map(old)
-        landmarks = move.of_points(landmarks)
-        # The error of the new map's scale grows with the range.
-        farther = np.median(norm(old.seen_from)) / np.median(norm(new.seen_from))
-        sigmas = sigmas[0] * max(float(farther), 1), sigmas[1]
-    kept = old[from_elsewhere(old, new)]
-    log.info(f'Kept the old landmarks, and {len(kept)} old points from other viewpoints.')
-    uncertainty = valve.uncertainty.model_copy(update={'valve': sigmas})
-    return Valve(landmarks, PatchMap.join([new, kept]), uncertainty, inherited=True)
+        result = _from_mesh(source, checking, config, localization)
+    if old:
+        result = merge(result, old, views, localization)
+    if limits:
+        poses = views.camera_from_valve
+        require_within_limits(result.uncertainty, source.mount_sigmas, poses, limits)
+    landmarks = result.valve_map.landmarks.round(_LANDMARK_DECIMALS)
+    valve_map = with_region(landmarks, result.valve_map.features, views.centre, config)
+    replace(result, valve_map=valve_map).save(path)
+    return path
 
 
-def as_map(landmarks: Array, features: PatchMap | EdgeMap) -> ValveMap:
-    return ValveMap(landmarks, features, Region.around(np.zeros(3), landmarks, 1.2))
+def frames_to_check[T: Sized](used: T, held_out: T | None, config: MappingConfig) -> T:
+    """Return the held-out frames, unless they are too few to fit a covariance to."""
+    return held_out if held_out and len(held_out) >= config.uncertainty.min_held_out else used
 
 
-def _refine(frames: Frames, valve_map: PatchMap | EdgeMap, landmarks: Array) -> Answers:
-    """Return the poses that the map gives when it is started from the labels."""
-    refiner = make_refiner(as_map(landmarks, valve_map))
-
-    def refine(n: int) -> Fix | Rejected:
-        label = frames.camera_from_valve[n]
-        twist = frames.twists[n]
-        return refiner.refine(frames.picture(n), frames.camera(n), label, twist=twist)
-
-    results = thread_map(refine, range(len(frames)))
-    return Answers.of(list(progress(results, 'Matching', len(frames))))
-
-
-def _survey_film(training: Frames, checking: Frames, wheel_radius_m: float) -> Valve:
-    views = training.views()
-    survey = build_map(views)
-    require_sound_lenses(training, survey)
-    patches = survey.patch_map
-    merit = np.bincount(survey.seen.point, minlength=len(patches)) ** 0.5 / (patches.noise_px + 0.1)
-    fixed = norm(patches.points) > wheel_radius_m
-    if np.sum(~fixed) < np.sum(fixed & (norm(patches.points) < 10 * wheel_radius_m)) / 3:
-        # Otherwise little else is left.
-        patches = patches[fixed]
-        merit = merit[fixed]
-    landmarks = choose_landmarks(patches.points, merit, views)
+def _from_reconstruction(
+    source: MappingInput,
+    reconstruction: Reconstruction,
+    checking: Views,
+    config: MappingConfig,
+    localization: LocalizationConfig,
+) -> CalibratedMap:
+    views = source.views
+    patches = reconstruction.patch_map
+    times_observed = np.bincount(reconstruction.observations.point, minlength=len(patches))
+    merit = times_observed**0.5 / (patches.noise_px + config.landmarks.noise_floor_px)
+    keep = _without_wheel(patches.points, source.wheel_radius_m, config.region)
+    patches = patches[keep]
+    landmarks = choose_landmarks(patches.points, merit[keep], views, config)
     log.info(f'Mapped {len(patches)} points, and chose {len(landmarks)} landmarks.')
 
-    anchors = training[evenly_spaced(len(training), _ANCHORS)]
-    found = _refine(anchors, patches, landmarks).poses
-    move = anchor(found, anchors.camera_from_valve)
-    patches = move.of_map(patches)
-    landmarks = move.of_points(landmarks)
+    many = views.thinned(config.alignment.frames)
+    unplaced = with_region(landmarks, patches, views.centre, config)
+    found = refine_views(many, unplaced, localization).poses
+    similarity = anchor(found, many.camera_from_valve, views.centre, config)
+    patches = similarity.of_map(patches)
+    valve_map = with_region(similarity.of_points(landmarks), patches, views.centre, config)
 
-    drift = covariance.lasting_miss(
-        move.of_cameras(found), anchors.camera_from_valve, anchors.stamp_ns
+    drift = uncertainty_fit.systematic_sigmas(
+        similarity.of_cameras(found), many.camera_from_valve, many.time_s, config.uncertainty
     )
     uncertainty = Uncertainty(
-        scale=_fit_scale(checking, patches, landmarks, views.typical_range_m),
-        valve=move.sigmas,
-        camera=np.hypot(drift, training.label_bias).tolist(),
+        scale=_fit_scale(valve_map, checking, views.typical_range_m, config, localization),
+        valve=similarity.sigmas,
+        camera=np.hypot(drift, source.mount_sigmas).tolist(),
     )
-    return Valve(landmarks, patches, uncertainty)
+    return CalibratedMap(valve_map, uncertainty, config)
 
 
-def _fit_scale(checking: Frames, patches: PatchMap, landmarks: Array, range_m: float) -> Sigmas:
-    first = covariance.chequer(patches.points, 0.06 * range_m)
-    halves = [_refine(checking, patches[half], landmarks) for half in (first, ~first)]
-    if scale := covariance.scale_from_halves(*halves):
+def _without_wheel(points: Array, wheel_radius_m: float, config: RegionConfig) -> Array:
+    """Mark the points outside the wheel, or all if little else would be left around it."""
+    from_hub = norm(points)
+    fixed = from_hub > wheel_radius_m
+    fixed_nearby = fixed & (from_hub < config.wheel_neighbourhood * wheel_radius_m)
+    enough_left = config.min_fixed_per_wheel_point * np.sum(~fixed) < np.sum(fixed_nearby)
+    return fixed if enough_left else np.ones(len(points), bool)
+
+
+def _fit_scale(
+    valve_map: ValveMap,
+    checking: Views,
+    range_m: float,
+    config: MappingConfig,
+    localization: LocalizationConfig,
+) -> Sigmas:
+    patches = valve_map.features
+    assert isinstance(patches, PatchMap)
+    cell_m = config.uncertainty.cell * range_m
+    black = uncertainty_fit.chequer(patches.points - valve_map.region.centre, cell_m)
+    first = refine_views(checking, replace(valve_map, features=patches[black]), localization)
+    second = refine_views(checking, replace(valve_map, features=patches[~black]), localization)
+    if scale := uncertainty_fit.scale_from_halves(first, second, config.uncertainty):
         return scale
     log.info("Half of the map gives too few poses, so the covariance takes in the labels' noise.")
-    whole = _refine(checking, patches, landmarks)
-    return covariance.scale_from_labels(whole, checking.camera_from_valve)
+    whole = refine_views(checking, valve_map, localization)
+    return uncertainty_fit.scale_from_labels(whole, checking.camera_from_valve, config.uncertainty)
 
 
-def _survey_mesh(training: Frames, checking: Frames, wheel_radius_m: float) -> Valve:
-    first, *others = (data.mesh() for data, _ in training.sources)
-    assert first
-    if any(other and not np.array_equal(other[0], first[0]) for other in others):
-        raise DataError('These sets show different meshes. Train a model for each.')
-    views = training.views()
-    edges = map_edges(trimesh.Trimesh(*first), views, wheel_radius_m)
-    landmarks = choose_landmarks(*corners(edges, views.typical_range_m), views)
+def _from_mesh(
+    source: MappingInput, checking: Views, config: MappingConfig, localization: LocalizationConfig
+) -> CalibratedMap:
+    views = source.views
+    edges = map_edges(source.mesh, views, source.wheel_radius_m, config)
+    corners, merit = edge_corners(edges, views.typical_range_m, config.mesh)
+    landmarks = choose_landmarks(corners, merit, views, config)
     log.info(f'Mapped the edges of the mesh, and chose {len(landmarks)} landmarks.')
-    # From the labels themselves, refinement would stay at the truth more often than it finds it.
-    nudge = np.random.default_rng(0).normal(0, np.repeat([1e-3, 5e-3], 3), (len(checking), 6))
-    labels = checking.camera_from_valve
-    answers = _refine(replace(checking, camera_from_valve=labels.plus(nudge)), edges, landmarks)
-    return Valve(landmarks, edges, covariance.fit_to_labels(answers, labels, explained=0.9))
+    valve_map = with_region(landmarks, edges, views.centre, config)
+
+    truth = checking.camera_from_valve
+    sigma = np.repeat(config.mesh.start_sigmas, 3)
+    noise = np.random.default_rng(0).normal(0, sigma, (len(checking), 6))
+    valve_from_centre = Pose(np.eye(3), views.centre)
+    starts = (truth @ valve_from_centre).plus(noise) @ valve_from_centre.inverse()
+    answers = refine_views(replace(checking, camera_from_valve=starts), valve_map, localization)
+    uncertainty = uncertainty_fit.fit_to_labels(
+        answers, truth, config.mesh.explained_share, config.uncertainty
+    )
+    return CalibratedMap(valve_map, uncertainty, config)

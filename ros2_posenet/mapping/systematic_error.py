@@ -24,13 +24,14 @@ _MOUNT = (
 
 
 def require_within_limits(
-    uncertainty: Uncertainty, mount_bias: Sigmas, camera_from_valve: Pose, limits: Limits
+    uncertainty: Uncertainty, mount_sigmas: Sigmas, camera_from_valve: Pose, limits: Limits
 ) -> None:
-    """Judge the error that every pose will have, at the median range of these training poses.
+    """Judge the error that every pose will have, at these poses' median distance to the valve.
 
-    `mount_bias` is the part of uncertainty.camera that the labeller reported.
+    `mount_sigmas` is the part of uncertainty.camera that the labeller reported.
     """
-    typical = camera_from_valve[norm(camera_from_valve.xyz).argsort()[len(camera_from_valve) // 2]]
+    by_distance = norm(camera_from_valve.xyz).argsort()
+    typical = camera_from_valve[by_distance[len(by_distance) // 2]]
     systematic_covariance = uncertainty.systematic_covariance(typical)
     metres, degrees = expected_error(systematic_covariance)
     size = f'{1e3 * metres:.2f} mm and {degrees:.3f} degrees at {norm(typical.xyz):.1f} m'
@@ -38,7 +39,7 @@ def require_within_limits(
         log.info(f'The labels leave an error of {size}, which every covariance includes.')
         return
     allowed = limits.max_error_m, limits.max_error_deg
-    of_mount = Uncertainty(valve=(0, 0), camera=mount_bias).systematic_covariance(typical)
+    of_mount = Uncertainty(valve=(0, 0), camera=mount_sigmas).systematic_covariance(typical)
     causes = {_MOUNT: of_mount, _DISAGREEMENT: np.abs(systematic_covariance - of_mount)}
     cause = max(causes, key=lambda cause: np.divide(expected_error(causes[cause]), allowed).max())
     raise DataError(

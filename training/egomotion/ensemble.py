@@ -1,8 +1,12 @@
-"""The paper's fusion network, its loss and its grid search."""
+"""The LSTM that combines both networks' steps, with its loss and its grid search.
+
+It is the "fusion network" of Teixeira et al. (2020), which is "the paper" below.
+"""
 
 import copy
 import itertools
 import logging
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -13,12 +17,19 @@ from ros2_posenet.util.arrays import Array
 from ros2_posenet.util.progress import progress
 
 log = logging.getLogger('ros2_posenet')
+INPUTS = 12  # A step from each network.
+OUTPUTS = 6
 _LAGS = (4, 2, 1)
 _BATCH = 32
-_GRID = list(itertools.product((16, 48), (2e-3, 8e-3)))  # Units, and learning rate.
+_UNITS = (16, 48)
+_LEARNING_RATES = (2e-3, 8e-3)
+_WEIGHT_DECAY = 0.1
+_LAST_RATE_SHARE = 0.01  # The rate falls to this over the second half of the batches.
+_CHECK_BATCHES = 50
+_WINDOW_STRIDE = 4
 
 
-class TrajectoryFusion(nn.Module):
+class Ensemble(nn.Module):
     """Stacked LSTMs with ever shorter lags, then an MLP. Trajectories are given as steps."""
 
     statistics: Tensor
@@ -29,21 +40,25 @@ class TrajectoryFusion(nn.Module):
         flat = inputs.flatten(0, 1)
         self.register_buffer('statistics', torch.stack([flat.mean(0), flat.std(0) + 1e-9]))
         self.register_buffer('unit', targets.flatten(0, 1).std(0))
-        self.lstms = nn.ModuleList(nn.LSTM(n, units, batch_first=True) for n in (12, units, units))
-        self.mlp = nn.Sequential(nn.Linear(units + 12, units), nn.SiLU(), nn.Linear(units, 6))
-        self.direct = nn.Linear(12, 6)
+        widths = (INPUTS, units, units)
+        self.lstms = nn.ModuleList(nn.LSTM(width, units, batch_first=True) for width in widths)
+        self.mlp = nn.Sequential(
+            nn.Linear(units + INPUTS, units), nn.SiLU(), nn.Linear(units, OUTPUTS)
+        )
+        self.direct = nn.Linear(INPUTS, OUTPUTS)
 
     def forward(self, steps: Tensor) -> Tensor:
-        hidden = steps = (steps - self.statistics[0]) / self.statistics[1]
+        steps = (steps - self.statistics[0]) / self.statistics[1]
+        hidden = steps
         for lstm, lag in zip(self.lstms, _LAGS, strict=True):
             strands = hidden.unflatten(1, (-1, lag)).transpose(1, 2).flatten(0, 1)
             hidden = lstm(strands)[0].unflatten(0, (-1, lag)).transpose(1, 2).flatten(1, 2)
         return (self.direct(steps) + self.mlp(torch.cat([hidden, steps], 2))) * self.unit
 
 
-def _product(a: Tensor, b: Tensor) -> Tensor:
-    (u, s) = a.split([3, 1], -1)
-    (v, t) = b.split([3, 1], -1)
+def _quaternion_product(a: Tensor, b: Tensor) -> Tensor:
+    u, s = a.split([3, 1], -1)
+    v, t = b.split([3, 1], -1)
     return torch.cat([s * v + t * u + torch.linalg.cross(u, v), s * t - (u * v).sum(-1, True)], -1)
 
 
@@ -53,9 +68,9 @@ def integrate(steps: Tensor) -> Tensor:
     q = torch.cat([steps[..., 3:] * half.sin() / (2 * half), half.cos()], -1)
     span = 1
     while span < q.shape[1]:
-        q = torch.cat([q[:, :span], _product(q[:, :-span], q[:, span:])], 1)
+        q = torch.cat([q[:, :span], _quaternion_product(q[:, :-span], q[:, span:])], 1)
         span = 2 * span
-    (axis, w) = q[:, :-1].split([3, 1], -1)
+    axis, w = q[:, :-1].split([3, 1], -1)
     shift = steps[:, 1:, :3]
     turned = shift + 2 * torch.linalg.cross(axis, torch.linalg.cross(axis, shift) + w * shift)
     return torch.cat([torch.cat([steps[:, :1, :3], turned], 1).cumsum(1), q], -1)
@@ -70,31 +85,44 @@ def trajectory_loss(estimate: Tensor, truth: Tensor) -> Tensor:
 
 def windows(rows: Array) -> Array:
     """Return overlapping windows of steps in which nothing is missing."""
-    starts = np.arange(0, len(rows) - WINDOW + 1, 4)
+    starts = np.arange(0, len(rows) - WINDOW + 1, _WINDOW_STRIDE)
     cut = rows[starts[:, None] + np.arange(WINDOW)]
     return cut[np.isfinite(cut).all((1, 2))].astype(np.float32)
 
 
-def search(examples: Array, batches: int) -> TrajectoryFusion:
-    """Train on windows of 12 inputs and 6 targets; the last fifth chooses among the settings."""
-    inputs, targets = torch.from_numpy(examples).split([12, 6], 2)
+@dataclass(frozen=True)
+class _Candidate:
+    loss: float
+    units: int
+    rate: float
+    network: Ensemble
+
+
+def search(examples: Array, batches: int) -> Ensemble:
+    """Train on windows of inputs and targets; the last fifth chooses among the settings."""
+    inputs, targets = torch.from_numpy(examples).split([INPUTS, OUTPUTS], 2)
     paths = integrate(targets)
     cut = max(len(examples) * 4 // 5, 1)
-    apart = max(cut - WINDOW // 4, 1)  # Windows that overlap those that choose are left out.
-    trials = []
-    for units, rate in progress(_GRID, 'Searching'):
-        network = TrajectoryFusion(units, inputs[:apart], targets[:apart])
-        optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=0.1)
+    choosing = slice(cut - 1, None)
+    usable = max(cut - WINDOW // _WINDOW_STRIDE, 1)  # Those that overlap these are left out.
+    candidates = []
+    for units, rate in progress(list(itertools.product(_UNITS, _LEARNING_RATES)), 'Searching'):
+        network = Ensemble(units, inputs[:usable], targets[:usable])
+        optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=_WEIGHT_DECAY)
         for batch in range(1, batches + 1):
-            optimiser.param_groups[0]['lr'] = rate * min(2.01 - 2 * batch / batches, 1)
-            rows = torch.randint(apart, (_BATCH,))
+            share = min(2 + _LAST_RATE_SHARE - 2 * batch / batches, 1)
+            optimiser.param_groups[0]['lr'] = rate * share
+            rows = torch.randint(usable, (_BATCH,))
             optimiser.zero_grad()
             trajectory_loss(integrate(network(inputs[rows])), paths[rows]).backward()
             optimiser.step()
-            if batch % 50 == 0 or batch == batches:
+            if batch % _CHECK_BATCHES == 0 or batch == batches:
                 with torch.no_grad():
-                    loss = trajectory_loss(integrate(network(inputs[cut - 1 :])), paths[cut - 1 :])
-                trials.append((loss.item(), units, rate, copy.deepcopy(network)))
-    least, units, rate, best = min(trials, key=lambda trial: trial[0])
-    log.info(f'Fusion: {units} units at a rate of {rate:g} do best, with a loss of {least:.3f}.')
-    return best
+                    loss = trajectory_loss(integrate(network(inputs[choosing])), paths[choosing])
+                candidates.append(_Candidate(loss.item(), units, rate, copy.deepcopy(network)))
+    best = min(candidates, key=lambda candidate: candidate.loss)
+    log.info(
+        f'Ensemble: {best.units} units at a rate of {best.rate:g} do best, '
+        f'with a loss of {best.loss:.3f}.'
+    )
+    return best.network

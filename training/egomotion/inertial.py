@@ -1,4 +1,4 @@
-"""A trajectory from the IMU alone, to supervise the fusion network.
+"""A trajectory from the IMU alone, to supervise the ensemble.
 
 Integration drifts without bound. But a vehicle at work stays in one area, so the biases are chosen
 to keep it there, and what drift remains is filtered out with the slowest of the motion.
@@ -16,7 +16,11 @@ from ros2_posenet.util.arrays import Array
 _RATE_HZ = 50
 _FIT_ABOVE_HZ = 0.012
 _KEEP_ABOVE_HZ = 0.025
-_BIAS_SIGMA = np.repeat([0.01, 0.1], 3)
+_BIAS_SIGMA = np.repeat([0.01, 0.1], 3)  # Of the gyro, then of the accelerometer.
+_MAX_FIRST_GYRO_BIAS = 0.03
+_POSITION_SIGMA_M = 0.5  # Of the vehicle within its area...
+_POSITION_EVERY_S = 5  # ...at times that are this far apart.
+_MAX_EVALUATIONS = 15
 
 
 def _integrate(samples: Array, above_hz: float) -> Pose:
@@ -43,10 +47,11 @@ def dead_reckon(imu: ImuSamples) -> Trajectory:
     sums = np.c_[np.zeros(6), ((columns[:, 1:] + columns[:, :-1]) / 2 * np.diff(own_ns)).cumsum(1)]
     samples = np.array([np.gradient(np.interp(since_ns, own_ns, row), since_ns) for row in sums]).T
 
-    def straying(bias: Array) -> Array:
-        xyz = _integrate(samples - bias * _BIAS_SIGMA, _FIT_ABOVE_HZ).xyz[:: 5 * _RATE_HZ]
-        return np.r_[xyz.ravel() / 0.5, bias]
+    def residuals(bias: Array) -> Array:
+        xyz = _integrate(samples - bias * _BIAS_SIGMA, _FIT_ABOVE_HZ).xyz
+        return np.r_[xyz[:: _POSITION_EVERY_S * _RATE_HZ].ravel() / _POSITION_SIGMA_M, bias]
 
-    start = np.r_[samples[:, :3].mean(0).clip(-0.03, 0.03), np.zeros(3)] / _BIAS_SIGMA
-    bias = least_squares(straying, start, max_nfev=15).x * _BIAS_SIGMA
+    gyro_bias = samples[:, :3].mean(0).clip(-_MAX_FIRST_GYRO_BIAS, _MAX_FIRST_GYRO_BIAS)
+    start = np.r_[gyro_bias, np.zeros(3)] / _BIAS_SIGMA
+    bias = least_squares(residuals, start, max_nfev=_MAX_EVALUATIONS).x * _BIAS_SIGMA
     return Trajectory(imu.stamp_ns[0] + since_ns, _integrate(samples - bias, _KEEP_ABOVE_HZ))

@@ -9,6 +9,10 @@ from torch.nn import functional
 SCALES = 4  # Maps come at 1/2, 1/4, 1/8 and 1/16 of the image.
 _POSE_WIDTHS = (16, 32, 64, 128, 256, 256, 256)
 _DEPTH_WIDTHS = (32, 64, 128, 256, 512, 512, 512)
+_MIN_WIDTH = 8
+_CHANGE_GAIN = 4  # Frames differ little from their neighbours.
+_MOTION_UNIT = 0.01
+_GREY_UNIT = 64
 
 
 def _conv(inputs: int, outputs: int, kernel: int, stride: int, batch_norm: bool) -> nn.Sequential:
@@ -43,16 +47,16 @@ class Decoder(nn.Module):
         maps = []
         for level in reversed(range(len(self.mix))):
             skip = features[level]
-            top = self.mix[level](
-                skip + functional.interpolate(self.narrow[level](top), skip.shape[2:])
-            )
-            maps += [self.heads[level](top).float()] if level < SCALES else []
+            enlarged = functional.interpolate(self.narrow[level](top), skip.shape[2:])
+            top = self.mix[level](skip + enlarged)
+            if level < SCALES:
+                maps.append(self.heads[level](top).float())
         return maps[::-1]
 
 
 def hourglass(inputs: int, outputs: int, width: float, batch_norm: bool) -> nn.Sequential:
     """Return a network from an image to maps: the depth network, or that of the residual flow."""
-    widths = [max(round(width * n), 8) for n in _DEPTH_WIDTHS]
+    widths = [max(round(width * n), _MIN_WIDTH) for n in _DEPTH_WIDTHS]
     return nn.Sequential(Encoder(inputs, widths, batch_norm), Decoder(widths, outputs, batch_norm))
 
 
@@ -67,11 +71,11 @@ class MotionNet(nn.Module):
     def encode(self, images: Tensor) -> list[Tensor]:
         """Sources enter less the centre: the same first layer, rewritten to learn sooner."""
         centre = images[:, 2:3]
-        changes = 4 * (images[:, [0, 1, 3, 4]] - centre)
+        changes = _CHANGE_GAIN * (images[:, [0, 1, 3, 4]] - centre)
         return self.encoder(torch.cat([centre, changes], 1).flatten(1, 2))
 
     def motions(self, features: list[Tensor]) -> Tensor:
-        return 0.01 * self.head(features[-1]).float().mean((2, 3)).reshape(-1, 4, 6)
+        return _MOTION_UNIT * self.head(features[-1]).float().mean((2, 3)).reshape(-1, 4, 6)
 
     def forward(self, snippets: Tensor) -> Tensor:
         return self.motions(self.encode(normalise(snippets)))
@@ -83,5 +87,5 @@ class MotionNet(nn.Module):
 
 def normalise(snippets: Tensor) -> Tensor:
     """(N, 5, H, W, 3) bytes to (N, 5, 3, H, W), with each frame's mean colour taken out."""
-    images = snippets.float().permute(0, 1, 4, 2, 3) / 64
+    images = snippets.float().permute(0, 1, 4, 2, 3) / _GREY_UNIT
     return images - images.mean((3, 4), keepdim=True)

@@ -6,11 +6,15 @@ from torch.nn import functional
 
 from ros2_posenet.geometry.camera import Camera
 
+_MIN_RELATIVE_DEPTH = 0.05
+_SSIM_SHARE = 0.85
+_SSIM_FLOOR = 0.014  # SSIM's constant C2, for images that are scaled as ours.
+
 
 def rotation(euler: Tensor) -> Tensor:
     """Return matrices for angles about the fixed x, y and z axes, in that order."""
-    (cx, cy, cz) = euler.cos().unbind(-1)
-    (sx, sy, sz) = euler.sin().unbind(-1)
+    cx, cy, cz = euler.cos().unbind(-1)
+    sx, sy, sz = euler.sin().unbind(-1)
     entries = [
         *(cy * cz, sx * sy * cz - cx * sz, cx * sy * cz + sx * sz),
         *(cy * sz, sx * sy * sz + cx * cz, cx * sy * sz - sx * cz),
@@ -29,16 +33,16 @@ def grid(like: Tensor) -> Tensor:
     return torch.stack(torch.meshgrid(u, v, indexing='xy'))
 
 
-def rigid_flow(view: Camera, nearness: Tensor, turn: Tensor, shift: Tensor) -> Tensor:
+def rigid_flow(view: Camera, inverse_depth: Tensor, turn: Tensor, shift: Tensor) -> Tensor:
     """Return (N, 2, H, W) flow in the units of `grid`, for (N, 1, H, W) inverse depths."""
-    focal = nearness.new_tensor([2 * view.fx / view.width, 2 * view.fy / view.height])[:, None]
-    centre = nearness.new_tensor([(2 * view.cx + 1) / view.width, (2 * view.cy + 1) / view.height])
-    places = grid(nearness).flatten(1) - (centre[:, None] - 1)
+    focal = inverse_depth.new_tensor([2 * view.fx / view.width, 2 * view.fy / view.height])[:, None]
+    principal_point = [(2 * view.cx + 1) / view.width, (2 * view.cy + 1) / view.height]
+    centre = inverse_depth.new_tensor(principal_point)
+    places = grid(inverse_depth).flatten(1) - (centre[:, None] - 1)
     rays = functional.pad(places / focal, (0, 0, 0, 1), value=1.0)
-    moved = turn @ rays + shift[..., None] * nearness.flatten(2)
-    return (focal * moved[:, :2] / moved[:, 2:].clamp(min=0.05) - places).unflatten(
-        2, nearness.shape[2:]
-    )
+    moved = turn @ rays + shift[..., None] * inverse_depth.flatten(2)
+    projected = focal * moved[:, :2] / moved[:, 2:].clamp(min=_MIN_RELATIVE_DEPTH)
+    return (projected - places).unflatten(2, inverse_depth.shape[2:])
 
 
 def warp(image: Tensor, flow: Tensor) -> Tensor:
@@ -52,13 +56,16 @@ def pyramid(images: Tensor, scales: int) -> list[Tensor]:
 
 
 def dissimilarity(first: Tensor, second: Tensor) -> Tensor:
-    """GeoNet's measure: 0.85 of structural dissimilarity and 0.15 of the difference, per pixel."""
+    """GeoNet's measure: a blend of structural dissimilarity and the difference, per pixel."""
     a = first.mean(1, keepdim=True)
     b = second.mean(1, keepdim=True)
     moments = functional.avg_pool2d(torch.cat([a, b, a * a + b * b, a * b], 1), 3, 1, 1)
     mean_a, mean_b, squares, product = moments.chunk(4, 1)
-    alike = (2 * (product - mean_a * mean_b) + 0.014) / (squares - mean_a**2 - mean_b**2 + 0.014)
-    return 0.85 * (1 - alike) / 2 + 0.15 * (first - second).abs().mean(1, keepdim=True)
+    covariance = product - mean_a * mean_b
+    variances = squares - mean_a**2 - mean_b**2
+    ssim = (2 * covariance + _SSIM_FLOOR) / (variances + _SSIM_FLOOR)
+    difference = (first - second).abs().mean(1, keepdim=True)
+    return _SSIM_SHARE * (1 - ssim) / 2 + (1 - _SSIM_SHARE) * difference
 
 
 def curvature(field: Tensor) -> Tensor:
@@ -67,10 +74,8 @@ def curvature(field: Tensor) -> Tensor:
 
 def roughness(field: Tensor, image: Tensor) -> Tensor:
     """Penalise a field's gradient, except where the image has an edge."""
-    terms = [
-        (
-            field.diff(1, axis).abs() * (-image.diff(1, axis).abs().mean(1, keepdim=True)).exp()
-        ).mean()
-        for axis in (2, 3)
-    ]
-    return terms[0] + terms[1]
+    total = field.new_zeros(())
+    for axis in (2, 3):
+        edge = image.diff(1, axis).abs().mean(1, keepdim=True)
+        total = total + (field.diff(1, axis).abs() * (-edge).exp()).mean()
+    return total

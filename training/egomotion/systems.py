@@ -12,6 +12,19 @@ from ros2_posenet_training.egomotion import synthesis
 from ros2_posenet_training.egomotion.networks import SCALES, MotionNet, hourglass, normalise
 
 _SOURCES = [0, 1, 3, 4]
+_MIN_INVERSE_DEPTH = 0.01
+# The weights of the losses, beside that of the redrawn image.
+_EXPLAINABILITY_WEIGHT = 0.2
+_CURVATURE_WEIGHT = 0.1
+_DEPTH_SMOOTHNESS_WEIGHT = 0.05
+_FLOW_SMOOTHNESS_WEIGHT = 0.2
+_CONSISTENCY_WEIGHT = 0.2
+# Flow that fails to lead back by both of these marks a pixel as hidden in the other frame.
+_HIDDEN_FLOW_SHARE = 0.05
+_HIDDEN_PX = 3
+# These bring the residual flow network's input and output to about one.
+_FLOW_INPUT_GAIN = 20
+_RESIDUAL_FLOW_UNIT = 0.002
 
 
 def _exact(like: Tensor) -> torch.autocast:
@@ -28,25 +41,23 @@ class _System(nn.Module):
         self.motion = MotionNet(batch_norm)
         self.depth = hourglass(3, 1, width, batch_norm)
 
-    def _nearness(self, image: Tensor) -> list[Tensor]:
+    def _inverse_depths(self, image: Tensor) -> list[Tensor]:
         """Return inverse depths with a mean of one, which stops them from shrinking to nothing."""
-        maps = [output.sigmoid() + 0.01 for output in self.depth(image)]
+        maps = [output.sigmoid() + _MIN_INVERSE_DEPTH for output in self.depth(image)]
         return [each / each.mean((2, 3), keepdim=True) for each in maps]
 
     def _redraw(
-        self, images: Tensor, nearness: list[Tensor], motions: Tensor
+        self, images: Tensor, inverse_depth: list[Tensor], motions: Tensor
     ) -> list[tuple[Tensor, Tensor]]:
         """Return, at each scale, the centre frame four times and its redrawing from each source."""
         motions = motions.flatten(0, 1)
         pairs = []
         turn = synthesis.rotation(motions[:, 3:])
-        for small, near in zip(
-            synthesis.pyramid(images.flatten(0, 1), SCALES), nearness, strict=True
-        ):
-            small = small.unflatten(0, (-1, 5))
-            flow = synthesis.rigid_flow(
-                self._view, near.repeat_interleave(4, 0), turn, motions[:, :3]
-            )
+        shift = motions[:, :3]
+        levels = synthesis.pyramid(images.flatten(0, 1), SCALES)
+        for level, scaled in zip(levels, inverse_depth, strict=True):
+            small = level.unflatten(0, (-1, 5))
+            flow = synthesis.rigid_flow(self._view, scaled.repeat_interleave(4, 0), turn, shift)
             redrawn = synthesis.warp(small[:, _SOURCES].flatten(0, 1), flow)
             pairs.append((small[:, 2].repeat_interleave(4, 0), redrawn))
         return pairs
@@ -61,21 +72,24 @@ class SfMLearner(_System):
 
     def forward(self, snippets: Tensor) -> tuple[Tensor, Tensor]:
         images = normalise(snippets)
-        return self._nearness(images[:, 2])[0], self.masks(self.motion.encode(images))[0].sigmoid()
+        inverse_depth = self._inverse_depths(images[:, 2])[0]
+        explainability = self.masks(self.motion.encode(images))[0].sigmoid()
+        return inverse_depth, explainability
 
     def loss(self, snippets: Tensor) -> Tensor:
         images = normalise(snippets)
         features = self.motion.encode(images)
-        nearness = self._nearness(images[:, 2])
+        inverse_depth = self._inverse_depths(images[:, 2])
         masks = self.masks(features)
         motions = self.motion.motions(features)
         total = images.new_zeros(())
         with _exact(images):
-            for scale, (centre, redrawn) in enumerate(self._redraw(images, nearness, motions)):
+            for scale, (centre, redrawn) in enumerate(self._redraw(images, inverse_depth, motions)):
                 logit = masks[scale].flatten(0, 1)[:, None]
                 total = total + (logit.sigmoid() * (redrawn - centre).abs()).mean()
-                total = total + 0.2 * functional.softplus(-logit).mean()
-                total = total + 0.1 / 2**scale * synthesis.curvature(nearness[scale])
+                total = total + _EXPLAINABILITY_WEIGHT * functional.softplus(-logit).mean()
+                curvature = synthesis.curvature(inverse_depth[scale])
+                total = total + _CURVATURE_WEIGHT / 2**scale * curvature
         return total
 
 
@@ -90,38 +104,40 @@ class GeoNet(_System):
         self.rigid = True
 
     def forward(self, snippets: Tensor) -> tuple[Tensor, Tensor]:
-        _, nearness, flow = self._flows(normalise(snippets))
+        _, inverse_depth, flow = self._flows(normalise(snippets))
         pixels = flow.new_tensor([self._view.width, self._view.height])[:, None, None] / 2
-        return nearness[: len(snippets)], flow[: len(snippets)] * pixels
+        return inverse_depth[: len(snippets)], flow[: len(snippets)] * pixels
 
     def _flows(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the centre frames and then the next ones, their nearness, and their whole flow."""
+        """Return the centre frames and then the next ones, their inverse depths and their flow."""
         both = torch.cat([images[:, 2], images[:, 3]])
         with torch.no_grad():
             ahead = self.motion.motions(self.motion.encode(images))[:, 2]
-            nearness = self._nearness(both)[0]
+            inverse_depth = self._inverse_depths(both)[0]
             with _exact(images):
                 there = synthesis.rotation(ahead[:, 3:]), ahead[:, :3]
                 turn, shift = map(torch.cat, zip(there, synthesis.invert(*there), strict=True))
-                rigid = synthesis.rigid_flow(self._view, nearness, turn, shift)
+                rigid = synthesis.rigid_flow(self._view, inverse_depth, turn, shift)
                 full = functional.interpolate(rigid, scale_factor=2.0)
                 other = both.roll(len(images), 0)
                 redrawn = synthesis.warp(other, full)
-                miss = (redrawn - both).abs().mean(1, keepdim=True)
-        residual = self.residual(torch.cat([both, other, 20 * full, redrawn, miss], 1))[0]
-        return functional.avg_pool2d(both, 2), nearness, rigid + 0.002 * residual
+                error = (redrawn - both).abs().mean(1, keepdim=True)
+        inputs = torch.cat([both, other, _FLOW_INPUT_GAIN * full, redrawn, error], 1)
+        flow = rigid + _RESIDUAL_FLOW_UNIT * self.residual(inputs)[0]
+        return functional.avg_pool2d(both, 2), inverse_depth, flow
 
     def loss(self, snippets: Tensor) -> Tensor:
         images = normalise(snippets)
         if not self.rigid:
             return self._flow_loss(images)
-        nearness = self._nearness(images[:, 2])
+        inverse_depth = self._inverse_depths(images[:, 2])
         total = images.new_zeros(())
         motions = self.motion.motions(self.motion.encode(images))
         with _exact(images):
-            for scale, (centre, redrawn) in enumerate(self._redraw(images, nearness, motions)):
+            for scale, (centre, redrawn) in enumerate(self._redraw(images, inverse_depth, motions)):
                 total = total + synthesis.dissimilarity(centre, redrawn).mean()
-                total = total + 0.05 / 2**scale * synthesis.roughness(nearness[scale], centre[::4])
+                roughness = synthesis.roughness(inverse_depth[scale], centre[::4])
+                total = total + _DEPTH_SMOOTHNESS_WEIGHT / 2**scale * roughness
         return total
 
     def _flow_loss(self, images: Tensor) -> Tensor:
@@ -130,12 +146,10 @@ class GeoNet(_System):
         both, _, flow = self._flows(images)
         with _exact(images):
             redrawn = synthesis.warp(both.roll(len(images), 0), flow)
-            round_trip = (
-                (flow + synthesis.warp(flow.roll(len(images), 0), flow)).abs().sum(1, keepdim=True)
-            )
-            # Where the way back leads elsewhere, the pixel is hidden in the other frame.
-            shown = round_trip < (0.05 * flow.abs().sum(1, keepdim=True)).clamp(
-                min=6 / self._view.width
-            )
-            unexplained = synthesis.dissimilarity(both, redrawn) + 0.2 * round_trip
-            return (shown * unexplained).mean() + 0.2 * synthesis.roughness(flow, both)
+            flow_back = synthesis.warp(flow.roll(len(images), 0), flow)
+            round_trip = (flow + flow_back).abs().sum(1, keepdim=True)
+            tolerance = _HIDDEN_FLOW_SHARE * flow.abs().sum(1, keepdim=True)
+            shown = round_trip < tolerance.clamp(min=2 * _HIDDEN_PX / self._view.width)
+            unexplained = synthesis.dissimilarity(both, redrawn) + _CONSISTENCY_WEIGHT * round_trip
+            roughness = synthesis.roughness(flow, both)
+            return (shown * unexplained).mean() + _FLOW_SMOOTHNESS_WEIGHT * roughness

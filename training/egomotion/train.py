@@ -22,17 +22,19 @@ from ros2_posenet.egomotion.model import (
 )
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.util.arrays import Array
-from ros2_posenet_training.egomotion import ensemble as fusion
+from ros2_posenet_training.egomotion import ensemble
 from ros2_posenet_training.egomotion.inertial import dead_reckon
 from ros2_posenet_training.egomotion.systems import GeoNet, SfMLearner
 from ros2_posenet_training.runner.export import to_onnx, verify
 from ros2_posenet_training.runner.loop import Recipe, fit
 from ros2_posenet_training.runner.run import Run
-from ros2_posenet_training.settings import OdometrySettings
+from ros2_posenet_training.settings import EgomotionSettings
 
 log = logging.getLogger('ros2_posenet')
-_RECIPE = Recipe(4, 32, learning_rate=5e-4, weight_decay=0.0, one_cycle=True)
+_RECIPE = Recipe(batch=4, gpu_batch=32, learning_rate=5e-4, weight_decay=0.0, one_cycle=True)
 _FLOW_SHARE = 0.1  # Of GeoNet's time, for its second stage.
+_ENSEMBLE_BATCHES = 400
+_MAX_IMU_GAP_S = 0.1
 
 
 class Snippets(Dataset[tuple[Array]]):
@@ -56,13 +58,15 @@ def _export(network: nn.Module, example: Array, name: str, outputs: Sequence[str
     return graph
 
 
-def _share(settings: OdometrySettings, share: float) -> OdometrySettings:
+def _share(settings: EgomotionSettings, share: float) -> EgomotionSettings:
+    """Return the settings for a share of one system's training."""
     steps = settings.steps and max(round(settings.steps * share), 1)
-    return settings.model_copy(update={'minutes': settings.minutes * share / 2, 'steps': steps})
+    minutes = settings.minutes * share / len(SYSTEMS)
+    return settings.model_copy(update={'minutes': minutes, 'steps': steps})
 
 
-def train_odometry(
-    run: Run, sets: Sequence[LabelledSet], settings: OdometrySettings
+def train_egomotion(
+    run: Run, sets: Sequence[LabelledSet], settings: EgomotionSettings
 ) -> EgomotionModel:
     torch.manual_seed(settings.seed)
     view = snippet_view(sets[0].segments[0].camera)
@@ -73,16 +77,15 @@ def train_odometry(
         kind(view, settings.width) for kind in (SfMLearner, GeoNet)
     ]
     for name, system in zip(SYSTEMS, systems, strict=True):
-        staged = isinstance(system, GeoNet)
-        fit(run, name, system, snippets, _share(settings, 1 - _FLOW_SHARE * staged), _RECIPE)
+        rigid_share = 1 - _FLOW_SHARE if isinstance(system, GeoNet) else 1
+        fit(run, name, system, snippets, _share(settings, rigid_share), _RECIPE)
         if isinstance(system, GeoNet):
             system.rigid = False
             fit(run, f'{name} flow', system, snippets, _share(settings, _FLOW_SHARE), _RECIPE)
         files |= run.once(f'{name} files', partial(_export_system, name, system, snippets))
-    model = EgomotionModel(
-        EgomotionCard(view=view, training=settings.model_dump(mode='json')), files
-    )
-    return run.first(lambda: _add_fusion(model, clips, settings))
+    card = EgomotionCard(view=view, training=settings.model_dump(mode='json'))
+    model = EgomotionModel(card, files)
+    return run.first(lambda: _add_ensemble(model, clips, settings))
 
 
 def _export_system(name: str, system: SfMLearner | GeoNet, snippets: Snippets) -> dict[str, bytes]:
@@ -93,23 +96,24 @@ def _export_system(name: str, system: SfMLearner | GeoNet, snippets: Snippets) -
     }
 
 
-def _add_fusion(
-    model: EgomotionModel, clips: list[Clip], settings: OdometrySettings
+def _add_ensemble(
+    model: EgomotionModel, clips: list[Clip], settings: EgomotionSettings
 ) -> EgomotionModel:
     torch.manual_seed(settings.seed)
-    examples = [np.empty((0, WINDOW, 18), np.float32)]
+    examples = [np.empty((0, WINDOW, ensemble.INPUTS + ensemble.OUTPUTS), np.float32)]
     for clip in (clip for clip in clips if len(clip) > WINDOW):
         if (path := _supervision(clip)).valid.any():
-            examples.append(
-                fusion.windows(np.hstack([*model.steps(clip).values(), steps_of(path)]))
-            )
-    if not len(joined := np.concatenate(examples)):
+            rows = np.hstack([*model.steps(clip).values(), steps_of(path)])
+            examples.append(ensemble.windows(rows))
+    joined = np.concatenate(examples)
+    if not len(joined):
         log.warning(
-            f'No {WINDOW} frames in a row have IMU samples or labels, so there is no fusion.'
+            f'No {WINDOW} frames in a row have IMU samples or labels, so there is no ensemble.'
         )
         return model
-    network = fusion.search(joined, min(settings.steps or 400, 400))
-    graph = _export(network, joined[:1, :, :12].copy(), 'steps', ['fused_steps'])
+    batches = min(settings.steps or _ENSEMBLE_BATCHES, _ENSEMBLE_BATCHES)
+    network = ensemble.search(joined, batches)
+    graph = _export(network, joined[:1, :, : ensemble.INPUTS].copy(), 'steps', ['fused_steps'])
     return replace(model, files=model.files | {f'{FUSED}.onnx': graph})
 
 
@@ -119,4 +123,5 @@ def _supervision(clip: Clip) -> Pose:
     mount = clip.segment.rig.camera_from_imu
     if mount is None or len(imu) < WINDOW:
         return clip.data.camera_from_valve[clip.frames].inverse()
-    return dead_reckon(imu).interpolate(clip.data.capture_ns[clip.frames], 0.1) @ mount.inverse()
+    world_from_imu = dead_reckon(imu).interpolate(clip.data.capture_ns[clip.frames], _MAX_IMU_GAP_S)
+    return world_from_imu @ mount.inverse()

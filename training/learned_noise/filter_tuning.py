@@ -11,28 +11,35 @@ from ros2_posenet_training.learned_noise.episodes import Episode
 
 # Fixes err alike from frame to frame, so predicting the next would favour too small a fix_scale.
 _BOUNDS = {'gyro': (5e-5, 0.1), 'accel': (1e-3, 2.0), 'fix_scale': (1.0, 4.0)}
+_STEP_FACTORS = (2.5, 1.4)
+_MIN_GAIN = 1e-3
+_STUDENT_DOF = 10
 
 
-def surprise(episodes: Sequence[Episode], noise: FilterNoise) -> float:
-    """Return the mean negative log likelihood of the innovations, under a Student's t."""
-    innovations = [pair for episode in episodes for pair in episode.play(noise)[1]]
-    if not innovations:
+def _negative_log_likelihood(episodes: Sequence[Episode], noise: FilterNoise) -> float:
+    """Return its mean over the innovations, under a Student's t."""
+    pairs = [pair for episode in episodes for pair in episode.play(noise)[1]]
+    if not pairs:
         return np.inf
-    miss, covariance = (np.array(column) for column in zip(*innovations, strict=True))
-    chi2 = chi_square(miss, covariance)
-    return float(np.mean(8 * np.log1p(chi2 / 10) + np.linalg.slogdet(covariance)[1] / 2))
+    innovations = np.array([innovation for innovation, _ in pairs])
+    covariances = np.array([covariance for _, covariance in pairs])
+    nis = chi_square(innovations, covariances)
+    log_determinant = np.linalg.slogdet(covariances).logabsdet
+    return float(np.mean((_STUDENT_DOF + 6) * np.log1p(nis / _STUDENT_DOF) + log_determinant) / 2)
 
 
 def tune_filter(episodes: Sequence[Episode]) -> FilterNoise:
-    """Walk each setting up or down while that helps, in shrinking steps."""
+    """Coordinate descent: walk each setting up or down while that helps, in shrinking steps."""
     noise = FilterNoise()
-    best = surprise(episodes, noise)
-    moves = [(name, step**way) for step in (2.5, 1.4) for name in _BOUNDS for way in (-1, 1)]
+    best = _negative_log_likelihood(episodes, noise)
+    moves = [(name, step**sign) for step in _STEP_FACTORS for name in _BOUNDS for sign in (-1, 1)]
     for name, factor in progress(moves, 'Tuning the filter'):
-        while _BOUNDS[name][0] <= (value := getattr(noise, name) * factor) <= _BOUNDS[name][1]:
+        lowest, highest = _BOUNDS[name]
+        while lowest <= (value := getattr(noise, name) * factor) <= highest:
             trial = noise.model_copy(update={name: value})
-            if not (score := surprise(episodes, trial)) < best - 1e-3:
+            cost = _negative_log_likelihood(episodes, trial)
+            if not cost < best - _MIN_GAIN:
                 break
             noise = trial
-            best = score
+            best = cost
     return noise

@@ -19,8 +19,8 @@ from ros2_posenet.util.errors import ConfigError, ModelError, PoseNetError
 from ros2_posenet_training.settings import Hardware
 
 log = logging.getLogger('ros2_posenet')
-_PATIENCE = timedelta(hours=2)  # The others wait while the first process maps or exports.
-_OWN_STORE = 'TORCHELASTIC_USE_AGENT_STORE'  # Tells torch that the meeting point is there already.
+_TIMEOUT = timedelta(hours=2)  # The others wait while the first process maps or exports.
+_OWN_STORE = 'TORCHELASTIC_USE_AGENT_STORE'  # Tells torch that the rendezvous is there already.
 
 
 def _accelerator(hardware: Hardware) -> str:
@@ -35,13 +35,15 @@ def _accelerator(hardware: Hardware) -> str:
     return 'cuda' if gpus else 'cpu'
 
 
-def _host_meeting(hardware: Hardware) -> Any:
+def _host_rendezvous(hardware: Hardware) -> Any:
     """Listen on MASTER_ADDR alone, which is loopback for one machine. torch would take all."""
     if hardware.nodes == 1:
         os.environ.update(MASTER_ADDR='127.0.0.1', MASTER_PORT='0', NODE_RANK='0')
         for name in ('GLOO_SOCKET_IFNAME', 'NCCL_SOCKET_IFNAME'):
             os.environ.setdefault(name, 'lo')
-    host, port, rank = (os.environ.get(n, '') for n in ('MASTER_ADDR', 'MASTER_PORT', 'NODE_RANK'))
+    host = os.environ.get('MASTER_ADDR', '')
+    port = os.environ.get('MASTER_PORT', '')
+    rank = os.environ.get('NODE_RANK', '')
     numbers = port.isdecimal() and rank.isdecimal()
     if not (host and numbers and int(port) < 2**16 and int(rank) < hardware.nodes):
         raise ConfigError(
@@ -60,22 +62,23 @@ def _host_meeting(hardware: Hardware) -> Any:
             f'Cannot listen on {host}:{port} ({error.strerror}). Set MASTER_ADDR to an address of '
             'this machine, and MASTER_PORT to a free port.'
         ) from None
-    os.environ['MASTER_PORT'] = str(bound := listener.getsockname()[1])
+    _, bound = listener.getsockname()
+    os.environ['MASTER_PORT'] = str(bound)
     return torch.distributed.TCPStore(
         host, bound, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach()
     )
 
 
 @contextmanager
-def join_team(hardware: Hardware) -> Iterator[Fabric]:
+def start_processes(hardware: Hardware) -> Iterator[Fabric]:
     """Start this command again for each further device. Only the first process speaks."""
     logging.getLogger('lightning_fabric').setLevel(logging.ERROR)
     warnings.filterwarnings('ignore', module='lightning')
     accelerator = _accelerator(hardware)
     several = hardware.devices * hardware.nodes > 1
-    meeting = _host_meeting(hardware) if several and 'LOCAL_RANK' not in os.environ else None
+    store = _host_rendezvous(hardware) if several and 'LOCAL_RANK' not in os.environ else None
     # A static graph may leave weights unused, as each of GeoNet's two stages does.
-    strategy = DDPStrategy(timeout=_PATIENCE, static_graph=True) if several else 'auto'
+    strategy = DDPStrategy(timeout=_TIMEOUT, static_graph=True) if several else 'auto'
     fabric = Fabric(
         accelerator=accelerator,
         strategy=strategy,
@@ -88,17 +91,14 @@ def join_team(hardware: Hardware) -> Iterator[Fabric]:
         if not fabric.is_global_zero:
             log.setLevel(logging.ERROR)
         yield fabric
-    except (PoseNetError, KeyboardInterrupt, RuntimeError) as error:
-        lost = isinstance(error, RuntimeError)
-        if lost and not (isinstance(error, torch.distributed.DistError) or 'gloo' in str(error)):
-            raise
+    except (PoseNetError, KeyboardInterrupt, torch.distributed.DistError) as error:
         if fabric.local_rank:
             sys.exit()  # The first process tells. On a failure here, Lightning would kill it.
-        if lost:
+        if isinstance(error, torch.distributed.DistError):
             raise ModelError(
                 'Another process of this training has stopped, or cannot be reached. Mend what '
                 'its own output names, and run the same command on each machine.'
             ) from None
         raise
     finally:
-        del meeting  # It had to live until now.
+        del store  # It had to live until now.

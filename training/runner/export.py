@@ -13,6 +13,8 @@ from ros2_posenet.util.arrays import Array
 from ros2_posenet.util.errors import ModelError
 
 _OPSET = 18
+_RELATIVE_TOLERANCE = 1e-3
+_ABSOLUTE_TOLERANCE = 1e-7
 
 
 def to_onnx(
@@ -63,5 +65,6 @@ def verify(graph: bytes, network: nn.Module, *inputs: Array) -> None:
     exported = Network(graph).run(*inputs)
     original = as_function(network)(*inputs)
     for ours, theirs in zip(exported, original, strict=True):
-        if not np.abs(ours - theirs).max() <= 1e-3 * np.abs(theirs).max() + 1e-7:
+        tolerance = _RELATIVE_TOLERANCE * np.abs(theirs).max() + _ABSOLUTE_TOLERANCE
+        if not np.abs(ours - theirs).max() <= tolerance:
             raise ModelError('The ONNX export differs from torch. Upgrade torch and onnxscript.')

@@ -26,7 +26,12 @@ from ros2_posenet_training.settings import RunSettings
 log = logging.getLogger('ros2_posenet')
 CHECKPOINT_S = 30.0
 _SIGNALS = signal.SIGINT, signal.SIGTERM
+# The one-cycle schedule, in shares of the training and of the learning rate.
 _WARM_UP = 0.06
+_COOL_DOWN = 0.7
+_MIN_RATE = 0.01
+_MAX_GPU_LOADERS = 14
+_CORES_PER_CPU_LOADER = 6
 _PLOT_STEPS = 10
 _HELD_OUT = 32
 
@@ -40,12 +45,14 @@ class Recipe:
     one_cycle: bool
 
     def rate(self, done: float) -> float:
-        share = max(min(done / _WARM_UP, 1, (1 - done) / 0.7), 0.01) if self.one_cycle else 1
-        return share * self.learning_rate
+        if not self.one_cycle:
+            return self.learning_rate
+        share = min(done / _WARM_UP, 1, (1 - done) / _COOL_DOWN)
+        return max(share, _MIN_RATE) * self.learning_rate
 
 
 @dataclass
-class Tally:
+class Progress:
     steps: int = 0
     samples: int = 0
     seconds: float = 0.0
@@ -102,7 +109,8 @@ def _batches(
     """The processes share one endless stream of samples, from number `first` on."""
     on_gpu = fabric.device.type == 'cuda'
     cv2.setNumThreads(1)  # Its pool would compete with torch's.
-    if loaders := max(min(cores - 1, 14), 0) if on_gpu else cores // 6:
+    loaders = max(min(cores - 1, _MAX_GPU_LOADERS), 0) if on_gpu else cores // _CORES_PER_CPU_LOADER
+    if loaders:
         # Otherwise each imports torch for itself, and the next starts only after that.
         multiprocessing.set_forkserver_preload(['__main__', __name__, type(samples).__module__])
     loader = DataLoader(
@@ -124,7 +132,7 @@ def fit(
     settings: RunSettings,
     recipe: Recipe,
     held_out: Dataset[Any] | None = None,
-) -> Tally:
+) -> Progress:
     """Train the network in place, or go on from its checkpoint, and leave it on the CPU."""
     fabric = run.fabric
     cores = core_count() // settings.devices
@@ -134,42 +142,44 @@ def fit(
     optimiser = torch.optim.AdamW(
         network.parameters(), weight_decay=recipe.weight_decay, fused=True
     )
-    tally = Tally()
+    progress = Progress()
     if saved := run.first(lambda: run.workspace.load(name)):
         network.load_state_dict(saved['network'])
         optimiser.load_state_dict(saved['optimiser'])
-        tally = saved['tally']
-        log.info(f'{name}: going on from step {tally.steps}.')
+        progress = saved['progress']
+        log.info(f'{name}: going on from step {progress.steps}.')
     shared_loss = fabric.setup_module(loss_of.train())
     checks = default_collate([held_out[n] for n in range(_HELD_OUT)]) if held_out else []
 
     def checkpoint() -> None:
         state = {'network': network.state_dict(), 'optimiser': optimiser.state_dict()}
-        run.workspace.save(name, state | {'tally': tally})
+        run.workspace.save(name, state | {'progress': progress})
         if checks:
             with torch.no_grad():
                 loss = loss_of.eval()(*(part.to(fabric.device) for part in checks)).item()
             loss_of.train()
-            run.plot(f'{name}/held-out loss', loss, tally.steps)
+            run.plot(f'{name}/held-out loss', loss, progress.steps)
 
     hidden = None if fabric.is_global_zero else True
     with (
         tqdm(desc='Training', total=100, unit='%', leave=False, disable=hidden) as bar,
         _deferred_signals() as caught,
-        closing(_batches(fabric, samples, size, tally.samples, cores)) as stream,
+        closing(_batches(fabric, samples, size, progress.samples, cores)) as stream,
     ):
         # Before the clock runs: starting up would use the time of the learning rate's warm-up.
         batches = chain([next(stream)], stream)
-        saved_s = tally.seconds
-        while (done := tally.done(settings)) < 1:
+        saved_s = progress.seconds
+        while (done := progress.done(settings)) < 1:
             started = time.monotonic()
             batch = next(batches)
-            tally.waited_s += time.monotonic() - started
+            progress.waited_s += time.monotonic() - started
             # For dropout. A resumed run then draws what an unbroken one would.
-            torch.manual_seed(hash((settings.seed, tally.steps, fabric.global_rank)) % 2**32)
-            optimiser.param_groups[0]['lr'] = rate = recipe.rate(done)
+            torch.manual_seed(hash((settings.seed, progress.steps, fabric.global_rank)) % 2**32)
+            rate = recipe.rate(done)
+            optimiser.param_groups[0]['lr'] = rate
             optimiser.zero_grad()
-            fabric.backward(loss := shared_loss(*batch))
+            loss = shared_loss(*batch)
+            fabric.backward(loss)
             optimiser.step()
             # Averaged, so that all processes take each decision alike.
             own = [loss.item(), time.monotonic() - started, len(caught)]
@@ -178,24 +188,25 @@ def fit(
                 raise ModelError(
                     'Training diverged. Check the labels in their report, or --weights.'
                 )
-            tally.steps = tally.steps + 1
-            tally.seconds = tally.seconds + seconds
-            tally.samples += size * fabric.world_size
-            if tally.steps % _PLOT_STEPS == 1:
-                run.plot(f'{name}/loss', mean_loss, tally.steps)
-                run.plot(f'{name}/learning rate', rate, tally.steps)
+            progress.steps += 1
+            progress.seconds += seconds
+            progress.samples += size * fabric.world_size
+            if progress.steps % _PLOT_STEPS == 1:
+                run.plot(f'{name}/loss', mean_loss, progress.steps)
+                run.plot(f'{name}/learning rate', rate, progress.steps)
                 bar.set_postfix_str(f'loss {mean_loss:.3f}', refresh=False)
             bar.update(int(100 * done) - bar.n)
-            if interrupted or tally.done(settings) >= 1 or tally.seconds > saved_s + CHECKPOINT_S:
+            due = progress.seconds > saved_s + CHECKPOINT_S
+            if due or interrupted or progress.done(settings) >= 1:
                 run.first(checkpoint)
-                saved_s = tally.seconds
+                saved_s = progress.seconds
             if interrupted:
                 raise KeyboardInterrupt
     if caught:
         raise KeyboardInterrupt
     network.cpu().eval()
     log.info(
-        f'{name}: {tally.steps} steps, {tally.samples} samples. Loading and augmenting took '
-        f'{tally.waited_s / tally.seconds:.0%} of the time.'
+        f'{name}: {progress.steps} steps, {progress.samples} samples. Loading and augmenting took '
+        f'{progress.waited_s / progress.seconds:.0%} of the time.'
     )
-    return tally
+    return progress

@@ -19,7 +19,7 @@ from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.util.errors import DataError, PoseNetError
 from ros2_posenet.util.output import Output
 from ros2_posenet.util.settings import Settings
-from ros2_posenet_training.runner.distributed import join_team
+from ros2_posenet_training.runner.distributed import start_processes
 from ros2_posenet_training.runner.workspace import Workspace, open_workspace
 from ros2_posenet_training.settings import CURVES, Hardware
 
@@ -37,7 +37,8 @@ def _shared[T](fabric: Fabric, compute: Callable[[], T]) -> T:
             result = compute()
         except (PoseNetError, OSError) as error:
             result = error
-    if isinstance(result := fabric.broadcast(result), (PoseNetError, OSError)):
+    result = fabric.broadcast(result)
+    if isinstance(result, (PoseNetError, OSError)):
         raise result
     return result  # type: ignore[return-value]
 
@@ -59,7 +60,8 @@ class Run:
 
         def kept() -> T:
             if (result := self.workspace.load(name)) is None:
-                self.workspace.save(name, result := compute())
+                result = compute()
+                self.workspace.save(name, result)
             return result
 
         return self.first(kept)
@@ -100,12 +102,13 @@ def start_run(
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     warnings.filterwarnings('ignore', '.*does not have a deterministic implementation')
     hardware = settings if isinstance(settings, Hardware) else Hardware(device='cpu')
-    with join_team(hardware) as fabric, ExitStack() as stack:
+    with start_processes(hardware) as fabric, ExitStack() as stack:
         if fabric.all_reduce(torch.tensor(float(fabric.broadcast(job) != job))):
             raise DataError('The machines differ in their sets or options. Give each the same.')
         folder = Path(f'{output.folder.resolve()}.{kind}')
         opening = open_workspace(folder, job, output.overwrite)
         workspace = _shared(fabric, lambda: stack.enter_context(opening))
         # Entered last, so that the workspace stays if the result cannot be put in place.
-        yield Run(fabric, workspace, _shared(fabric, lambda: stack.enter_context(output.write())))
+        result_folder = _shared(fabric, lambda: stack.enter_context(output.write()))
+        yield Run(fabric, workspace, result_folder)
     log.info(f'Wrote {output.folder}')

@@ -22,10 +22,11 @@ _JOB = 'job.json'
 
 
 class Workspace:
-    """Holds pickles, which only the run that wrote them reads. None ends up in a model."""
+    """Holds the map's file, and pickles, which only the run that wrote them reads."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.map_path = folder / 'map.npz'
 
     def load(self, name: str) -> Any:
         path = self.folder / f'{name}.pt'
@@ -47,8 +48,9 @@ class Workspace:
         if 'curves' in vars(self):
             self.curves.close()
 
-    def has_progress(self) -> bool:
-        return any(self.folder.glob('*.pt'))
+    def progress(self) -> list[Path]:
+        """Return the files that a resumed training would use."""
+        return [*self.folder.glob('*.pt'), *self.folder.glob(self.map_path.name)]
 
 
 @contextmanager
@@ -65,7 +67,7 @@ def open_workspace(folder: Path, job: dict[str, Any], overwrite: bool) -> Iterat
         except BlockingIOError:
             raise ConfigError(f'Another training is using {folder}. Wait for it to end.') from None
         if not _resumes(workspace, job, overwrite):
-            for path in folder.glob('*.pt'):
+            for path in workspace.progress():
                 path.unlink()
             shutil.rmtree(folder / CURVES, ignore_errors=True)
             file.truncate(0)
@@ -76,14 +78,14 @@ def open_workspace(folder: Path, job: dict[str, Any], overwrite: bool) -> Iterat
             finished = True
         finally:
             workspace.close()
-            if finished or not workspace.has_progress():
+            if finished or not workspace.progress():
                 shutil.rmtree(folder, ignore_errors=True)
             else:
                 log.info(f'The work so far is in {folder}. Run the same command to resume.')
 
 
 def _resumes(workspace: Workspace, job: dict[str, Any], overwrite: bool) -> bool:
-    if not workspace.has_progress():
+    if not workspace.progress():
         return False
     earlier = json.loads((workspace.folder / _JOB).read_text())
     if not (changed := [key for key in job if earlier.get(key) != job[key]]):

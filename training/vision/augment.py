@@ -1,4 +1,8 @@
-"""Makes training pictures look like other water, other light and other days."""
+"""Makes training pictures look like other water, other light and other days.
+
+The numbers here are the distributions that are drawn from. Lengths are pixels of the network's
+view, and colours are BGR levels.
+"""
 
 import cv2
 import numpy as np
@@ -51,24 +55,57 @@ def swap_surroundings(rng: np.random.Generator, image: Array, pixels: Array) -> 
 
 def weather(rng: np.random.Generator, image: Array) -> Array:
     """Add occlusion, blur, a colour cast, a veil, snow and noise. Draws on the given image."""
-    height, width = image.shape[:2]
+    for effect in (_occlusion, _blur, _water, _uneven_lamps, _snow, _sensor_noise):
+        image = effect(rng, image)
+    return image
+
+
+def _occlusion(rng: np.random.Generator, image: Array) -> Array:
     for _ in range(rng.choice([0, 0, 0, 1, 2])):
-        _shape(rng, image, 0.12)
-    if rng.random() < 0.25:
-        image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.3, 1.6), sigmaY=rng.uniform(0.3, 1.6))
-    veil = rng.uniform(0, 0.8) * (rng.random() < 0.6)
-    grey = rng.uniform(0, 1) if rng.random() < 0.25 else 0
-    gain = np.exp(rng.normal(-0.05, 0.22) + rng.normal(0, 0.12, 3))
+        _shape(rng, image, size=0.12)
+    return image
+
+
+def _blur(rng: np.random.Generator, image: Array, chance: float = 0.25) -> Array:
+    if rng.random() >= chance:
+        return image
+    sigma_x, sigma_y = rng.uniform(0.3, 1.6, 2)
+    return cv2.GaussianBlur(image, (0, 0), sigma_x, sigmaY=sigma_y)
+
+
+def _water(
+    rng: np.random.Generator, image: Array, veil_chance: float = 0.6, grey_chance: float = 0.25
+) -> Array:
+    veil = rng.uniform(0, 0.8) * (rng.random() < veil_chance)
+    grey = rng.uniform(0, 1) if rng.random() < grey_chance else 0
+    log_exposure = rng.normal(-0.05, 0.22)
+    log_cast = rng.normal(0, 0.12, 3)
+    gain = np.exp(log_exposure + log_cast)
     mix = ((1 - grey) * np.eye(3) + grey / 3) * gain[:, None] * (1 - veil)
-    water = rng.uniform(20, 170) * rng.uniform((0.7, 0.7, 0.2), (1.2, 1.2, 1.0))
-    image = cv2.transform(image, np.c_[mix, veil * water])
-    if rng.random() < 0.5:  # Uneven lamps.
-        light = cv2.cvtColor(
-            cv2.extractChannel(_blotches(rng, image.shape, 3), 0), cv2.COLOR_GRAY2BGR
-        )
-        image = cv2.multiply(image, cv2.convertScaleAbs(light, alpha=0.35, beta=80), scale=1 / 128)
-    for u, v in rng.integers(0, (width, height), (rng.choice([0, 0, 10, 60]), 2)).tolist():
-        cv2.circle(image, (u, v), int(rng.exponential(0.8)), [rng.uniform(120, 255)] * 3, -1)
+    veil_colour = rng.uniform(20, 170) * rng.uniform((0.7, 0.7, 0.2), (1.2, 1.2, 1.0))
+    return cv2.transform(image, np.c_[mix, veil * veil_colour])
+
+
+def _uneven_lamps(rng: np.random.Generator, image: Array, chance: float = 0.5) -> Array:
+    if rng.random() >= chance:
+        return image
+    pattern = cv2.extractChannel(_blotches(rng, image.shape, cells=3), 0)
+    light = cv2.convertScaleAbs(cv2.cvtColor(pattern, cv2.COLOR_GRAY2BGR), alpha=0.35, beta=80)
+    return cv2.multiply(image, light, scale=1 / 128)
+
+
+def _snow(rng: np.random.Generator, image: Array) -> Array:
+    height, width = image.shape[:2]
+    flakes = rng.choice([0, 0, 10, 60])
+    for u, v in rng.integers(0, (width, height), (flakes, 2)).tolist():
+        radius = int(rng.exponential(0.8))
+        brightness = rng.uniform(120, 255)
+        cv2.circle(image, (u, v), radius, [brightness] * 3, cv2.FILLED)
+    return image
+
+
+def _sensor_noise(rng: np.random.Generator, image: Array) -> Array:
     start = rng.integers(len(_NOISE) - image.size)
     noise = _NOISE[start : start + image.size].reshape(image.shape)
-    return cv2.addWeighted(image, 1, noise, rng.uniform(0, 0.55) ** 2, 0, dtype=cv2.CV_8U)
+    strength = rng.uniform(0, 0.55) ** 2
+    return cv2.addWeighted(image, 1, noise, strength, 0, dtype=cv2.CV_8U)

@@ -27,6 +27,15 @@ from ros2_posenet_training.vision.samples import LandmarkSamples
 log = logging.getLogger('ros2_posenet')
 _CHECKS = 300
 _CALIBRATION_VIEWS = 100
+# The export must give torch's pose within these bounds, on most of a few frames. Rounding may tip
+# a tie between two cells, or between two RANSAC samples.
+_COMPARED_FRAMES = 12
+_SAME_POSE_M = 1e-4
+_SAME_POSE_DEG = 0.02
+_MIN_AGREEING_SHARE = 0.75
+# What the int8 graph must reach, beside the fp32 one.
+_MIN_INT8_POSES = 0.99
+_MAX_INT8_ERROR = 1.05
 
 
 def export(network: nn.Module, model: Model, checking: Frames) -> Model:
@@ -39,33 +48,33 @@ def export(network: nn.Module, model: Model, checking: Frames) -> Model:
     }
     files = {VISION: graph, WEIGHTS: safetensors.torch.save(weights)}
     model = replace(model, files=model.files | files)
-    _hold_to_torch(
-        Localizer(model, Network(graph).run), Localizer(model, as_function(network)), checking
-    )
+    exported = Localizer(model, Network(graph).run)
+    original = Localizer(model, as_function(network))
+    _hold_to_torch(exported, original, checking)
     return model
 
 
 def _hold_to_torch(exported: Localizer, original: Localizer, frames: Frames) -> None:
     """Compare from the stored image to the network's own, unrefined pose."""
     agree = []
-    both = []
-    for index in evenly_spaced(len(frames), 12):
+    distances = []
+    for index in evenly_spaced(len(frames), _COMPARED_FRAMES):
         image = frames.picture(index), frames.camera(index)
         ours = exported.propose(*image)
         theirs = original.propose(*image)
         if isinstance(ours, Fix) and isinstance(theirs, Fix):
-            both.append(ours.camera_from_valve.distance(theirs.camera_from_valve))
-            agree.append(bool(np.less(both[-1], (1e-4, 0.02)).all()))
+            metres, degrees = ours.camera_from_valve.distance(theirs.camera_from_valve)
+            distances.append((metres, degrees))
+            agree.append(bool(metres < _SAME_POSE_M and degrees < _SAME_POSE_DEG))
         else:
             agree.append(ours == theirs)
-    # Rounding may tip a tie between two cells, or between two RANSAC samples.
-    if np.mean(agree) < 0.75:
+    if np.mean(agree) < _MIN_AGREEING_SHARE:
         raise ModelError(
             'The ONNX export gives other poses than torch. Upgrade torch, onnxscript and '
             'onnxruntime, and train again.'
         )
-    if both:
-        metres, degrees = np.median(both, 0)
+    if distances:
+        metres, degrees = np.median(distances, 0)
         log.info(f'ONNX matches torch: {1e3 * metres:.4f} mm and {degrees:.4f} degrees apart.')
 
 
@@ -119,7 +128,9 @@ def add_int8(
     graph = to_int8(model.files[VISION], (samples[n][0] for n in range(_CALIBRATION_VIEWS)))
     quick = replace(model, files=model.files | {VISION_INT8: graph})
     check = Check.of(quick, checking, limits, VISION_INT8)
-    if check.found >= 0.99 * plain.found and max(np.divide(check.medians, plain.medians)) < 1.05:
+    keeps_poses = check.found >= _MIN_INT8_POSES * plain.found
+    keeps_accuracy = max(np.divide(check.medians, plain.medians)) < _MAX_INT8_ERROR
+    if keeps_poses and keeps_accuracy:
         return quick, check
     log.info('In int8 the network does worse, so a CPU will run it in fp32.')
     return model, plain

@@ -12,6 +12,8 @@ from ros2_posenet_training.vision.backbones import Normalise, take_bgr, timm_bac
 BACKBONE = 'mobilenetv4_conv_small.e2400_r224_in1k'
 STRIDE = 8
 _WIDTH = 64
+_ABSENT_BIAS = 4  # At the start, "absent" should hold its own against the many cells.
+_SIGMA_PER_SCALE = 1.2  # From the Laplace distribution's scale to the sigma that PnP takes.
 
 
 def _block(inputs: int, outputs: int, kernel: int = 1, groups: int = 1) -> nn.Sequential:
@@ -27,8 +29,9 @@ def _freeze_costly(backbone: Any) -> None:
     """
     costly = [backbone.conv_stem, backbone.bn1, backbone.blocks[0][0]]
     for layer in backbone.modules():
-        if isinstance(layer, nn.Conv2d) and layer.groups > 1:
-            costly += [layer] if layer.kernel_size[0] > 3 or layer.stride[0] > 1 else []
+        depthwise = isinstance(layer, nn.Conv2d) and layer.groups > 1
+        if depthwise and (layer.kernel_size[0] > 3 or layer.stride[0] > 1):
+            costly.append(layer)
     for layer in costly:
         layer.requires_grad_(False)
 
@@ -60,7 +63,9 @@ class LandmarkNet(nn.Module):
         self.to_8 = nn.Sequential(Normalise(), backbone.conv_stem, backbone.bn1, *blocks[:2])
         self.to_16 = blocks[2]
         self.to_32 = blocks[3]
-        self.from_8, self.from_16, self.from_32 = (_block(n, _WIDTH) for n in (64, 96, 128))
+        self.from_8 = _block(64, _WIDTH)
+        self.from_16 = _block(96, _WIDTH)
+        self.from_32 = _block(128, _WIDTH)
         self.mix_16 = _block(_WIDTH, _WIDTH, 3)
         self.mix_8 = _block(_WIDTH, _WIDTH, 3)
         self.cells = nn.Conv2d(_WIDTH, count, 1)
@@ -78,7 +83,7 @@ class LandmarkNet(nn.Module):
         top = functional.interpolate(self.mix_16(top + self.from_16(at_16)), scale_factor=2.0)
         features = self.mix_8(top + self.from_8(at_8))
         logits = self.cells(features).flatten(2)
-        absent = self.absent(at_32.mean((2, 3))) + 4
+        absent = self.absent(at_32.mean((2, 3))) + _ABSENT_BIAS
         return features.flatten(2), logits.float(), absent.float()
 
     def _read(self, features: Tensor, cell: Tensor, bgr: Tensor) -> Tensor:
@@ -101,7 +106,7 @@ class LandmarkNet(nn.Module):
         cell = logits.argmax(2, keepdim=True)
         pixel, log_scale = self._read(features, cell, bgr).flatten(2).split([2, 1], 2)
         chance = torch.cat([logits, absent[..., None]], 2).softmax(2).gather(2, cell)
-        return torch.cat([pixel, 1.2 * log_scale.exp(), chance], 2)
+        return torch.cat([pixel, _SIGMA_PER_SCALE * log_scale.exp(), chance], 2)
 
     def loss(self, bgr: Tensor, target: Tensor) -> Tensor:
         """Cross-entropy over cells plus Laplace likelihood, shared among the four nearest cells."""
@@ -120,5 +125,6 @@ class LandmarkNet(nn.Module):
         read = self._read(features, cell, bgr)
         pixel = read[..., :2]
         log_scale = read[..., 2]
-        miss = (pixel - target).abs().mean(-1) * (-log_scale).exp() + log_scale
-        return (total - right + 2 * shown * (share * miss).sum(2)).mean()
+        laplace = (pixel - target).abs().mean(-1) * (-log_scale).exp() + log_scale
+        cross_entropy = total - right
+        return (cross_entropy + 2 * shown * (share * laplace).sum(2)).mean()

@@ -1,22 +1,37 @@
 """PoseNet (Kendall et al., 2015): networks that regress the pose directly."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor, nn
 from torchvision.models import GoogLeNet
 
+from ros2_posenet.model.architectures import Architecture
 from ros2_posenet_training.settings import TrainSettings
 from ros2_posenet_training.vision.backbones import Normalise, load_weights, take_bgr, timm_backbone
 
 AUXILIARY_WEIGHT = 0.3
-BETA = {'googlenet': 75.0, 'resnet': 2.0}
-_DROPOUT = {'googlenet': 0.5, 'resnet': 0.1}
 _DRAWS = 40
+_HIDDEN = 2048
+
+
+@dataclass(frozen=True)
+class Variant:
+    beta: float  # The default weight of rotation in the loss.
+    dropout: float
+    augmented: bool
+
+
+VARIANTS: dict[Architecture, Variant] = {
+    'googlenet': Variant(beta=75.0, dropout=0.5, augmented=False),
+    'resnet': Variant(beta=2.0, dropout=0.1, augmented=True),
+}
 
 
 def pose_loss(output: Tensor, target: Tensor, beta: float) -> Tensor:
     """The thesis's equation 4.2, on rows of xyz and xyzw."""
-    miss = output.float() - target
-    return (miss[:, :3].norm(dim=1) + beta * miss[:, 3:].norm(dim=1)).mean()
+    error = output.float() - target
+    return (error[:, :3].norm(dim=1) + beta * error[:, 3:].norm(dim=1)).mean()
 
 
 class _Regressor(nn.Linear):
@@ -56,12 +71,11 @@ class PoseNet(nn.Module):
             self.body = timm_backbone('resnet18.a1_in1k', settings)
             width = 512
             take_bgr(self.body.conv1)
-        rate = _DROPOUT[settings.arch]
-        self.body.fc = nn.Sequential(nn.Linear(width, 2048), nn.ReLU())
-        self.dropout = nn.Dropout(rate)
-        self.regressor = _Regressor(2048, mean_pose)
+        self.body.fc = nn.Sequential(nn.Linear(width, _HIDDEN), nn.ReLU())
+        self.dropout = nn.Dropout(VARIANTS[settings.arch].dropout)
+        self.regressor = _Regressor(_HIDDEN, mean_pose)
         # Drawn once, so that an image always gives the same answer.
-        masks = torch.cat([torch.ones(1, 2048), self.dropout(torch.ones(_DRAWS, 2048))])
+        masks = torch.cat([torch.ones(1, _HIDDEN), self.dropout(torch.ones(_DRAWS, _HIDDEN))])
         self.register_buffer('masks', masks)
 
     def forward(self, bgr: Tensor) -> Tensor:

@@ -16,6 +16,9 @@ from ros2_posenet_training.vision import augment
 
 Sample = tuple[Array, Array]
 _TURN_SIGMA = np.radians([6, 8, 8])  # About the optical x, y and z.
+_LOG_ZOOM_SIGMA = 0.17
+_EMPTY_SHARE = 0.04  # Of the samples, which show no valve.
+_CHANGED_SHARE = 0.3  # With those whose surroundings are swapped.
 
 
 @lru_cache(4)
@@ -52,7 +55,7 @@ class LandmarkSamples(_Samples):
 
     def __getitem__(self, n: int) -> Sample:
         index, rng = self._draw(n)
-        focal = self._view.focal * float(np.exp(rng.normal(0, 0.17)))
+        focal = self._view.focal * float(np.exp(rng.normal(0, _LOG_ZOOM_SIGMA)))
         view = replace(self._view, fx=focal, fy=focal)
         image, pose = self._look(index, view, rng.normal(0, _TURN_SIGMA))
         camera = self._frames.camera(index)
@@ -61,10 +64,11 @@ class LandmarkSamples(_Samples):
         pixels = view.project(pose.apply(landmarks))
         filmed = camera.project(label.apply(landmarks))
         shown = view.contains(pixels) & camera.contains(filmed)
-        if (chance := rng.random()) < 0.04:
+        chance = rng.random()
+        if chance < _EMPTY_SHARE:
             image = augment.clutter(rng, image)
-            shown = shown & False
-        elif chance < 0.3 and shown.sum() >= 3:
+            shown[:] = False
+        elif chance < _CHANGED_SHARE and shown.sum() >= 3:
             image = augment.swap_surroundings(rng, image, pixels[np.isfinite(pixels[:, 0])])
         pixels[~shown] = np.nan
         return augment.weather(rng, image), pixels.astype(np.float32)

@@ -8,6 +8,8 @@ from ros2_posenet.util.errors import DataError
 from ros2_posenet_training.settings import TrainSettings
 
 _BLOCK_FRAMES = 150
+_MIN_BLOCKS = 3  # As train_fusion needs...
+_MIN_BLOCK_FRAMES = 15  # ...unless they would be shorter than this.
 
 
 def split(frames: Frames, settings: TrainSettings) -> tuple[Array, Array]:
@@ -38,7 +40,8 @@ def _hold_out(frames: Frames, settings: TrainSettings) -> Array:
     elif settings.split == 'recording':
         return _last_recordings(frames, count)
     else:
-        blocks = max(round(count / _BLOCK_FRAMES), min(count // 15, 3), 1)
+        fewest = min(count // _MIN_BLOCK_FRAMES, _MIN_BLOCKS)
+        blocks = max(round(count / _BLOCK_FRAMES), fewest, 1)
         for middle in (np.arange(blocks) + 0.5) * len(frames) / blocks:
             start = round(middle - count / blocks / 2)
             marked[start : start + count // blocks] = True
