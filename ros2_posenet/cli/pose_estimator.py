@@ -14,8 +14,9 @@ Parameters:"""
 
 def main() -> None:
     if {'-h', '--help'} & set(sys.argv):
-        fields = NodeSettings.model_fields.items()
-        print(_USAGE, *(f'  {name:16} {field.description}' for name, field in fields), sep='\n')
+        print(_USAGE)
+        for name, field in NodeSettings.model_fields.items():
+            print(f'  {name:16} {field.description}')
         return
     with plain_errors():
         from ros2_posenet.ros.estimator_node import spin_estimator

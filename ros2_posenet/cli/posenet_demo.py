@@ -27,7 +27,7 @@ def posenet_demo(
         overwrite: Also replace files that this command did not write, or that were edited.
     """
     estimator = Estimator(Model.load(DEMO_MODEL))
-    if live:
+    if live:  # Imported now, so that a missing ROS is reported before the work.
         from ros2_posenet.ros.live_demo import ask_node
     target = Output(
         writer='posenet_demo',
@@ -36,7 +36,8 @@ def posenet_demo(
         overwrite=overwrite,
     )
     with target.write() as folder:
-        (dive := folder / 'demo_dive').mkdir()
+        dive = folder / 'demo_dive'
+        dive.mkdir()
         data = make_demo_dive(dive, seconds)
         answers = replay(data, estimator)
         subject = 'The shipped model on a simulated dive.'

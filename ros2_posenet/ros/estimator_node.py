@@ -1,8 +1,7 @@
 """The pose_estimator node's life: it loads the model, starts, stops and ends."""
 
 import gc
-import os
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 import cv2
@@ -11,14 +10,13 @@ from threadpoolctl import threadpool_limits
 
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.model.valve_model import Model
+from ros2_posenet.ros.fastdds import use_low_latency_profile
 from ros2_posenet.ros.parameters import read_settings, ros_context
 from ros2_posenet.ros.pipeline import Pipeline
 from ros2_posenet.ros.settings import NodeSettings
 from ros2_posenet.ros.spin import spin
 from ros2_posenet.sensors.rig import load_rig
 from ros2_posenet.util.errors import PoseNetError
-
-_KINDS = ('subscription', 'timer', 'service', 'publisher')
 
 
 class PoseEstimator(LifecycleNode):
@@ -27,31 +25,18 @@ class PoseEstimator(LifecycleNode):
     def __init__(self) -> None:
         super().__init__('pose_estimator', automatically_declare_parameters_from_overrides=True)
         self._settings = read_settings(self, NodeSettings)
-        self._loaded: Estimator | None = None
-        self._own = self._entities()
+        self._estimator: Estimator | None = None
+        self._permanent = self._entities()  # rclpy's own, for parameters and the lifecycle.
         self._failure: Exception | None = None
 
     def start(self) -> None:
-        if self._settings.autostart:
-            for transition in (self.trigger_configure, self.trigger_activate):
-                transition()
-                if self._failure:
-                    raise self._failure
-        else:
+        if not self._settings.autostart:
             self.get_logger().info('Waiting to be configured and activated.')
-
-    def _attempt(self, action: Any) -> TransitionCallbackReturn:
-        """rclpy would swallow an error without a word."""
-        try:
-            action()
-        except Exception as error:
-            self._failure = error
-            if not self._settings.autostart or self.executor:
-                self.get_logger().error(
-                    str(error) if isinstance(error, PoseNetError) else repr(error)
-                )
-            return TransitionCallbackReturn.FAILURE
-        return TransitionCallbackReturn.SUCCESS
+            return
+        for transition in (self.trigger_configure, self.trigger_activate):
+            transition()
+            if self._failure:
+                raise self._failure
 
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
         return self._attempt(self._load)
@@ -63,52 +48,65 @@ class PoseEstimator(LifecycleNode):
         return self._attempt(self._stop)
 
     def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
-        self._loaded = None
+        self._estimator = None
         return self._attempt(self._stop)
 
     on_shutdown = on_cleanup
+
+    def _attempt(self, action: Callable[[], None]) -> TransitionCallbackReturn:
+        """rclpy would swallow an error without a word."""
+        try:
+            action()
+        except Exception as error:
+            self._failure = error
+            if self.executor:  # Before the node spins, start() raises the error instead.
+                text = str(error) if isinstance(error, PoseNetError) else repr(error)
+                self.get_logger().error(text)
+            return TransitionCallbackReturn.FAILURE
+        return TransitionCallbackReturn.SUCCESS
 
     def _load(self) -> None:
         settings = self._settings
         model = Model.load(settings.model.expanduser())
         rig = load_rig(settings.rig.expanduser()) if settings.rig else None
-        self._loaded = Estimator(model, rig, settings.device, settings.threads, settings)
-        if not self._loaded.localizer.has_map:
+        self._estimator = Estimator(model, rig, settings.device, settings.threads, settings)
+        if not self._estimator.localizer.has_map:
             self.get_logger().warning('This PoseNet has no map to check it. Train it again.')
 
     def _run(self) -> None:
-        estimator = self._loaded
+        estimator = self._estimator
         assert estimator
         estimator.reset()
-        topic = Pipeline(self, self._settings, estimator).images.topic
+        pipeline = Pipeline(self, self._settings, estimator)  # Its callbacks keep it alive.
         self.get_logger().info(
             f'Running the {estimator.card.architecture} model {self._settings.model} on '
-            f'{estimator.provider}, reading {topic}.'
+            f'{estimator.provider}, reading {pipeline.images.topic}.'
         )
 
-    def _entities(self) -> list[tuple[str, Any]]:
-        every = self.subscriptions, self.timers, self.services, self.publishers
-        return [(kind, entity) for kind, some in zip(_KINDS, every, strict=True) for entity in some]
+    def _entities(self) -> dict[Any, Callable[[Any], bool]]:
+        """Return each entity with the method that destroys it."""
+        # rclpy subscribes to /clock whenever use_sim_time is turned on.
+        subscriptions = [each for each in self.subscriptions if each.topic != '/clock']
+        return (
+            dict.fromkeys(subscriptions, self.destroy_subscription)
+            | dict.fromkeys(self.timers, self.destroy_timer)
+            | dict.fromkeys(self.services, self.destroy_service)
+            | dict.fromkeys(self.publishers, self.destroy_publisher)
+        )
 
     def _stop(self) -> None:
-        for kind, entity in self._entities():
-            if (kind, entity) not in self._own and getattr(entity, 'topic', '') != '/clock':
-                getattr(self, f'destroy_{kind}')(entity)
-
-
-def _hasten_fast_dds() -> None:
-    """Use our profile, unless the user has one in any place that Fast DDS or its RMW reads."""
-    variables = 'FASTDDS_DEFAULT_PROFILES_FILE', 'FASTRTPS_DEFAULT_PROFILES_FILE'
-    if not (any(map(os.environ.get, variables)) or Path('DEFAULT_FASTDDS_PROFILES.xml').exists()):
-        os.environ[variables[0]] = str(Path(__file__).with_name('fastdds.xml'))
+        for entity, destroy in self._entities().items():
+            if entity not in self._permanent:
+                destroy(entity)
 
 
 def spin_estimator() -> None:
-    _hasten_fast_dds()
+    use_low_latency_profile()
     # The arrays are small: more threads would only spin on cores that the controller needs.
     cv2.setNumThreads(1)
     threadpool_limits(1)
     with ros_context():
-        (node := PoseEstimator()).start()
+        node = PoseEstimator()
+        node.start()
         gc.freeze()  # A full collection of all that was imported would delay a frame.
         spin(node)

@@ -10,14 +10,14 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image
 
 from ros2_posenet.ros.inbox import Inbox
-from ros2_posenet.ros.settings import NodeSettings
+from ros2_posenet.ros.settings import Reliability, Transport
 from ros2_posenet.sensors.images import Frame
 from ros2_posenet.sensors.video import Unpacker
 
 _RELIABLE = ReliabilityPolicy.RELIABLE
 _BEST_EFFORT = ReliabilityPolicy.BEST_EFFORT
-_CHECK_S = 0.25
-_DEPTH = 8
+_MATCH_PERIOD_S = 0.25  # How often `auto` looks at what silent publishers offer.
+_QUEUE_DEPTH = 8
 
 
 class ImageInput:
@@ -28,52 +28,61 @@ class ImageInput:
     """
 
     def __init__(
-        self, node: Node, settings: NodeSettings, callback: Callable[[Any, Frame, float], None]
+        self,
+        node: Node,
+        transport: Transport,
+        reliability: Reliability,
+        callback: Callable[[Any, Frame, float], None],
     ) -> None:
         """The callback gets a header, its frame, and the steady time at which that arrived."""
         self._node = node
         self._callback = callback
         self._heard = False
         self._unpacker: Unpacker[Any] = Unpacker()
-        self.received = self.dropped = 0
-        self._compressed = settings.image_transport == 'compressed'
-        # Resolved first, so that remapping `image` also moves image/compressed.
-        self._name = (
-            f'{node.resolve_topic_name("image")}/compressed' if self._compressed else 'image'
-        )
-        self._subscribe(_RELIABLE if settings.reliability == 'reliable' else _BEST_EFFORT)
-        self.topic: str = self._inbox.topic
-        if settings.reliability == 'auto' and not self._compressed:
-            node.create_timer(_CHECK_S, self._follow, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        self.received = 0
+        self.dropped = 0
+        self._compressed = transport == 'compressed'
+        self._kind = CompressedImage if self._compressed else Image
+        self._name = 'image'
+        if self._compressed:  # Resolved first, so that remapping `image` moves this one too.
+            self._name = f'{node.resolve_topic_name("image")}/compressed'
+        self._policy = _RELIABLE if reliability == 'reliable' else _BEST_EFFORT
+        self._inbox = self._subscribe()
+        self.topic = self._inbox.topic
+        if reliability == 'auto' and not self._compressed:
+            clock = Clock(clock_type=ClockType.STEADY_TIME)
+            node.create_timer(_MATCH_PERIOD_S, self._match_publishers, clock=clock)
 
-    def _subscribe(self, policy: ReliabilityPolicy) -> None:
-        kind = CompressedImage if self._compressed else Image
-        self._policy = policy
-        qos = QoSProfile(depth=_DEPTH, reliability=policy)
-        self._inbox = Inbox(self._node, kind, self._name, qos, self._on_images)
+    def _subscribe(self) -> Inbox:
+        qos = QoSProfile(depth=_QUEUE_DEPTH, reliability=self._policy)
+        return Inbox(self._node, self._kind, self._name, qos, self._on_images)
 
     def _on_images(self, msgs: list[Any]) -> None:
         arrived_at = time.monotonic()
         self._heard = True
         # Video needs every packet, even of the frames that are passed over.
         frames = [pair for msg in msgs for pair in self._unpacker.add(msg, msg.header)]
-        self.received = self.received + len(frames)
-        self.dropped = self.dropped + len(frames[:-1])
-        if frames:
-            self._callback(*frames[-1], arrived_at)
+        if not frames:
+            return
+        self.received += len(frames)
+        self.dropped += len(frames) - 1
+        header, newest = frames[-1]
+        self._callback(header, newest, arrived_at)
 
     def _offered(self) -> set[ReliabilityPolicy]:
         publishers = self._node.get_publishers_info_by_topic(self.topic)
         return {publisher.qos_profile.reliability for publisher in publishers}
 
-    def _follow(self) -> None:
+    def _match_publishers(self) -> None:
         heard = self._heard
         self._heard = False
         if heard or not (offered := self._offered()):
             return
-        if (policy := _RELIABLE if offered == {_RELIABLE} else _BEST_EFFORT) != self._policy:
+        policy = _RELIABLE if offered == {_RELIABLE} else _BEST_EFFORT
+        if policy != self._policy:
             old = self._inbox.subscription
-            self._subscribe(policy)
+            self._policy = policy
+            self._inbox = self._subscribe()
             self._node.destroy_subscription(old)
 
     def explain_silence(self) -> str:
@@ -86,7 +95,7 @@ class ImageInput:
             return f'images are only on {other}; set image_transport:={transport}'
         if not kinds:
             return f'nothing publishes {topic}; start the camera, or remap image'
-        if f'sensor_msgs/msg/{"Compressed" * compressed}Image' not in kinds:
+        if f'sensor_msgs/msg/{self._kind.__name__}' not in kinds:
             return f'{topic} is {min(kinds)}; check image and image_transport'
         if self._policy == _RELIABLE and self._offered() == {_BEST_EFFORT}:
             return f'QoS mismatch: {topic} is best effort; set reliability:=auto'

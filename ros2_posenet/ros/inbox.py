@@ -6,17 +6,8 @@ from typing import Any
 
 from rclpy.node import Node
 from rclpy.qos import QoSProfile
-from rclpy.subscription import Subscription
-from rosbags.typesys import Stores, get_typestore
 
-_STORE = get_typestore(Stores.ROS2_LYRICAL)
-
-
-def take_one(subscription: Subscription) -> Any:
-    """Return the next waiting message, or None, without an executor."""
-    with subscription.handle:
-        taken = subscription.handle.take_message(subscription.msg_type, subscription.raw)
-    return taken and taken[0]
+from ros2_posenet.ros import cdr
 
 
 class Inbox:
@@ -30,18 +21,24 @@ class Inbox:
         qos: QoSProfile,
         callback: Callable[[list[Any]], None],
     ) -> None:
-        """The callback gets all that is waiting. An executor gives one message a turn."""
+        """The callback gets all that is waiting, where an executor would give it one message."""
         self._callback = callback
-        self._kind = f'sensor_msgs/msg/{kind.__name__}'
-        _STORE.get_msgdef(self._kind)  # Compiles it now, not at the first message.
+        self._depth = qos.depth
+        self._deserialize = cdr.deserializer(f'sensor_msgs/msg/{kind.__name__}')
         self.subscription = node.create_subscription(kind, topic, self._on_raw, qos, raw=True)
         self.topic: str = self.subscription.topic_name
-        self._depth = qos.depth
-
-    def _on_raw(self, raw: bytes) -> None:
-        self._callback([_STORE.deserialize_cdr(raw, self._kind), *self.take()])
 
     def take(self) -> list[Any]:
         """Return what is waiting, without calling back."""
-        waiting = islice(iter(lambda: take_one(self.subscription), None), self._depth)
-        return [_STORE.deserialize_cdr(raw, self._kind) for raw in waiting]
+        waiting = islice(iter(self._take_raw, None), self._depth)
+        return [self._deserialize(raw) for raw in waiting]
+
+    def _on_raw(self, raw: bytes) -> None:
+        self._callback([self._deserialize(raw), *self.take()])
+
+    def _take_raw(self) -> bytes | None:
+        """rclpy has no public call for this. Its own wait_for_message does the same."""
+        subscription = self.subscription
+        with subscription.handle:
+            taken = subscription.handle.take_message(subscription.msg_type, subscription.raw)
+        return taken[0] if taken else None

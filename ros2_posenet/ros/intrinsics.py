@@ -15,8 +15,9 @@ from ros2_posenet.localization.results import Rejected
 from ros2_posenet.ros.inbox import Inbox
 from ros2_posenet.util.errors import ConfigError
 
-_PATIENCE_S = 2.0
-_DISAGREEING_PX = 3.0
+_INFO_TIMEOUT_S = 2.0  # From the first image, for a publisher that has sent no CameraInfo.
+_MAX_DISAGREEMENT_PX = 3.0  # More between CameraInfo and a stored calibration gives a warning.
+_WARNING_PERIOD_S = 60.0
 _AWAITED = Rejected('waiting for the first camera_info')
 
 
@@ -27,14 +28,15 @@ class Intrinsics:
         self._rectified = is_rectified(image_topic)
         self._from_info: Camera | None = None
         self._awaiting_info = not self._choice.given  # It may be another camera than the model's.
-        self._asked_at: float | None = None
+        self._first_image_at: float | None = None
         self._inbox = Inbox(
             node, CameraInfo, 'camera_info', qos_profile_sensor_data, self._on_infos
         )
 
     @property
     def source(self) -> str:
-        return lens.source if (lens := self._choice.choose(self._from_info)) else 'none'
+        lens = self._choice.choose(self._from_info)
+        return lens.source if lens else 'none'
 
     def _on_infos(self, msgs: list[Any]) -> None:
         if not msgs:
@@ -52,12 +54,13 @@ class Intrinsics:
 
     def _compare(self, camera: Camera, stored: Lens) -> None:
         with suppress(ConfigError):  # Another shape of image is plainly another camera.
-            if (apart := camera.disagreement_px(stored.camera)) > _DISAGREEING_PX:
+            apart_px = camera.disagreement_px(stored.camera)
+            if apart_px > _MAX_DISAGREEMENT_PX:
                 self._node.get_logger().warning(
-                    f'camera_info is up to {apart:.0f} pixels from the calibration in the '
+                    f'camera_info is up to {apart_px:.0f} pixels from the calibration in the '
                     f'{stored.source}. If this is the same camera, one of the two is wrong. '
                     f'That of the {self.source} is tried first.',
-                    throttle_duration_sec=60.0,
+                    throttle_duration_sec=_WARNING_PERIOD_S,
                 )
 
     def _stop_waiting(self, why: str) -> None:
@@ -67,12 +70,13 @@ class Intrinsics:
         self._awaiting_info = False
 
     def current(self) -> Camera | Rejected:
+        """Return the calibration for an image that has just come."""
         self._on_infos(self._inbox.take())
         if self._awaiting_info:
-            self._asked_at = self._asked_at or time.monotonic()
+            self._first_image_at = self._first_image_at or time.monotonic()
             if not self._node.count_publishers(self._inbox.topic):
                 self._stop_waiting('has no publisher')
-            elif time.monotonic() - self._asked_at > _PATIENCE_S:
+            elif time.monotonic() - self._first_image_at > _INFO_TIMEOUT_S:
                 self._stop_waiting('is silent')
             else:
                 return _AWAITED

@@ -2,8 +2,10 @@
 
 import os
 
+_DOMAINS = range(50, 100)  # Far from the low numbers that vehicles tend to have.
+
 
 def isolate() -> None:
     """Keep this process and its children on this machine, in a DDS domain of their own."""
     os.environ['ROS_AUTOMATIC_DISCOVERY_RANGE'] = 'LOCALHOST'
-    os.environ['ROS_DOMAIN_ID'] = str(50 + os.getpid() % 50)
+    os.environ['ROS_DOMAIN_ID'] = str(_DOMAINS[os.getpid() % len(_DOMAINS)])

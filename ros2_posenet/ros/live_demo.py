@@ -1,14 +1,12 @@
 """The demo over DDS: for a node that is started here, or one that the launch file starts."""
 
-import os
 import subprocess
-import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped
 from rclpy.node import Node
 
@@ -18,71 +16,66 @@ from ros2_posenet.ros import messages
 from ros2_posenet.ros.isolation import isolate
 from ros2_posenet.ros.parameters import ros_context
 from ros2_posenet.ros.player import Player
+from ros2_posenet.ros.vehicle import estimator_process, private_node
 from ros2_posenet.util.errors import PoseNetError
 from ros2_posenet.util.stamps import to_ns
 
-_START_S = 60.0
-_HANDSHAKE_S = 10.0
-
-
-@contextmanager
-def estimator_process(*ros_args: str) -> Iterator[subprocess.Popen[bytes]]:
-    """Run the real node in a process of its own."""
-    code = 'from ros2_posenet.cli.pose_estimator import main; main()'
-    with subprocess.Popen([sys.executable, '-c', code, '--ros-args', *ros_args]) as process:
-        try:
-            yield process
-        finally:
-            process.terminate()
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(10)
-            process.kill()
+_START_S = 120.0  # For the node to answer its first image.
+_RESEND_S = 0.2
+_HANDSHAKE_NS = 1  # The stamp of that image: long before any dive.
+_LAST_ANSWER_S = 10.0  # For the node to catch up at the end.
+_QUEUE_DEPTH = 1000
 
 
 def ask_node(data: LabelledSet, model: Path) -> list[Fix | Rejected]:
     """Play a set to the node, and return what came back for each frame."""
     isolate()
-    namespace = f'/demo_{os.getpid()}'
-    arguments = ['-r', f'__ns:={namespace}', '-p', f'model:={model}']
-    poses: dict[int, PoseStamped] = {}
-    covariances: dict[int, PoseWithCovarianceStamped] = {}
-    with (
-        estimator_process(*arguments, '-p', 'image_transport:=compressed') as process,
-        ros_context(handle_signals=False),
-    ):
-        node = Node('dive_player', namespace=namespace)
+    stamps = data.capture_ns.tolist()
+    last_ns = stamps[data.segments[0].stop - 1]
+    with private_node('dive_player') as node:
         player = Player(node, data)
-        for kind, topic, store in (
-            (PoseStamped, 'valve/pose', poses),
-            (PoseWithCovarianceStamped, 'valve/pose_with_covariance', covariances),
-        ):
-            node.create_subscription(
-                kind, topic, lambda msg, got=store: got.update({to_ns(msg.header.stamp): msg}), 100
+        poses = _collect(node, PoseStamped, 'valve/pose')
+        covariances = _collect(node, PoseWithCovarianceStamped, 'valve/pose_with_covariance')
+        statuses = _collect(node, DiagnosticArray, 'valve/status')  # Comes after an image's pose.
+        options = {'model': model, 'image_transport': 'compressed'}
+        with estimator_process(*player.ros_args, **options) as process:
+            _handshake(player, process, statuses)
+            player.play()
+            player.wait(_LAST_ANSWER_S, until=lambda: last_ns in statuses)
+    return [_as_fix(poses.get(stamp_ns), covariances.get(stamp_ns)) for stamp_ns in stamps]
+
+
+def _collect(node: Node, kind: type, topic: str) -> dict[int, Any]:
+    """Return a dictionary that fills with a topic's messages, by stamp."""
+    received: dict[int, Any] = {}
+
+    def keep(msg: Any) -> None:
+        received[to_ns(msg.header.stamp)] = msg
+
+    node.create_subscription(kind, topic, keep, _QUEUE_DEPTH)
+    return received
+
+
+def _handshake(player: Player, process: subprocess.Popen[bytes], statuses: dict[int, Any]) -> None:
+    """Send the first frame until it is answered. Only that shows that DDS has joined both ways."""
+    deadline = time.monotonic() + _START_S
+    while not player.wait(_RESEND_S, until=lambda: statuses):
+        if process.poll() is not None or time.monotonic() > deadline:
+            raise PoseNetError(
+                'pose_estimator did not come up. See its error above, or check that a '
+                'firewall lets UDP through on loopback.'
             )
-        deadline = time.monotonic() + _START_S
-        while not player.images.get_subscription_count():
-            if process.poll() is not None or time.monotonic() > deadline:
-                raise PoseNetError(
-                    'pose_estimator did not come up. See its error above, or check that a '
-                    'firewall lets UDP through on loopback.'
-                )
-            player.wait(0.1)
-        # DDS may tell the node of us some seconds after it told us of the node.
-        deadline = time.monotonic() + _HANDSHAKE_S
-        while not (poses and covariances) and time.monotonic() < deadline:
-            player.show(0, stamp_ns=1)
-            player.wait(0.2)
-        player.play()
-        player.wait(0.5)
-    return [
-        Fix(
-            messages.read_pose(poses[stamp_ns].pose),
-            np.reshape(covariances[stamp_ns].pose.covariance, (6, 6)),
-        )
-        if stamp_ns in poses and stamp_ns in covariances
-        else Rejected('no pose came back')
-        for stamp_ns in data.capture_ns.tolist()
-    ]
+        if player.node.count_subscribers('image/compressed'):
+            player.publish_frame(0, _HANDSHAKE_NS)
+
+
+def _as_fix(
+    stamped: PoseStamped | None, with_covariance: PoseWithCovarianceStamped | None
+) -> Fix | Rejected:
+    if stamped is None or with_covariance is None:
+        return Rejected('no pose came back')
+    covariance = np.reshape(with_covariance.pose.covariance, (6, 6))
+    return Fix(messages.read_pose(stamped.pose), covariance)
 
 
 def play_forever(data: LabelledSet) -> None:

@@ -15,7 +15,7 @@ from rclpy.signals import SignalHandlerOptions
 from ros2_posenet.util.errors import ConfigError
 from ros2_posenet.util.settings import Settings, validate
 
-_OF_ROS = ('use_sim_time', 'start_type_description_service', 'qos_overrides.')
+_BUILT_IN = ('use_sim_time', 'start_type_description_service', 'qos_overrides.')
 
 
 @contextmanager
@@ -49,16 +49,19 @@ def read_settings[S: Settings](node: Node, kind: type[S], start: dict[str, Any] 
     """Validate the parameters of a node from make_node, and declare them all, read-only."""
     given = dict(start or {})
     for name, parameter in node.get_parameters_by_prefix('').items():
-        if not name.startswith(_OF_ROS):
+        if not name.startswith(_BUILT_IN):
             node.undeclare_parameter(name)
-            given |= {} if parameter.value in ('', None) else {name: parameter.value}
+            if parameter.value not in ('', None):  # ROS has no null, so '' stands for it.
+                given[name] = parameter.value
     settings = validate(kind, given, f'The parameters of {node.get_name()}')
     schema = kind.model_json_schema()['properties']
     for name, value in settings.model_dump(mode='json').items():
-        about = ParameterDescriptor(description=kind.model_fields[name].description, read_only=True)
-        if isinstance(value, int) and 'maximum' in (limits := schema[name]):
-            about.integer_range = [
-                IntegerRange(from_value=limits['minimum'], to_value=limits['maximum'])
-            ]
-        node.declare_parameter(name, '' if value is None else value, about, ignore_override=True)
+        description = kind.model_fields[name].description
+        descriptor = ParameterDescriptor(description=description, read_only=True)
+        limits = schema[name]
+        if isinstance(value, int) and 'maximum' in limits:
+            allowed = IntegerRange(from_value=limits['minimum'], to_value=limits['maximum'])
+            descriptor.integer_range = [allowed]
+        ros_value = '' if value is None else value
+        node.declare_parameter(name, ros_value, descriptor, ignore_override=True)
     return settings

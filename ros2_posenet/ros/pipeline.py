@@ -1,6 +1,5 @@
 """The active node: it converts, calls the estimator, and publishes."""
 
-from functools import partial
 from typing import Any
 
 from rclpy.node import Node
@@ -9,7 +8,7 @@ from sensor_msgs.msg import Imu
 from std_srvs.srv import Trigger
 
 from ros2_posenet.estimation.estimator import Estimator
-from ros2_posenet.estimation.findings import corrections, findings, save_calibration
+from ros2_posenet.estimation.findings import save_calibration
 from ros2_posenet.localization.results import Estimate, Rejected
 from ros2_posenet.ros import messages
 from ros2_posenet.ros.health import Health
@@ -23,7 +22,8 @@ from ros2_posenet.sensors.imu import read_imu
 from ros2_posenet.util.errors import PoseNetError
 from ros2_posenet.util.stamps import to_ns
 
-_BURST = 8  # IMU samples that a link may deliver at once.
+_IMU_QOS = QoSProfile(depth=400, reliability=ReliabilityPolicy.BEST_EFFORT)  # 2 s at 200 Hz.
+_IMU_BURST = 8  # Samples that a link may deliver at once. Older ones get no odometry.
 
 
 class Pipeline:
@@ -33,19 +33,13 @@ class Pipeline:
         self._estimator = estimator
         self._outputs = Outputs(node, settings, estimator)
         self._intrinsics = Intrinsics(node, estimator, node.resolve_topic_name('image'))
-        imu_qos = QoSProfile(depth=400, reliability=ReliabilityPolicy.BEST_EFFORT)
-        self._imu = Inbox(node, Imu, 'imu', imu_qos, self._on_imu)
-        self.images = ImageInput(node, settings, self._on_frame)
-        self._health = Health(node, self.images, self._facts, partial(corrections, estimator))
+        self._imu = Inbox(node, Imu, 'imu', _IMU_QOS, self._on_imu)
+        self.images = ImageInput(
+            node, settings.image_transport, settings.reliability, self._on_frame
+        )
+        self._health = Health(node, estimator, self.images, self._intrinsics)
         node.create_service(Trigger, '~/reset', self._on_reset)
         node.create_service(Trigger, '~/save_rig', self._on_save_rig)
-
-    def _facts(self) -> dict[str, str]:
-        return {
-            'provider': self._estimator.provider,
-            'intrinsics': self._intrinsics.source,
-            'vision_only': self._estimator.vision_only,
-        } | {name: str(each) for name, each in findings(self._estimator).items()}
 
     def _on_reset(self, request: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         self._estimator.reset()
@@ -58,9 +52,9 @@ class Pipeline:
         self, request: Trigger.Request, response: Trigger.Response
     ) -> Trigger.Response:
         path = self._settings.saved_rig.expanduser().absolute()
-        rig = self._settings.rig
+        given_rig = self._settings.rig.expanduser() if self._settings.rig else None
         try:
-            save_calibration(self._estimator, path, [rig and rig.expanduser()], self.images.topic)
+            save_calibration(self._estimator, path, [given_rig], self.images.topic)
             response.success = True
             response.message = f'Wrote {path}'
         except (PoseNetError, OSError) as error:
@@ -69,35 +63,36 @@ class Pipeline:
         return response
 
     def _stamp_ns(self, header: Any) -> int:
+        """A driver that leaves the stamp at zero gets the time of arrival."""
         return to_ns(header.stamp) or self._node.get_clock().now().nanoseconds
 
     def _add_imu(self, msgs: list[Any]) -> None:
         for msg in msgs:
             if (sample := read_imu(msg)) is not None:
-                self._health.imu_samples += 1
+                self._health.add_imu_sample()
                 self._estimator.add_imu(self._stamp_ns(msg.header), sample)
 
     def _on_imu(self, msgs: list[Any]) -> None:
-        self._add_imu(msgs[:-_BURST])  # Older than a burst, their odometry is of no use any more.
-        for msg in msgs[-_BURST:]:
+        self._add_imu(msgs[:-_IMU_BURST])
+        for msg in msgs[-_IMU_BURST:]:
             self._add_imu([msg])
             self._outputs.odometry(msg.header.frame_id)
 
-    def _on_frame(self, header: Any, frame: Frame, arrived_at: float) -> None:
-        waiting = self._imu.take()
-        self._add_imu(waiting)
-        stamp_ns = self._stamp_ns(header)
+    def _on_frame(self, image_header: Any, frame: Frame, arrived_at: float) -> None:
+        imu_msgs = self._imu.take()
+        self._add_imu(imu_msgs)
+        stamp_ns = self._stamp_ns(image_header)
         camera = self._intrinsics.current()
         if isinstance(camera, Rejected):
             estimate = Estimate(self._estimator.capture_ns(stamp_ns), camera, camera)
         else:
             estimate = self._estimator.add_image(stamp_ns, frame, camera)
-        head = messages.header(estimate.capture_ns, header.frame_id or 'camera_optical')
-        self._outputs.pose(head, estimate)
-        self._outputs.status(head, estimate)
-        self._health.add(estimate, arrived_at)
-        if waiting:
-            self._outputs.odometry(waiting[-1].header.frame_id)
+        header = messages.header(estimate.capture_ns, image_header.frame_id or 'camera_optical')
+        self._outputs.pose(header, estimate)
+        self._outputs.status(header, estimate)
+        self._health.add_estimate(estimate, arrived_at)
+        if imu_msgs:
+            self._outputs.odometry(imu_msgs[-1].header.frame_id)
         if not isinstance(camera, Rejected):
-            self._outputs.picture(head, frame, self._estimator.lens.in_use, estimate)
+            self._outputs.debug_image(header, frame, self._estimator.lens.in_use, estimate)
         self._estimator.prepare()  # After publishing, so that no pose waits for the network.

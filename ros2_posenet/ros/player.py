@@ -3,52 +3,52 @@
 import time
 
 import numpy as np
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CameraInfo, CompressedImage, Imu
 
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.ros import messages
+from ros2_posenet.ros.vehicle import Vehicle
+
+_QUEUE_DEPTH = 5
 
 
-class Player:
-    """Plays the first take, whose frames must be compressed, in real time."""
+class Player(Vehicle):
+    """Plays the first segment, whose frames must be compressed, in real time."""
 
     def __init__(self, node: Node, data: LabelledSet) -> None:
+        super().__init__(node)
         self._data = data
-        self._take = data.segments[0]
-        self._samples = data.imu(self._take)
-        self.executor = SingleThreadedExecutor(context=node.context)
-        self.executor.add_node(node)
-        self.images = node.create_publisher(CompressedImage, 'image/compressed', 5)
-        self._info = node.create_publisher(CameraInfo, 'camera_info', 5)
+        self._segment = data.segments[0]
+        self._samples = data.imu(self._segment)
         self._imu = node.create_publisher(Imu, 'imu', qos_profile_sensor_data)
+        self._info = node.create_publisher(CameraInfo, 'camera_info', _QUEUE_DEPTH)
+        # DDS announces publishers in order, so a node that gets an image knows of the others too.
+        self._images = node.create_publisher(CompressedImage, 'image/compressed', _QUEUE_DEPTH)
 
-    def wait(self, seconds: float) -> None:
-        """Serve the node's callbacks for this long."""
-        deadline = time.monotonic() + seconds
-        while (left := deadline - time.monotonic()) > 0:
-            self.executor.spin_once(timeout_sec=left)
+    def publish_frame(self, number: int, stamp_ns: int) -> None:
+        header = messages.header(stamp_ns, 'camera_optical')
+        self._info.publish(messages.camera_info(header, self._segment.camera))
+        self._images.publish(messages.image(header, self._data.frame(number)))
 
-    def show(self, frame: int, stamp_ns: int) -> None:
-        head = messages.header(stamp_ns, 'camera_optical')
-        self._info.publish(messages.camera_info(head, self._take.camera))
-        self.images.publish(messages.image(head, self._data.frame(frame)))
+    def _publish_sample(self, number: int, stamp_ns: int) -> None:
+        header = messages.header(stamp_ns, 'base_link')
+        sample = self._samples[number]
+        self._imu.publish(messages.imu(header, sample.gyro, sample.accel))
 
     def play(self, start_ns: int | None = None) -> None:
         """Play once, with the set's own stamps or with stamps that begin at `start_ns`."""
-        frames = self._take.stop
-        stamps = np.r_[self._data.capture_ns[:frames], self._samples.stamp_ns]
+        frame_count = self._segment.stop
+        stamps = np.r_[self._data.capture_ns[:frame_count], self._samples.stamp_ns]
         first_ns = int(stamps.min())
-        started = time.monotonic()
         shift_ns = 0 if start_ns is None else start_ns - first_ns
+        started_at = time.monotonic()
         for event in stamps.argsort(kind='stable').tolist():
             stamp_ns = int(stamps[event])
-            self.wait(started + (stamp_ns - first_ns) / 1e9 - time.monotonic())
-            if event < frames:
-                self.show(event, stamp_ns + shift_ns)
+            due_at = started_at + (stamp_ns - first_ns) / 1e9
+            self.wait(due_at - time.monotonic())
+            if event < frame_count:
+                self.publish_frame(event, stamp_ns + shift_ns)
             else:
-                head = messages.header(stamp_ns + shift_ns, 'base_link')
-                sample = self._samples[event - frames]
-                self._imu.publish(messages.imu(head, sample.gyro, sample.accel))
+                self._publish_sample(event - frame_count, stamp_ns + shift_ns)
