@@ -64,10 +64,9 @@ types: setup
 test: style
 	rm -rf build/colcon build/install
 	$(COLCON) build $(WORKSPACE)
-	OMP_NUM_THREADS=1 $(TEST) -m 'not live' -n 2 --dist loadfile
-	$(SOME_PASSED)
-	@# The live tests mostly wait, so mypy gets the time that they leave.
-	nice -n 19 $(MAKE) --no-print-directory types & $(TEST) -m live; tested=$$?; wait $$! && exit $$tested
+	@# mypy gets the time that the tests leave while they wait.
+	nice -n 19 $(MAKE) --no-print-directory types & \
+		OMP_NUM_THREADS=1 $(TEST) -n 2 --dist loadfile; tested=$$?; wait $$! && exit $$tested
 	$(SOME_PASSED)
 
 # Moves every library to its latest release.

@@ -6,7 +6,7 @@
   <profiles>
     <transport_descriptors>
       <transport_descriptor>
-        <transport_id>roomy</transport_id>
+        <transport_id>large_shm</transport_id>
         <type>SHM</type>
         <segment_size>33554432</segment_size>
       </transport_descriptor>
@@ -14,7 +14,7 @@
     <participant profile_name="large_images" is_default_profile="true">
       <rtps>
         <userTransports>
-          <transport_id>roomy</transport_id>
+          <transport_id>large_shm</transport_id>
         </userTransports>
       </rtps>
     </participant>

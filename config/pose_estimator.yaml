@@ -27,8 +27,8 @@
     # driver offers that, because Fast DDS drops best-effort messages over 0.5 MB.
     reliability: auto
 
-    # No pose is published whose expected error, as an RMS, reaches either of these. They keep a
-    # pose that is 50 mm or 5 degrees off beyond three sigma.
+    # No pose is published whose expected RMS error reaches either of these. At these values, an
+    # error of 50 mm or 5 degrees lies beyond three sigma.
     max_error_m: 0.015
     max_error_deg: 1.5
 
@@ -37,7 +37,7 @@
     max_coast_s: 10.0
     coast_slack: 1.33
 
-    # Send camera -> valve on /tf, with this name for the valve.
+    # Send camera -> valve on /tf, with this name for the valve. That needs tf2_msgs.
     publish_tf: true
     valve_frame: valve
 

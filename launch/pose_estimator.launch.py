@@ -94,6 +94,7 @@ def as_overrides(parameters: dict[str, object]) -> str:
 
 
 def start(context: LaunchContext, include: IncludeLaunchDescription | None) -> list[Node]:
+    # `ros2 launch` wraps a file in a description that holds nothing but its include.
     alone = not include or context.locals.event.launch_description.entities == [include]
     try:
         return nodes(own_arguments(context, include), alone)
@@ -149,4 +150,5 @@ def generate_launch_description() -> LaunchDescription:
         for name, text in (PARAMETERS | TOPICS | OTHERS).items()
     ]
     starter = OpaqueFunction(function=start, args=[find_include()])
-    return LaunchDescription([GroupAction([*arguments, starter])])  # Which keeps our defaults in.
+    # The group keeps our arguments' defaults from leaking into a parent.
+    return LaunchDescription([GroupAction([*arguments, starter])])

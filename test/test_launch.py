@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import shutil
 import signal
@@ -25,8 +26,13 @@ needs_launch = pytest.mark.skipif(not shutil.which('ros2'), reason='launch has n
 OURS = 'ros2_posenet', 'pose_estimator.launch.py'
 PARENT = """
 from launch import LaunchDescription
-from launch.actions import DeclareLaunchArgument, IncludeLaunchDescription, LogInfo, TimerAction
+from launch.actions import DeclareLaunchArgument, IncludeLaunchDescription, LogInfo
+from launch.actions import OpaqueFunction, TimerAction
 from launch.substitutions import LaunchConfiguration
+
+def report_for_ever(context):
+    report = LogInfo(msg=['parent has ', LaunchConfiguration('image')])
+    return [TimerAction(period=0.5, actions=[report, OpaqueFunction(function=report_for_ever)])]
 
 def generate_launch_description():
     return LaunchDescription([
@@ -34,21 +40,27 @@ def generate_launch_description():
         DeclareLaunchArgument('device', default_value='/dev/video0'),
         IncludeLaunchDescription({ours!r}, launch_arguments={passed!r}.items()),
         DeclareLaunchArgument('image', default_value='its own'),
-        TimerAction(period=6., actions=[LogInfo(msg=['parent has ', LaunchConfiguration('image')])])
+        OpaqueFunction(function=report_for_ever),
     ])
 """
 
 
 def launch(*arguments, until):
-    """Return what `ros2 launch` printed, up to the line that holds `until`."""
-    line, printed = ['timeout', '120', 'ros2', 'launch', *arguments], ''
+    """Return what `ros2 launch` printed, up to lines that hold each text of `until` in turn."""
+    command = ['timeout', '120', 'ros2', 'launch', *arguments]
     options = {'stdout': subprocess.PIPE, 'text': True, 'start_new_session': True}
-    with subprocess.Popen(line, env=os.environ | {'PYTHONUNBUFFERED': '1'}, **options) as process:
-        while until not in printed and (text := process.stdout.readline()):
-            printed += text
+    awaited = list(until)
+    printed = ''
+    with subprocess.Popen(
+        command, env=os.environ | {'PYTHONUNBUFFERED': '1'}, **options
+    ) as process:
+        while awaited and (line := process.stdout.readline()):
+            printed += line
+            if awaited[0] in line:
+                del awaited[0]
         os.killpg(process.pid, signal.SIGINT)
         process.communicate()
-    assert until in printed
+    assert not awaited, printed
     return printed
 
 
@@ -61,30 +73,28 @@ def nested_config(folder):
 
 @needs_launch
 def test_with_no_model_the_launch_file_runs_the_demo():
-    launch(*OURS, until='[demo.pose_estimator]: tracking')
+    has_tf = importlib.util.find_spec('tf2_msgs') is not None
+    launch(*OURS, f'publish_tf:={has_tf}', until=['[demo.pose_estimator]: tracking'])
 
 
 @needs_launch
 def test_a_model_under_nested_namespaces_is_no_demo_and_arguments_override_it(tmp_path):
     given = [f'{name}:={value}' for name, value in nested_config(tmp_path).items()]
-    assert 'play_dive' not in launch(*OURS, *given, until='[rov.arm.pose_estimator]: Running')
-    launch(*OURS, *given, 'threads:=999', until='threads is')
+    assert 'play_dive' not in launch(*OURS, *given, until=['[rov.arm.pose_estimator]: Running'])
+    launch(*OURS, *given, 'threads:=999', until=['threads is'])
 
 
 @needs_launch
 @pytest.mark.parametrize(
-    ('passed', 'words'),
+    ('passed', 'texts'),
     [
-        (nested_config, '[rov.arm.pose_estimator]: Running'),
-        (lambda _: {'model': 'absent'}, 'absent is not a model'),
-        (lambda _: {}, 'No model was passed'),
+        (nested_config, ['[rov.arm.pose_estimator]: Running']),
+        (lambda _: {'model': 'absent'}, ['absent is not a model', 'process has died']),
+        (lambda _: {}, ['No model was passed']),
     ],
 )
-def test_when_included_it_neither_takes_from_its_parent_nor_ends_it(tmp_path, passed, words):
+def test_when_included_it_neither_takes_from_its_parent_nor_ends_it(tmp_path, passed, texts):
     ours = str(ROOT / 'launch' / OURS[1])
-    (parent := tmp_path / 'rov.launch.py').write_text(
-        PARENT.format(ours=ours, passed=passed(tmp_path))
-    )
-    printed = launch(str(parent), until='parent has its own')
-    assert words in printed
-    assert 'play_dive' not in printed
+    parent = tmp_path / 'rov.launch.py'
+    parent.write_text(PARENT.format(ours=ours, passed=passed(tmp_path)))
+    assert 'play_dive' not in launch(str(parent), until=[*texts, 'parent has its own'])
