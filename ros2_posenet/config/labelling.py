@@ -272,12 +272,13 @@ class PairFitConfig(Settings):
     """So many must show..."""
     min_flow_px: float = 1.0
     """...this much optical flow."""
-    max_iterations: int = 20
+    max_rounds: int = 10
+    """Of reweighting."""
+    evaluations_per_round: int = 3
     difference_step: float = 2e-3
     """Of the numerical Jacobian."""
-    max_step: float = 1.0
     converged_sigmas: float = 0.2
-    """A step of less than this in every parameter is the last."""
+    """A round that changes every parameter by less is the last."""
     min_sigma_px: float = 0.05
     cauchy_sigmas: float = 2.0
     """A corner counts half at a residual of so many sigmas."""

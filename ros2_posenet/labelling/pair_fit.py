@@ -1,14 +1,15 @@
 """The first fit of the camera's unknowns, to the epipolar residuals of frame pairs.
 
-It minimises  sum(w |r|²) + |x|²  by Gauss-Newton. The second term is the prior, as x is in units of
-it. The Cauchy weights w and their scale are estimated anew in each iteration, which SciPy's
-least_squares cannot do, and each pair's own normal equations then show a change of the mount.
+It minimises  sum(w |r|²) + |x|²  by iteratively reweighted least squares. The second term is the
+prior, as x is in units of it. The Cauchy weights w and their scale are estimated anew in each
+round. Each pair's own normal equations then show a change of the mount.
 """
 
 from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
+from scipy.optimize import OptimizeResult, approx_fprime, least_squares
 
 from ros2_posenet.config.labelling import CalibrationConfig, PairFitConfig
 from ros2_posenet.geometry.robust import cauchy_weights, median_sigma
@@ -46,7 +47,7 @@ def fit_to_pairs(
 
     # A free depth for each corner hides the mount's position and the readout time.
     free = np.flatnonzero(~prior.mask([MOUNT_POSITION, READOUT]))
-    fit, hessians, gradients = _gauss_newton(residuals, start, free, config.pair_fit)
+    fit, hessians, gradients = _robust_fit(residuals, start, free, config.pair_fit)
     if not model.fit_mount:
         return fit, None
     rotation = MOUNT_ROTATION.columns  # No held parameter comes before these.
@@ -74,36 +75,48 @@ def _with_searched_delay(path: CameraPath, pairs: FramePairs, config: Calibratio
     return x
 
 
-def _gauss_newton(
+def _robust_fit(
     residuals: _Residuals, start: Array, free: Array, config: PairFitConfig
 ) -> tuple[Fit, Array, Array]:
-    """Return the fit, and each pair's last normal equations over the free parameters."""
+    """Return the fit, and each pair's J'WJ and -J'Wr over the free parameters."""
     x = start.copy()
-    for _ in range(config.max_iterations):
-        hessians, gradients = _normal_equations(residuals, x, free, config)
-        free_covariance = np.linalg.inv(hessians.sum(0) + np.eye(len(free)))
-        step = free_covariance @ (gradients.sum(0) - x[free])
-        x[free] += step.clip(-config.max_step, config.max_step)
-        if (np.abs(step) < config.converged_sigmas * np.sqrt(free_covariance.diagonal())).all():
+    for _ in range(config.max_rounds):
+        whitening = _whitening(residuals(x), config)
+        result = _solve_weighted(residuals, whitening, x, free, config)
+        x[free] += result.x
+        free_covariance = np.linalg.inv(result.jac.T @ result.jac)
+        if (np.abs(result.x) < config.converged_sigmas * np.sqrt(free_covariance.diagonal())).all():
             break
     covariance = np.eye(len(x))
     covariance[np.ix_(free, free)] = free_covariance
-    return Fit(x, covariance), hessians, gradients
+    of_pairs = slice(-len(free))  # The prior's rows come last.
+    whitened = result.fun[of_pairs].reshape(len(whitening), -1)
+    jacobian = result.jac[of_pairs].reshape(*whitened.shape, len(free))
+    return Fit(x, covariance), jacobian.mT @ jacobian, -np.vecmat(whitened, jacobian)
 
 
-def _normal_equations(
-    residuals: _Residuals, x: Array, free: Array, config: PairFitConfig
-) -> tuple[Array, Array]:
-    """Return each pair's J'WJ and -J'Wr."""
-    residual = residuals(x)
-    pairs, corners, _ = residual.shape
+def _whitening(residual: Array, config: PairFitConfig) -> Array:
+    """Return the root of each corner's weight, over the residuals' sigma."""
     distances_px = norm(residual)
     sigma_px = max(float(median_sigma(distances_px)), config.min_sigma_px)
     weights = cauchy_weights(distances_px**2, (config.cauchy_sigmas * sigma_px) ** 2)
-    whitening = np.sqrt(weights * config.independent_corners / corners)[..., None] / sigma_px
+    share = config.independent_corners / residual.shape[1]
+    return np.sqrt(share * weights)[..., None] / sigma_px
 
-    step = config.difference_step
-    columns = [(residuals(x + step * axis) - residual) / step for axis in np.eye(len(x))[free]]
-    jacobian = (np.stack(columns, -1) * whitening[..., None]).reshape(pairs, -1, len(free))
-    whitened = (residual * whitening).reshape(pairs, -1)
-    return jacobian.mT @ jacobian, -np.vecmat(whitened, jacobian)
+
+def _solve_weighted(
+    residuals: _Residuals, whitening: Array, start: Array, free: Array, config: PairFitConfig
+) -> OptimizeResult:
+    """Solve for a step of the free parameters. SciPy's first trust region is then one prior."""
+
+    def whitened(step: Array) -> Array:
+        x = start.copy()
+        x[free] += step
+        return np.r_[(residuals(x) * whitening).ravel(), x[free]]
+
+    def jacobian(step: Array) -> Array:
+        # SciPy's own step would be lost where the delay is rounded to nanoseconds.
+        return approx_fprime(step, whitened, config.difference_step).reshape(-1, len(free))
+
+    zero = np.zeros(len(free))
+    return least_squares(whitened, zero, jacobian, max_nfev=config.evaluations_per_round)
