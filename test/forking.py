@@ -15,6 +15,7 @@ _CONTEXT = multiprocessing.get_context('forkserver')
 _CONTEXT.set_forkserver_preload(
     [
         'matplotlib.backends.backend_agg',
+        'matplotlib.figure',
         'onnxscript.optimizer',
         'ros2_posenet.cli.estimate_bag',
         'ros2_posenet.cli.evaluate_pose',

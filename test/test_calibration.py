@@ -24,9 +24,11 @@ from ros2_posenet.sim.vehicle import VEHICLE_FROM_CAMERA, VEHICLE_FROM_IMU, Path
 from ros2_posenet.util.errors import BagError, ConfigError
 from test.conftest import DIVE
 from test.helpers import at, label
+from test.short_dive import write_start
 from test.test_qtm import qtm_text
 
 MOCAP_S = np.arange(-1, DIVE.seconds + 1, 0.04)
+SHORT = 240  # Frames. They get the smallest map that calibration builds.
 
 
 def changed(rig, **changes):
@@ -76,12 +78,11 @@ def test_delays_and_mounts_are_recovered_through_gaps_and_flips(tmp_path, jpegs,
     assert '163.' in (page := (tmp_path / 'set.report.html').read_text()) or '162.' in page
 
 
-def test_a_right_rig_is_kept_but_an_upside_down_imu_is_not(tmp_path, dive, dive_set):
-    given = load_rig(dive / 'rig.yaml')
-    data = label(
-        [dive / 'bag'], tmp_path, changed(given, vehicle_from_imu={'xyz': [0.2, 0.11, 0.09]})
-    )
-    assert (data.camera_from_valve.row() == dive_set.camera_from_valve.row()).all()
+def test_a_right_rig_is_kept_but_an_upside_down_imu_is_not(tmp_path, jpegs, dive_set):
+    given = write_start(tmp_path, jpegs, SHORT)
+    rig = changed(given, vehicle_from_imu={'xyz': [0.2, 0.11, 0.09]})
+    data = label([tmp_path / 'bag'], tmp_path, rig)
+    assert (data.camera_from_valve.row() == dive_set.camera_from_valve[:SHORT].row()).all()
     assert (data.segments[0].camera, data.segments[0].lens_checked) == (make_camera(640), True)
     assert data.segments[0].rig.camera.intrinsics is None
     assert data.segments[0].rig.vehicle_from_imu.pose.distance(VEHICLE_FROM_IMU)[1] < 0.5
@@ -102,22 +103,19 @@ def test_an_imu_that_is_on_time_but_askew_is_corrected():
     assert 'rad/s' in calibrate_imu(dive.rig(), in_degrees, track, ImuFitConfig()).problem
 
 
-def test_missing_intrinsics_are_estimated(tmp_path, dive, truth):
-    given = load_rig(dive / 'rig.yaml')
-    data = label([dive / 'bag'], tmp_path, changed(given, camera={'topic': given.camera.topic}))
+def test_missing_intrinsics_are_estimated(tmp_path, jpegs, truth):
+    given = write_start(tmp_path, jpegs, SHORT)
+    data = label([tmp_path / 'bag'], tmp_path, changed(given, camera={'topic': given.camera.topic}))
     assert data.segments[0].camera.focal == pytest.approx(make_camera(640).focal, rel=0.005)
     assert load_rig(tmp_path / 'set.rig.yaml').camera.intrinsics == data.segments[0].camera
-    assert np.less(median_error(data, truth.poses), (3, 0.15)).all()
+    assert np.less(median_error(data, truth.poses[:SHORT]), (3, 0.15)).all()
 
 
-def test_a_mount_with_the_wrong_axes_is_named(tmp_path, dive):
+def test_a_mount_with_the_wrong_axes_is_named(tmp_path, jpegs):
+    given = write_start(tmp_path, jpegs, SHORT)
     mount = {'xyz': [0.35, 0.12, 0.1], 'xyzw': [0, 0, 0, 1]}
     with pytest.raises(ConfigError, match=r'rpy_deg: \[90, 0, 90\]'):
-        label(
-            [dive / 'bag'],
-            tmp_path,
-            changed(load_rig(dive / 'rig.yaml'), vehicle_from_camera=mount),
-        )
+        label([tmp_path / 'bag'], tmp_path, changed(given, vehicle_from_camera=mount))
 
 
 @pytest.mark.parametrize(('name', 'calibrate'), [('a_6D.tsv', True), ('a.tum', False)])

@@ -10,10 +10,9 @@ from pathlib import Path
 import pytest
 
 from ros2_posenet.model.valve_model import DEMO_MODEL
-from ros2_posenet.sim.dive import Dive
-from ros2_posenet.sim.settings import DiveSettings
 from ros2_posenet.util.yaml_files import read_yaml, write_yaml
 from test.helpers import succeed
+from test.short_dive import write_start
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / 'README.md', ROOT / 'CHANGELOG.md', *sorted((ROOT / 'docs').glob('*.md'))]
@@ -39,10 +38,10 @@ def test_help_has_an_example_and_every_option_that_the_manual_uses(name):
 
 
 @pytest.fixture
-def lab(tmp_path, jpegs, truth):
-    """A folder with the files that the manual speaks of."""
+def lab(tmp_path, jpegs):
+    """A folder with the files that the manual speaks of. The dive is too short for a map."""
     (dive := tmp_path / 'dive').mkdir()
-    Dive(DiveSettings(seconds=4, seed=101)).write(dive, jpegs[:60])
+    write_start(dive, jpegs, 12)
     for name in ('monday', 'tuesday', 'cad'):
         shutil.copytree(dive, tmp_path / name)
     for name in ('model', 'tuned'):

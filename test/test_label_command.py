@@ -1,15 +1,13 @@
 """label_bags as users run it, above all when something goes wrong."""
 
 import signal
-import subprocess
-import time
 
 import pytest
 
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.sensors.rig import load_rig
 from ros2_posenet.util.yaml_files import write_yaml
-from test.helpers import RIG, WITHOUT_ROS_OR_TORCH, command_line, fail, succeed, write_bag
+from test.helpers import RIG, WITHOUT_ROS_OR_TORCH, fail, run, succeed, write_bag
 
 
 @pytest.fixture
@@ -66,19 +64,39 @@ def test_a_full_disk_leaves_the_old_set(dive, tmp_path, limit):
     assert listing(tmp_path) == {tmp_path / 'set.h5': b'old'}
 
 
-@pytest.mark.parametrize('number', [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_an_interruption_leaves_the_old_set_and_no_half_set(dive, tmp_path, number):
+# The command signals itself at its hundredth frame, while its readers run and the set is open.
+SIGNAL_WHILE_WRITING = """
+import os, signal
+from ros2_posenet.data.labelled_set import SetWriter
+
+def append_and_signal(writer, frame, append=SetWriter.append):
+    append(writer, frame)
+    if len(writer) == 100:
+        os.kill(os.getpid(), {number})
+
+SetWriter.append = append_and_signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job would ignore it.
+"""
+
+
+@pytest.mark.parametrize(
+    ('number', 'status', 'printed'),
+    [
+        (signal.SIGINT, 130, 'Interrupted.\n'),
+        (signal.SIGTERM, 130, 'Interrupted.\n'),
+        (signal.SIGKILL, -signal.SIGKILL, ''),
+    ],
+)
+def test_an_interruption_leaves_the_old_set_and_no_half_set(
+    dive, tmp_path, number, status, printed
+):
     (tmp_path / 'set.h5').write_text('old')
     job = dive / 'bag', '--rig', dive / 'rig.yaml', '-o', tmp_path / 'set.h5', '--overwrite'
-    with subprocess.Popen(command_line('label_bags', *job), stderr=subprocess.PIPE) as process:
-        while process.poll() is None and not list(tmp_path.rglob('unfinished')):
-            time.sleep(0.02)
-        time.sleep(0.1)
-        process.send_signal(number)
-        assert b'Traceback' not in process.stderr.read()
-    assert process.returncode in (130, -signal.SIGKILL)
+    result = run('label_bags', *job, prelude=SIGNAL_WHILE_WRITING.format(number=int(number)))
+    assert (result.returncode, result.stderr) == (status, printed)
     assert [path.read_text() for path in tmp_path.rglob('*.h5')] == ['old']
     if number == signal.SIGKILL:  # The next run clears up.
+        assert list(tmp_path.rglob('unfinished'))
         succeed('label_bags', *job, '--no-calibrate')
     assert not any(path.is_dir() for path in tmp_path.iterdir())
 

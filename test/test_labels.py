@@ -9,12 +9,16 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from ros2_posenet.config.labelling import LabellingConfig, MocapConfig
+from ros2_posenet.data import labelled_set
 from ros2_posenet.data.bag_writer import BagWriter
-from ros2_posenet.data.labelled_set import Reason
+from ros2_posenet.data.labelled_set import LabelledSet, Reason
 from ros2_posenet.data.message_types import add_driver_types
+from ros2_posenet.labelling.label import label_recordings
+from ros2_posenet.labelling.settings import LabelSettings
 from ros2_posenet.sensors.images import Frame, Layout
-from ros2_posenet.sensors.rig import fixed_intrinsics, load_rig
-from ros2_posenet.util.errors import BagError, ConfigError
+from ros2_posenet.sensors.rig import Rig, fixed_intrinsics, load_rig
+from ros2_posenet.util.errors import BagError, ConfigError, DataError
 from test.helpers import (
     CAMERA,
     JPEG,
@@ -29,6 +33,7 @@ from test.helpers import (
     write_poses,
 )
 from test.test_images import h264_packets
+from test.test_released_formats import VERSION_1
 from test.test_rig import CALIBRATION
 
 TIMES = (0.41, 1.0, 1.53)
@@ -62,6 +67,36 @@ def test_a_folder_of_recordings_gives_a_segment_each_in_order_of_time(tmp_path):
     data = label([day, day / 'b'], tmp_path)
     assert [(segment.start, segment.stop) for segment in data.segments] == [(0, 3), (3, 4)]
     assert_labels(data, (*TIMES, 11))
+
+
+def test_a_config_replaces_the_default_thresholds(tmp_path):
+    job = [write_bag(tmp_path / 'a')], Rig.model_validate(RIG), tmp_path / 'set.h5', LabelSettings()
+    with pytest.raises(BagError, match='typically 3 m from the valve'):
+        label_recordings(*job, config=LabellingConfig(mocap=MocapConfig(max_range_m=2)))
+
+
+def test_an_older_set_passes_through_each_later_migration(tmp_path, monkeypatch):
+    of_version_2 = label([write_bag(tmp_path / 'a')], tmp_path).path
+
+    def step(number):
+        def rename(stored):
+            stored.segments[0]['name'] += f' {number}'
+
+        return rename
+
+    names = [LabelledSet(path).segments[0].name for path in (VERSION_1 / 'set.h5', of_version_2)]
+    monkeypatch.setattr(labelled_set, 'MIGRATIONS', (step(2), step(3)))
+    assert LabelledSet(VERSION_1 / 'set.h5').segments[0].name == f'{names[0]} 2 3'
+    assert LabelledSet(of_version_2).segments[0].name == f'{names[1]} 3'
+
+
+@pytest.mark.parametrize(('version', 'words'), [(99, 'newer.*Upgrade'), (0, 'not a whole')])
+def test_a_set_of_an_unknown_version_is_refused(tmp_path, version, words):
+    path = shutil.copyfile(VERSION_1 / 'set.h5', tmp_path / 'set.h5')
+    with h5py.File(path, 'r+') as file:
+        file.attrs['format_version'] = version
+    with pytest.raises(DataError, match=words):
+        LabelledSet(path)
 
 
 def test_a_copy_of_a_bag_is_refused(tmp_path):

@@ -150,3 +150,16 @@ def test_fine_tuning_never_replaces_the_model_that_it_starts_from(tmp_path):
     model = shutil.copytree(VERSION_1 / 'model', tmp_path / 'model')
     job = VERSION_1 / 'set.h5', '--fine-tune', model, '-o', model, '--overwrite'
     assert 'is an input' in fail('train_posenet', *job)
+
+
+@pytest.mark.parametrize(
+    ('option', 'words'),
+    [
+        (('--water.murk', 20), 'murk is 20.0. Input should be less than or equal to 10.'),
+        (('--nearest-m', 3), 'nearest_m is beyond farthest_m; raise farthest_m.'),
+    ],
+)
+def test_a_bad_option_gives_one_line_and_no_output(tmp_path, option, words):
+    line = fail('simulate_dive', '-o', tmp_path / 'dive', *option)
+    assert line == f'error: In the options: {words}'
+    assert not any(tmp_path.iterdir())

@@ -12,6 +12,7 @@ from ros2_posenet.data.bag_writer import BagWriter
 from ros2_posenet.data.tum import read_tum
 from ros2_posenet.sensors.images import Frame, Layout
 from test.helpers import CAMERA, JPEG, WITHOUT_ROS_OR_TORCH, fail, succeed
+from test.short_dive import write_start
 
 
 def near(poses, truth):
@@ -20,15 +21,19 @@ def near(poses, truth):
     ).all()
 
 
-def test_a_dive_gives_poses_and_a_video_with_the_axes_on_the_valve(dive, dive_set, truth, tmp_path):
-    job = dive / 'bag', '--model', DEMO_MODEL, '-o', tmp_path
+def test_a_dive_gives_poses_and_a_video_with_the_axes_on_the_valve(
+    jpegs, dive_set, truth, tmp_path
+):
+    write_start(tmp_path, jpegs, 210)
+    truth = truth[:210]
+    job = tmp_path / 'bag', '--model', DEMO_MODEL, '-o', tmp_path
     assert 'Vision alone' not in succeed('estimate_bag', *job, prelude=WITHOUT_ROS_OR_TORCH)
     found = read_tum(tmp_path / 'fused.tum')
     assert found.stamp_ns.tolist() == truth.stamp_ns.tolist()
     assert near(found.poses, truth.poses)
     with av.open(str(tmp_path / 'overlay.mp4')) as video:
         frames = list(video.decode(video=0))
-    assert [frame.time for frame in frames] == pytest.approx(np.arange(450) / 15, abs=0.002)
+    assert [frame.time for frame in frames] == pytest.approx(np.arange(210) / 15, abs=0.002)
     ends = dive_set.segments[0].camera.project(truth.poses[200].apply([[0, 0.06, 0], [0, 0, 0.06]]))
     shown = frames[200].to_ndarray(format='bgr24')
     assert [shown[v, u].argmax() for u, v in ends.round().astype(int)] == [1, 0]  # Green, blue.
