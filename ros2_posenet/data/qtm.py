@@ -15,6 +15,9 @@ from ros2_posenet.util.text import read_text
 
 _EXPORT = 'In QTM, export TSV again with 6D data and the header ticked, and do not edit it.'
 _COLUMNS = 16  # X Y Z, three angles, the residual and Rot[0..8]. An empty cell may follow.
+_RESIDUAL = 6
+_ROTATION = slice(7, _COLUMNS)
+_ORTHOGONALITY_TOLERANCE = 0.02
 _MATRIX = [f'Rot[{n}]' for n in range(9)]
 _FIRST_KEY = re.compile(r'NO_OF_FRAMES"?([\t;,])')  # A spreadsheet may change the separator.
 
@@ -81,7 +84,7 @@ def read_qtm(path: Path) -> dict[str, Trajectory]:
     first = 2 * timed
     starts = first + (_COLUMNS + 1) * np.arange(len(names))
     # Older exports title only the first body.
-    if export.titles and export.titles[first + 7 : first + _COLUMNS] != _MATRIX:
+    if export.titles and export.titles[first:][_ROTATION] != _MATRIX:
         raise DataError(f'The columns of {path} are not in the order that QTM gives. {_EXPORT}')
     return {
         name: Trajectory(stamp_ns, _poses(table[:, start : start + _COLUMNS], path))
@@ -108,10 +111,10 @@ def _stamps(table: Array, timed: bool, hertz: float | None, path: Path) -> Array
 
 def _poses(columns: Array, path: Path) -> Pose:
     # The matrix, which is column-major, because the angles' order is a setting of the lab's.
-    rotation = columns[:, 7:].reshape(-1, 3, 3).transpose(0, 2, 1)
-    tracked = np.isfinite(columns).all(1) & (columns[:, 6] >= 0) & rotation.any((1, 2))
-    skewness = np.abs(rotation @ rotation.transpose(0, 2, 1) - np.eye(3))[tracked]
-    if (skewness > 0.02).any():
+    rotation = columns[:, _ROTATION].reshape(-1, 3, 3).mT
+    tracked = np.isfinite(columns).all(1) & (columns[:, _RESIDUAL] >= 0) & rotation.any((1, 2))
+    deviations = np.abs(rotation @ rotation.mT - np.eye(3))[tracked]
+    if (deviations > _ORTHOGONALITY_TOLERANCE).any():
         raise DataError(f'The Rot columns of {path} are not rotations. {_EXPORT}')
     rows = np.full((len(columns), 7), np.nan)
     rows[tracked] = np.c_[columns[tracked, :3] / 1000, quaternion(rotation[tracked])]

@@ -17,11 +17,12 @@ from ros2_posenet.util.text import read_text
 _FORM = 'Each line needs "seconds x y z qx qy qz qw", or a header that names those columns.'
 _NUMBER = re.compile(r'\s*[-+]?(\d+\.?\d*|\.\d+|nan)(e[-+]?\d+)?\s*', re.IGNORECASE)
 _NUMBERS_IN_A_ROW = 4  # At least. A row with a bad cell must not pass for a title.
-_MOST_HEADER_LINES = 50  # Of those before the first row, only the last are read.
-_MOST_TITLE_CHARACTERS = 4000
+_MAX_HEADER_LINES = 50  # Of those before the first row, only the last are read.
+_MAX_TITLE_CHARACTERS = 4000
 _DATES_S = (1e9, 4e9)  # 2001 to 2096.
 _LONGEST_STEP_S = 1000
-_MOST_CLASHING = 0.02  # The share of rows that may share their stamp with another pose.
+_UNIT_TOLERANCE = 0.05  # Of a quaternion's length.
+_MAX_CLASHING_SHARE = 0.02  # The share of rows that may share their stamp with another pose.
 
 
 def tum_line(stamp_ns: int, row: Array) -> str:
@@ -58,7 +59,7 @@ def read_tum(path: Path) -> Trajectory:
     first = next((n for n, line in enumerate(lines) if _is_row(line)), None)
     if first is None:
         raise DataError(f'{path} holds no poses. {_FORM}')
-    header = [line[:_MOST_TITLE_CHARACTERS] for line in lines[:first][-_MOST_HEADER_LINES:]]
+    header = [line[:_MAX_TITLE_CHARACTERS] for line in lines[:first][-_MAX_HEADER_LINES:]]
     width = len(_cells(lines[first]))
     if (columns := read_header(header, width)) is None:
         raise DataError(
@@ -67,7 +68,7 @@ def read_tum(path: Path) -> Trajectory:
         )
     stamps, table = _read_rows(lines, first, width, columns, path)
     length = norm(table[:, 3:])
-    if ((np.abs(length - 1) > 0.05) & (length > 0)).any():
+    if ((np.abs(length - 1) > _UNIT_TOLERANCE) & (length > 0)).any():
         raise DataError(f'The rotations in {path} are not unit quaternions. {_FORM}')
     table[:, :3] *= columns.metres
     exponent = _stamp_exponent(stamps) if columns.stamp_exponent is None else columns.stamp_exponent
@@ -117,7 +118,7 @@ def _without_clashes(stamp_ns: Array, table: Array, path: Path) -> Trajectory:
     """Blank the stamps that have several poses, of which none can be preferred."""
     distinct, first, group = np.unique(stamp_ns, return_index=True, return_inverse=True)
     differs = ~np.isclose(table, table[first][group], 0, 0, equal_nan=True).all(1)
-    if differs.mean() > _MOST_CLASHING:
+    if differs.mean() > _MAX_CLASHING_SHARE:
         raise DataError(
             f'In {path}, {differs.sum()} of {len(table)} poses have the stamp of another pose, so '
             'the stamps were probably rounded, as spreadsheets do. Export them with all digits.'

@@ -11,6 +11,7 @@ import cv2
 from ros2_posenet.util.arrays import Array
 
 _PAUSE_MS = 1000  # A longer gap is cut to this.
+_TICK_S = Fraction(1, 1000)
 
 
 @contextmanager
@@ -19,9 +20,9 @@ def write_video(path: Path, width: int, height: int) -> Iterator[Callable[[int, 
     size = width + width % 2, height + height % 2  # H.264 needs even sides.
     with av.open(str(path), 'w', options={'movflags': 'faststart'}) as file:
         stream = file.add_stream('libx264', 30, {'preset': 'ultrafast', 'crf': '25'})
-        (stream.width, stream.height) = size
+        stream.width, stream.height = size
         stream.pix_fmt = 'yuv420p'
-        stream.codec_context.time_base = tick = Fraction(1, 1000)
+        stream.codec_context.time_base = _TICK_S
         last_ms = None
         shown_ms = 0
 
@@ -33,7 +34,7 @@ def write_video(path: Path, width: int, height: int) -> Iterator[Callable[[int, 
             planes = cv2.cvtColor(cv2.resize(bgr, size), cv2.COLOR_BGR2YUV_I420)
             frame = av.VideoFrame.from_ndarray(planes, 'yuv420p')
             frame.pts = shown_ms
-            frame.time_base = tick
+            frame.time_base = _TICK_S
             file.mux(stream.encode(frame))
 
         yield add

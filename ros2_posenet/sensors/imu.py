@@ -31,9 +31,8 @@ class ImuSamples:
 
     def arrivals(self, time_ns: Array) -> Iterator[list[tuple[int, Array]]]:
         """Yield, for each time in turn, the new samples up to it: a stamp, and gyro then accel."""
-        ends = np.maximum.accumulate(self.stamp_ns).searchsorted(
-            np.maximum.accumulate(time_ns), 'right'
-        )
+        rising_ns = np.maximum.accumulate(self.stamp_ns)
+        ends = rising_ns.searchsorted(np.maximum.accumulate(time_ns), 'right')
         rows = np.c_[self.gyro, self.accel]
         start = 0
         for end in ends.tolist():

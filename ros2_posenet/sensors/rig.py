@@ -18,6 +18,7 @@ from ros2_posenet.util.yaml_files import read_yaml, write_yaml
 MAX_MOUNT_M = 5.0
 MAX_TANK_M = 40.0
 MAX_DELAY_S = 2.0
+_UNIT_TOLERANCE = 0.02  # Of a quaternion's length.
 
 
 def _in_seconds(delay: float) -> float:
@@ -42,7 +43,7 @@ class Transform(Settings):
     def _one_rotation(self) -> Transform:
         if self.xyzw and self.rpy_deg:
             raise ValueError('both xyzw and rpy_deg are given; keep one')
-        if self.xyzw and abs((length := math.hypot(*self.xyzw)) - 1) > 0.02:
+        if self.xyzw and abs((length := math.hypot(*self.xyzw)) - 1) > _UNIT_TOLERANCE:
             raise ValueError(f'xyzw has length {length:.3g}; give a unit quaternion, or rpy_deg')
         return self
 

@@ -55,7 +55,8 @@ class _VideoDecoder[T]:
         pictures, damaged = self._watch(packet)
         if damaged:
             self._context.flush_buffers()
-            self._started = self._showing = False
+            self._started = False
+            self._showing = False
             return self._give_up(self._count)
         done: list[tuple[T, Frame]] = []
         for picture in (p for p in pictures if p.pts in self._waiting):
