@@ -130,7 +130,7 @@ def test_of_the_images_that_wait_only_the_newest_is_handed_on(dive_set):
     assert (source.received, source.dropped) == (6, 5)
 
 
-def test_under_a_flood_the_newest_frame_is_answered_and_drops_are_counted(dive_set, truth):
+def test_under_a_flood_the_newest_frame_is_answered_and_drops_are_counted(dive_set, truth, capfd):
     with running(**COMPRESSED) as probe:
         images = probe.publisher(CompressedImage, 'image/compressed')
         for n in range(100):
@@ -144,6 +144,13 @@ def test_under_a_flood_the_newest_frame_is_answered_and_drops_are_counted(dive_s
         probe.until(
             lambda: int(probe.value('images')) - int(probe.value('dropped_images')) == len(answers)
         )
+
+        # A signal while it is at work ends it quietly.
+        probe.show(images, image_message(truth.stamp_ns[100], dive_set.frame(100)))
+        for n in range(101, 106):
+            images.publish(image_message(truth.stamp_ns[n], dive_set.frame(n)))
+        assert probe.exit_status(signal.SIGINT) == 0
+    assert 'context is invalid' not in capfd.readouterr().err
 
 
 def test_a_tilted_camera_is_measured_and_saved_and_a_reset_starts_anew(
