@@ -4,10 +4,10 @@
 sigmas are metres, then radians.
 """
 
-from ros2_posenet.util.settings import Settings
+from ros2_posenet.config.thresholds import Thresholds
 
 
-class KltConfig(Settings):
+class KltConfig(Thresholds):
     """Finding corners, and following them."""
 
     min_quality: float = 0.003
@@ -24,7 +24,7 @@ class KltConfig(Settings):
     """With the corner's first patch (ZNCC)."""
 
 
-class ViewpointConfig(Settings):
+class ViewpointConfig(Thresholds):
     """The distance between two views, of which a radian around the region's centre is one."""
 
     zoom_weight: float = 0.7
@@ -35,7 +35,7 @@ class ViewpointConfig(Settings):
     """A nearer camera counts as being at this share of the range."""
 
 
-class SeedConfig(Settings):
+class SeedConfig(Thresholds):
     """The first map. Each seed is a frame whose corners are tracked and triangulated."""
 
     count: int = 64
@@ -73,7 +73,7 @@ class SeedConfig(Settings):
     """A point's noise until its own observations tell."""
 
 
-class MatchingConfig(Settings):
+class MatchingConfig(Thresholds):
     """Finding the map's patches in a keyframe."""
 
     max_patches: int = 900
@@ -86,7 +86,7 @@ class MatchingConfig(Settings):
     """A search may turn the pose by no more."""
 
 
-class ReconstructionConfig(Settings):
+class ReconstructionConfig(Thresholds):
     """The rounds of matching, bundle adjustment and culling. Medians are of reprojection errors."""
 
     keyframes: int = 200
@@ -110,7 +110,7 @@ class ReconstructionConfig(Settings):
     """Of the observations that are handed on."""
 
 
-class AdjustmentConfig(Settings):
+class AdjustmentConfig(Thresholds):
     """Bundle adjustment. mapping/bundle_adjustment.py derives it."""
 
     first_prior_sigmas: tuple[float, float] = (3e-3, 4e-3)
@@ -132,7 +132,7 @@ class AdjustmentConfig(Settings):
     """...and so is this share of its trace."""
 
 
-class NormalsConfig(Settings):
+class NormalsConfig(Thresholds):
     """The plane through each point's neighbours. Lengths are in pixels of the point's patch."""
 
     neighbours: int = 20
@@ -147,7 +147,7 @@ class NormalsConfig(Settings):
     """The cosine between the normal and the line of sight."""
 
 
-class AlignmentConfig(Settings):
+class AlignmentConfig(Thresholds):
     """The similarity that places the map by the given poses."""
 
     frames: int = 1500
@@ -163,7 +163,7 @@ class AlignmentConfig(Settings):
     """The template's own noise is in every label alike, so no residual shows it."""
 
 
-class LandmarkChoiceConfig(Settings):
+class LandmarkChoiceConfig(Thresholds):
     """The points that the network learns to find."""
 
     count: int = 96
@@ -187,7 +187,7 @@ class LandmarkChoiceConfig(Settings):
     """Is added to a point's noise, by which its merit is divided."""
 
 
-class RegionConfig(Settings):
+class RegionConfig(Thresholds):
     margin: float = 1.2
     """The region reaches this many times as far as the farthest landmark."""
     wheel_neighbourhood: float = 10.0
@@ -196,7 +196,7 @@ class RegionConfig(Settings):
     """The wheel stays on the map unless its neighbourhood has this many times its points."""
 
 
-class MeshConfig(Settings):
+class MeshConfig(Thresholds):
     """The edges of a mesh."""
 
     viewpoints: int = 400
@@ -219,7 +219,7 @@ class MeshConfig(Settings):
     """Of the errors' variance, which is taken as random. The rest is systematic."""
 
 
-class UncertaintyConfig(Settings):
+class UncertaintyConfig(Thresholds):
     """Fitting the covariance."""
 
     frames: int = 400
@@ -243,7 +243,7 @@ class UncertaintyConfig(Settings):
     """A systematic error counts from this many times what chance would give."""
 
 
-class MergingConfig(Settings):
+class MergingConfig(Thresholds):
     """What a map takes over from an older one."""
 
     frames: int = 400
@@ -255,7 +255,7 @@ class MergingConfig(Settings):
     """An old patch goes if a new one was seen from within this share of its distance."""
 
 
-class MappingConfig(Settings):
+class MappingConfig(Thresholds):
     klt: KltConfig = KltConfig()
     viewpoints: ViewpointConfig = ViewpointConfig()
     seeds: SeedConfig = SeedConfig()
