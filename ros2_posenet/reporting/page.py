@@ -19,7 +19,7 @@ def new_figure(rows: int, columns: int, height: float, **options: Any) -> tuple[
     """Return a page-wide figure and its axes, as a flat array."""
     from matplotlib.figure import Figure  # Half a second, so only when a plot is drawn.
 
-    figure = Figure(figsize=(10.5, height), layout='constrained')
+    figure = Figure(figsize=(10.5, height), dpi=100, layout='constrained')
     axes = figure.subplots(rows, columns, squeeze=False, **options).ravel()
     for plot in axes:
         plot.grid(alpha=0.25)
@@ -55,8 +55,10 @@ class Report:
         self._blocks.append(('table', rows))
 
     def figure(self, figure: Figure, description: str) -> None:
+        from matplotlib.backends.backend_agg import FigureCanvasAgg
+
         buffer = io.BytesIO()
-        figure.savefig(buffer, format='png', dpi=100)
+        FigureCanvasAgg(figure).print_png(buffer)  # savefig would draw it twice.
         self._blocks.append(('figure', (_data_url('png', buffer.getvalue()), description)))
 
     def gallery(self, pictures: Sequence[tuple[Array, str]]) -> None:
