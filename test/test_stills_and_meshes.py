@@ -21,8 +21,9 @@ from ros2_posenet.sim.settings import DiveSettings, SceneSettings
 from ros2_posenet.sim.user_mesh import place_mesh
 from ros2_posenet.util.errors import ConfigError
 from test.helpers import fail, succeed
-from test.small_map import SMALL
+from test.small_map import small_config
 
+CONFIG = small_config(seeds=20, keyframes=60)  # Stills see the panel from all sides.
 NUDGE = np.array([0.002, -0.002, 0.003, 0.01, -0.01, 0.005])
 
 
@@ -39,7 +40,7 @@ def map_simulated(folder, *options):
     assert np.max(data.camera_from_valve.distance(read_tum(folder / 'truth.tum').poses)) < 1e-4
     frames = Frames.of([data])
     source = frames.mapping_input(held_out=frames[:0], wheel_radius_m=0.03)
-    calibrated = CalibratedMap.load(map_valve(source, folder / 'map.npz', SMALL))
+    calibrated = CalibratedMap.load(map_valve(source, folder / 'map.npz', CONFIG))
     shipped = Model.load(DEMO_MODEL)
     own = {'camera': frames.main_segment.camera, 'uncertainty': calibrated.uncertainty}
     model = Model(shipped.card.model_copy(update=own), {MAP: calibrated.valve_map.pack()})
@@ -47,7 +48,7 @@ def map_simulated(folder, *options):
 
 
 def test_posed_stills_give_a_map(tmp_path, dive_set, truth):
-    vision = map_simulated(tmp_path, '--stills', 80, '--nearest-m', 0.5, '--farthest-m', 0.8)
+    vision = map_simulated(tmp_path, '--stills', 120, '--nearest-m', 0.5, '--farthest-m', 0.8)
     near = np.flatnonzero(np.abs(np.linalg.norm(truth.poses.xyz, axis=1) - 0.65) < 0.1)
     for n in near[:: len(near) // 5]:
         image = vision.decode(dive_set.frame(n), vision.card.camera)

@@ -187,8 +187,11 @@ def test_a_workspace_is_used_by_one_training_and_is_never_a_folder_of_the_user(t
 
 
 def test_without_a_network_the_missing_weights_are_named(dive, tmp_path):
-    offline = os.environ | {'HF_HUB_OFFLINE': '1', 'HF_HUB_CACHE': str(tmp_path / 'empty')}
-    line = fail('train_posenet', dive / 'set.h5', '-o', tmp_path / 'model', env=offline)
+    offline = (
+        'from huggingface_hub import constants; constants.HF_HUB_OFFLINE = True; '
+        f'constants.HF_HUB_CACHE = {str(tmp_path / "empty")!r}'
+    )
+    line = fail('train_posenet', dive / 'set.h5', '-o', tmp_path / 'model', prelude=offline)
     assert 'huggingface.co/timm/mobilenetv4' in line
     assert '--weights' in line
     assert not list(tmp_path.glob('model*'))

@@ -28,7 +28,7 @@ C has a 3x3 block for each point. With W = chol(C)^-1, the points drop out (the 
 
     (A - (W B')' (W B')) dx = a - (W B')' W b          dX = W' (W b - W B' dx)
 
-The inverse of that reduced matrix is the covariance of x. Here and below, "gradient" is the right
+The inverse of that reduced matrix is the covariance of x. In the code, "gradient" is the right
 side, which points downhill. After each step, the priors' sigmas are estimated from q.
 """
 

@@ -34,9 +34,8 @@ _WEIGHT_DECAY = 0.05
 _MAX_GRADIENT = 1.0
 _TUNING_EPISODES = 4
 _TROUBLED_REPEATS = 3
-_VELOCITY_HANDICAP = (
-    0.15  # A good IMU is the better guide to velocity, so the LSTM must win clearly.
-)
+# A good IMU is the better guide to velocity, so the LSTM must win clearly.
+_VELOCITY_HANDICAP = 0.15
 _CHECKS = 3
 _SAVE_STEPS = 100
 _VELOCITY = slice(lstm.VELOCITY_CHANGE.start, None)
@@ -53,7 +52,7 @@ def train_fusion(
     testing = episodes[2::4]
     training = episodes[0::4] + episodes[3::4]
     noise = run.once('noise', lambda: tune_filter(training[:_TUNING_EPISODES]))
-    network = train_network(run, training, choosing, noise, settings)
+    network = _train_network(run, training, choosing, noise, settings)
 
     rng = np.random.default_rng(settings.seed)
     example = [torch.zeros(1, size) for size in (lstm.FEATURES, lstm.MEMORY, lstm.MEMORY)]
@@ -89,7 +88,7 @@ class _Search:
                 self.gain = gain
 
 
-def train_network(
+def _train_network(
     run: Run,
     training: list[Episode],
     choosing: list[Episode],
