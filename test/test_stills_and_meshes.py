@@ -48,7 +48,7 @@ def map_simulated(folder, *options):
 
 
 def test_posed_stills_give_a_map(tmp_path, dive_set, truth):
-    vision = map_simulated(tmp_path, '--stills', 120, '--nearest-m', 0.5, '--farthest-m', 0.8)
+    vision = map_simulated(tmp_path, '--stills', 80, '--nearest-m', 0.5, '--farthest-m', 0.8)
     near = np.flatnonzero(np.abs(np.linalg.norm(truth.poses.xyz, axis=1) - 0.65) < 0.1)
     for n in near[:: len(near) // 5]:
         image = vision.decode(dive_set.frame(n), vision.card.camera)
