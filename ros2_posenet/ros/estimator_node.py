@@ -87,12 +87,13 @@ class PoseEstimator(LifecycleNode):
         """Return each entity with the method that destroys it."""
         # rclpy subscribes to /clock whenever use_sim_time is turned on.
         subscriptions = [each for each in self.subscriptions if each.topic != '/clock']
-        return (
-            dict.fromkeys(subscriptions, self.destroy_subscription)
-            | dict.fromkeys(self.timers, self.destroy_timer)
-            | dict.fromkeys(self.services, self.destroy_service)
-            | dict.fromkeys(self.publishers, self.destroy_publisher)
-        )
+        kinds = [
+            (subscriptions, self.destroy_subscription),
+            (self.timers, self.destroy_timer),
+            (self.services, self.destroy_service),
+            (self.publishers, self.destroy_publisher),
+        ]
+        return {entity: destroy for entities, destroy in kinds for entity in entities}
 
     def _stop(self) -> None:
         for entity, destroy in self._entities().items():
