@@ -37,7 +37,7 @@
     max_coast_s: 10.0
     coast_slack: 1.33
 
-    # Send camera -> valve on /tf, with this name for the valve. That needs tf2_msgs.
+    # Send camera -> valve on /tf, with this name for the valve.
     publish_tf: true
     valve_frame: valve
 

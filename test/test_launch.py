@@ -1,4 +1,3 @@
-import importlib.util
 import os
 import shutil
 import signal
@@ -73,8 +72,7 @@ def nested_config(folder):
 
 @needs_launch
 def test_with_no_model_the_launch_file_runs_the_demo():
-    has_tf = importlib.util.find_spec('tf2_msgs') is not None
-    launch(*OURS, f'publish_tf:={has_tf}', until=['[demo.pose_estimator]: tracking'])
+    launch(*OURS, until=['[demo.pose_estimator]: tracking'])
 
 
 @needs_launch

@@ -33,7 +33,6 @@ from test.conftest import DIVE
 from test.helpers import fail, succeed
 from test.node_rig import COMPRESSED, Flight, image_message, running, values_of
 
-pytestmark = pytest.mark.live
 HAS_TF = importlib.util.find_spec('tf2_msgs') is not None
 
 
@@ -131,11 +130,6 @@ def test_silence_explains_itself():
         (['model:=nowhere'], 'not a model'),
         ([f'model:={DEMO_MODEL}', 'image_transport:=theora'], "'raw' or 'compressed'"),
         ([f'model:={DEMO_MODEL}', 'rig:=nowhere.yaml'], 'nowhere.yaml'),
-        pytest.param(
-            [f'model:={DEMO_MODEL}', 'publish_tf:=true'],
-            'publish_tf needs tf2_msgs',
-            marks=pytest.mark.skipif(HAS_TF, reason='tf2_msgs is installed'),
-        ),
     ],
 )
 def test_a_bad_start_is_one_line(parameters, words):

@@ -36,8 +36,6 @@ from ros2_posenet.util.stamps import to_ns
 from test.helpers import fail
 from test.node_rig import COMPRESSED, PATIENCE_S, Flight, image_message, running
 
-pytestmark = pytest.mark.live
-
 
 def jpeg(image):
     return Frame(cv2.imencode('.jpg', image)[1].ravel(), Layout('jpeg'))

@@ -4,10 +4,10 @@ The priors of the calibrated parameters are with those, in labelling/camera_mode
 labelling/imu_calibration.py. Pixels are those of the working resolution.
 """
 
-from ros2_posenet.util.settings import Settings
+from ros2_posenet.config.thresholds import Thresholds
 
 
-class PeriodConfig(Settings):
+class PeriodConfig(Thresholds):
     """Estimating a stream's local period from stamps that may be bursty."""
 
     tick_s: float = 0.25
@@ -30,7 +30,7 @@ class PeriodConfig(Settings):
     """The least share by which a backlog arrives faster than the period."""
 
 
-class BurstConfig(Settings):
+class BurstConfig(Thresholds):
     """Evening out stamps that were given on arrival. An anchor is a message that did not wait."""
 
     period: PeriodConfig = PeriodConfig()
@@ -78,7 +78,7 @@ class BurstConfig(Settings):
     """The lag-one autocorrelation of the steps is below this where stamps jitter."""
 
 
-class DriftConfig(Settings):
+class DriftConfig(Thresholds):
     """Fitting the drift of a clock to the least lag in each block of time."""
 
     min_blocks: int = 8
@@ -96,7 +96,7 @@ class DriftConfig(Settings):
     """A camera whose lag changes by under this share of the stream's keeps the recorder's rate."""
 
 
-class ClockConfig(Settings):
+class ClockConfig(Thresholds):
     """Repairing the stamps of a stream. Its lag is the time of receipt less the stamp."""
 
     bursts: BurstConfig = BurstConfig()
@@ -113,7 +113,7 @@ class ClockConfig(Settings):
     """...whose times of receipt advance at its own rate, to within this factor."""
 
 
-class GlitchConfig(Settings):
+class GlitchConfig(Thresholds):
     """Finding poses that leave the path and return. Windows are in samples."""
 
     min_jump_m: float = 0.004
@@ -133,7 +133,7 @@ class GlitchConfig(Settings):
     """...so they must be this many times the jump threshold."""
 
 
-class FlipConfig(Settings):
+class FlipConfig(Thresholds):
     """Finding poses in which the tracker gave the vehicle the wrong axes."""
 
     min_flip_deg: float = 8.0
@@ -165,7 +165,7 @@ class FlipConfig(Settings):
     """A longer step has lost a sample."""
 
 
-class SmoothingConfig(Settings):
+class SmoothingConfig(Thresholds):
     """Local quadratic regression (LOESS), with its window chosen by cross-validation."""
 
     min_samples: int = 50
@@ -179,7 +179,7 @@ class SmoothingConfig(Settings):
     fast_quantile: float = 0.9
 
 
-class TemplateConfig(Settings):
+class TemplateConfig(Thresholds):
     """Finding the intervals in which the template stood still, from its mean in each block."""
 
     block_s: float = 1.0
@@ -199,7 +199,7 @@ class TemplateConfig(Settings):
     """An abrupt turn of over `flip_deg` that moves the template by less is mistaken markers."""
 
 
-class MocapConfig(Settings):
+class MocapConfig(Thresholds):
     """Cleaning the motion capture."""
 
     glitches: GlitchConfig = GlitchConfig()
@@ -226,7 +226,7 @@ class MocapConfig(Settings):
     """...from each of so many before them."""
 
 
-class PairConfig(Settings):
+class PairConfig(Thresholds):
     """Tracking corners (KLT) between the two frames of a pair."""
 
     interval_s: float = 0.27
@@ -241,7 +241,7 @@ class PairConfig(Settings):
     min_depth_m: float = 0.15
 
 
-class LagSearchConfig(Settings):
+class LagSearchConfig(Thresholds):
     """The grid search for the images' lag. A score is the share of the flow left unexplained."""
 
     step_s: float = 0.02
@@ -265,7 +265,7 @@ class LagSearchConfig(Settings):
     """The best score must be under this share of any that is beyond its reach."""
 
 
-class PairFitConfig(Settings):
+class PairFitConfig(Thresholds):
     """The first fit of the camera, to the frame pairs. Steps are in units of the priors."""
 
     min_pairs: int = 10
@@ -287,7 +287,7 @@ class PairFitConfig(Settings):
     min_mount_change_deg: float = 1.5
 
 
-class AgreementConfig(Settings):
+class AgreementConfig(Thresholds):
     """When the images contradict the poses. A score is the share of the flow left unexplained."""
 
     scored_pairs: int = 200
@@ -300,7 +300,7 @@ class AgreementConfig(Settings):
     max_score: float = 0.4
 
 
-class CalibrationMapConfig(Settings):
+class CalibrationMapConfig(Thresholds):
     """The map that the camera is bundle-adjusted with. Its size follows the recording's length."""
 
     min_frames: int = 20
@@ -320,7 +320,7 @@ class CalibrationMapConfig(Settings):
     min_mount_change_sigmas: float = 8.0
 
 
-class MountChangeConfig(Settings):
+class MountChangeConfig(Thresholds):
     """The change-point test on the mount's rotation."""
 
     block: int = 8
@@ -335,7 +335,7 @@ class MountChangeConfig(Settings):
     """...or this much before or after."""
 
 
-class LensCheckConfig(Settings):
+class LensCheckConfig(Thresholds):
     """When a fitted lens replaces the given one."""
 
     max_turn_deg: float = 1.0
@@ -349,7 +349,7 @@ class LensCheckConfig(Settings):
     compared_pixels: int = 2000
 
 
-class ImuFitConfig(Settings):
+class ImuFitConfig(Thresholds):
     """Comparing the integrated gyro with the motion capture's rotation, over short windows."""
 
     gravity_tolerance: float = 0.3
@@ -378,7 +378,7 @@ class ImuFitConfig(Settings):
     soft_l1_sigmas: float = 3.0
 
 
-class CalibrationConfig(Settings):
+class CalibrationConfig(Thresholds):
     """Fitting the delays, the mounts and the lens to a recording."""
 
     pairs: PairConfig = PairConfig()
@@ -393,7 +393,7 @@ class CalibrationConfig(Settings):
     """An image is used only if it would also have a pose at this much more or less delay."""
 
 
-class LabellingConfig(Settings):
+class LabellingConfig(Thresholds):
     clocks: ClockConfig = ClockConfig()
     mocap: MocapConfig = MocapConfig()
     calibration: CalibrationConfig = CalibrationConfig()

@@ -35,12 +35,13 @@ def findings(estimator: Estimator) -> dict[str, Finding]:
     return found | (_of_imu(estimator.inertial, config.imu) if estimator.inertial else {})
 
 
-def corrections(estimator: Estimator) -> list[str]:
+def corrections(found: dict[str, Finding]) -> dict[str, str]:
     """Return a sentence for each input that is known to be wrong."""
-    found = findings(estimator).items()
-    return [
-        f'Corrected the {name}: {each}.' for name, each in found if each.correction and each.settled
-    ]
+    return {
+        name: f'Corrected the {name}: {each}.'
+        for name, each in found.items()
+        if each.correction and each.settled
+    }
 
 
 def _of_lens(lenses: LensFilter, config: LensConfig) -> dict[str, Finding]:
@@ -111,7 +112,7 @@ def calibrated_rig(estimator: Estimator, image_topic: str | None = None) -> Rig:
     rig = estimator.rig
     inertial = estimator.inertial
     found = findings(estimator)
-    corrected = {name for name, each in found.items() if each.correction and each.settled}
+    corrected = set(corrections(found))
     camera: dict[str, object] = {}
     changes: dict[str, object] = {}
     if corrected & {'lens', 'readout'} and found['lens'].settled:

@@ -11,7 +11,7 @@ from ros2_posenet.data.mocap import short_kind
 from ros2_posenet.data.recording import IMAGE_KINDS, Recording
 from ros2_posenet.estimation import replay
 from ros2_posenet.estimation.estimator import Estimator
-from ros2_posenet.estimation.findings import calibrated_rig, corrections
+from ros2_posenet.estimation.findings import calibrated_rig, corrections, findings
 from ros2_posenet.estimation.lens_choice import NO_LENS
 from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.localization.results import Estimate
@@ -115,6 +115,6 @@ def play(bags: list[Bag], estimator: Estimator, topics: Topics) -> Generator[Ste
     for reason, count in unfused.items():
         if reason and count > _UNFUSED_SHARE * recording.frame_count:
             log.warning(f'Vision alone for {count} frames: {reason}.')
-    for sentence in corrections(estimator):
+    for sentence in corrections(findings(estimator)).values():
         log.warning(sentence)
     return calibrated_rig(estimator, sources.camera.topic)

@@ -126,7 +126,9 @@ class CameraCalibrator:
         result = fit_to_map(views, reconstruction, camera_and_labels, start)
         _, labelled = camera_and_labels(result.fit.x)
         change = self._find_mount_change(
-            time_ns[keyframes[result.sighted]], result.valve_from_camera, labelled[result.sighted]
+            time_ns[keyframes[result.observing]],
+            result.valve_from_camera,
+            labelled[result.observing],
         )
         return result.fit, change
 

@@ -24,7 +24,7 @@ _MAX_MEDIANS = 4.0  # A larger residual is an outlier.
 @dataclass(frozen=True, eq=False)
 class MapFit:
     fit: Fit
-    sighted: Array  # The keyframes that see the map, in order of time.
+    observing: Array  # The keyframes that see the map, in order of time.
     valve_from_camera: Pose  # Of those.
 
 
@@ -38,10 +38,10 @@ def fit_to_map(
     """Start from `x`. `rig` gives the camera and the keyframes' labels for any such vector."""
     keys = reconstruction.keyframes
     observations = reconstruction.observations
-    sighted = np.flatnonzero(np.bincount(observations.frame) >= _MIN_OBSERVATIONS)
-    if len(sighted) < _MIN_FRAMES:
+    observing = np.flatnonzero(np.bincount(observations.frame) >= _MIN_OBSERVATIONS)
+    if len(observing) < _MIN_FRAMES:
         raise MappingError('Too few frames see the map.')
-    sighted = sighted[views.time_s[keys[sighted]].argsort()]
+    observing = observing[views.time_s[keys[observing]].argsort()]
     # Held loosely at first, the poses follow the images, and so show how the labels err.
     first_sigma = np.repeat(config.first_prior_sigmas, 3)
     bundle = replace(
@@ -53,11 +53,11 @@ def fit_to_map(
     )
     bundle = adjust(bundle, observations, rig, _LOOSE_STEPS, config)
     _, labels = rig(bundle.shared)
-    slack = label_slack(labels.minus(bundle.valve_from_camera)[sighted])
+    slack = label_slack(labels.minus(bundle.valve_from_camera)[observing])
     bundle = adjust(replace(bundle, prior_slack=slack), observations, rig, _FINAL_STEPS, config)
     assert bundle.shared_covariance is not None
     fit = Fit(bundle.shared, bundle.shared_covariance)
-    return MapFit(fit, sighted, bundle.valve_from_camera[sighted])
+    return MapFit(fit, observing, bundle.valve_from_camera[observing])
 
 
 def label_slack(residuals: Array) -> float:

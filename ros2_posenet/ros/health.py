@@ -9,7 +9,7 @@ from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
 from ros2_posenet.estimation.estimator import Estimator
-from ros2_posenet.estimation.findings import Finding, findings
+from ros2_posenet.estimation.findings import Finding, corrections, findings
 from ros2_posenet.localization.results import Estimate
 from ros2_posenet.ros.image_input import ImageInput
 from ros2_posenet.ros.intrinsics import Intrinsics
@@ -57,7 +57,7 @@ class Health:
         self._last_image_at = time.monotonic()
         self._period = _Period(self._last_image_at)
         self._logged_summary = f'{self._state}; {self._reason}'
-        self._logged_corrections: dict[str, Finding] = {}
+        self._logged_corrections: dict[str, str] = {}
         self._corrections_logged_at = 0.0
         self._publisher = node.create_publisher(DiagnosticArray, '/diagnostics', _QUEUE_DEPTH)
         node.create_timer(_PERIOD_S, self._report, clock=Clock(clock_type=ClockType.STEADY_TIME))
@@ -139,12 +139,12 @@ class Health:
 
     def _log_corrections(self, found: dict[str, Finding], now: float) -> None:
         logged = self._logged_corrections
-        corrected = {name: each for name, each in found.items() if each.correction and each.settled}
+        corrected = corrections(found)
         due = len(corrected) > len(logged) or now - self._corrections_logged_at > _REPEAT_S
         if corrected == logged or not due:
             return
-        for name, finding in corrected.items():
-            if finding != logged.get(name):
-                self._node.get_logger().warning(f'Corrected the {name}: {finding}.')
+        for name, sentence in corrected.items():
+            if sentence != logged.get(name):
+                self._node.get_logger().warning(sentence)
         self._logged_corrections = corrected
         self._corrections_logged_at = now

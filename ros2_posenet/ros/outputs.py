@@ -17,7 +17,6 @@ from ros2_posenet.localization.results import Estimate, Fix
 from ros2_posenet.ros import cdr, markers, messages
 from ros2_posenet.ros.settings import NodeSettings
 from ros2_posenet.sensors.images import Frame
-from ros2_posenet.util.errors import ConfigError
 
 _QUEUE_DEPTH = 10
 _DISPLAY_DEPTH = 1  # A viewer wants only the newest.
@@ -65,13 +64,12 @@ class Outputs:
             self._debug.publish(messages.image(header, Frame.from_bgr(picture)))
 
 
-def _tf_sender(node: Node) -> Callable[[TransformStamped], None]:
+def _tf_sender(node: Node) -> Callable[[TransformStamped], None] | None:
     """Do what tf2_ros's broadcaster does, without loading the rest of tf2."""
     try:
-        from tf2_msgs.msg import TFMessage  # Imported here, as the community wheels lack it.
-    except ModuleNotFoundError:
-        raise ConfigError(
-            'publish_tf needs tf2_msgs. Source a ROS 2 installation, or set publish_tf:=false.'
-        ) from None
+        from tf2_msgs.msg import TFMessage
+    except ModuleNotFoundError:  # The community wheels lack it, and must run the launch file.
+        node.get_logger().warning('tf2_msgs is not installed, so no TF is published.')
+        return None
     publisher = node.create_publisher(TFMessage, '/tf', _TF_DEPTH)
     return lambda transform: publisher.publish(TFMessage(transforms=[transform]))
