@@ -66,19 +66,28 @@ class Training:
             *self.options,
         )
 
+    def saw(self, data: LabelledSet) -> Array:
+        """Tell which frames our model was trained on."""
+        card = Model.load(self.model()).card
+        if not self.shipped:
+            return card.saw(data.stamp_ns, data.frame)
+        # Its frames were rendered elsewhere, and may differ in a bit. A seed's stamps are its own.
+        stamp_ns = data.stamp_ns
+        inside = [
+            (span.first_ns <= stamp_ns) & (stamp_ns <= span.last_ns) for span in card.trained_on
+        ]
+        return np.any(inside, 0)
+
 
 @cache
 def _sift_map(training: Training) -> sift.SiftMap:
     """Map the very frames that our model was made from."""
-    model = Model.load(training.model())
     sets = [LabelledSet(folder / 'set.h5') for folder in training.folders]
-    trained_on = [
-        model.card.saw(data.stamp_ns, data.frame)[data.camera_from_valve.valid] for data in sets
-    ]
+    trained_on = [training.saw(data)[data.camera_from_valve.valid] for data in sets]
     views = Frames.of(sets)[np.concatenate(trained_on)].views()
     if training.outline:
         return sift.SiftMap.build(views, training.outline, surroundings=False)
-    return sift.SiftMap.build(views, model.read_map().region)
+    return sift.SiftMap.build(views, Model.load(training.model()).read_map().region)
 
 
 def _locate_all(locate: Callable[[Array, Camera], Pose], data: LabelledSet, index: Array) -> Pose:
@@ -95,8 +104,7 @@ class Comparison:
         self._folder = folder
         self.data = LabelledSet(folder / 'set.h5')
         truth = read_truth(folder / 'truth.tum', self.data)
-        trained_on = Model.load(training.model()).card.saw(self.data.stamp_ns, self.data.frame)
-        self.index = np.flatnonzero(~trained_on & (norm(truth.xyz) <= max_range_m))
+        self.index = np.flatnonzero(~training.saw(self.data) & (norm(truth.xyz) <= max_range_m))
         self.truth = truth[self.index]
 
     def answers(self, arch: str = OURS) -> Answers:

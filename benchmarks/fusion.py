@@ -109,6 +109,7 @@ class _Bench:
         methods = {'vision alone': vision, 'fixed filter': fixed, 'with the LSTM': learned}
         for method, poses in methods.items():
             self.targets.note(f'{name}: {method}, with a pose, %', 100 * poses.valid.mean())
+        self.targets.note(f'{name}: with the LSTM, wrong', summarise(learned, truth)['wrong'])
         (vision_rms,) = rms(truth, vision)
         fixed_rms, learned_rms = rms(truth, fixed, learned)
         for n, unit in enumerate(_UNITS):

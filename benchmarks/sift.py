@@ -12,6 +12,7 @@ import poselib
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from ros2_posenet.config.mapping import DEFAULT_MAPPING
 from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.geometry.observations import Observations
 from ros2_posenet.geometry.pose import Pose
@@ -29,10 +30,10 @@ _CONTRAST_THRESHOLD = 0.02
 _STRETCHED_QUANTILES = (0.002, 0.998)
 _MIN_GREY_RANGE = 40
 
-# Mapping. The first three are as in ours.
-_KEYFRAMES = 200
-_ALIGNED_FRAMES = 1500
-_ADJUSTMENT_STEPS = 3
+# Mapping.
+_KEYFRAMES = DEFAULT_MAPPING.reconstruction.keyframes
+_ALIGNED_FRAMES = DEFAULT_MAPPING.alignment.frames
+_ADJUSTMENT_STEPS = DEFAULT_MAPPING.reconstruction.adjustment_steps
 _NEIGHBOURS = 6
 _PAIR_RATIO = 0.8
 _MAX_EPIPOLAR_PX = 4
@@ -46,6 +47,7 @@ _KD_SEARCH = {'checks': 64}
 _MAP_RATIO = 0.9
 _SAME_POINT_M = 0.005
 _INLIER_PX = 2
+_FIRST_SURROUNDINGS_PX = 6
 _CAUCHY_PX = 0.5
 _ITERATIONS = {'min_iterations': 100, 'max_iterations': 2000}
 _MIN_INLIERS = 12
@@ -141,7 +143,7 @@ class SiftMap:
         if info['num_inliers'] < _MIN_INLIERS:
             return Pose.missing()
         # A small region leaves the rotation loose, so far points may at first lie well off.
-        for limit_px in (_MAX_REPROJECTION_PX[0], _INLIER_PX):
+        for limit_px in (_FIRST_SURROUNDINGS_PX, _INLIER_PX):
             in_camera = Pose(pose.R, pose.t).apply(points)
             residual = in_camera[:, :2] / in_camera[:, 2:] - rays
             agree = camera.focal * norm(residual) < limit_px
