@@ -19,14 +19,14 @@ MESH_STILLS = _dive(60, 44, stills=3000, width=640, farthest_m=1.6, nearest_m=0.
 DIVES = {
     # To train on. The shipped model was trained on the first.
     'box': _dive(400, 40),
-    'stick': _dive(300, 43, scene=_STICK),
+    'stick': _dive(90, 43, scene=_STICK),
     # To score on. Whoever tunes on one of these gives it a new seed.
     'clear': _dive(40, 561),
     'murky': _dive(40, 562, water=_MURKY),
-    'stick-clear': _dive(80, 63, scene=_STICK),
+    'stick-clear': _dive(30, 563, scene=_STICK),
     'arm': _dive(30, 564, scene={'arm': True}),
     'moved': _dive(30, 565, scene=_MOVED, water={'lights': 'far_off'}),
-    'stick-moved': _dive(30, 66, scene=_MOVED | {'mount': 'stick'}, water={'lights': 'near_off'}),
+    'stick-moved': _dive(30, 566, scene=_MOVED | {'mount': 'stick'}, water={'lights': 'near_off'}),
     'other-box': _dive(30, 67, scene={'seed': 1}),
     'third-box': _dive(30, 68, scene={'seed': 2}),
     # For fine-tuning.
