@@ -64,8 +64,8 @@ types: setup
 test: style
 	rm -rf build/colcon build/install
 	$(COLCON) build $(WORKSPACE)
-	@# mypy gets the time that the tests leave while they wait.
-	nice -n 19 $(MAKE) --no-print-directory types & \
+	@# mypy runs beside the tests, some of which only wait.
+	$(MAKE) --no-print-directory types & \
 		OMP_NUM_THREADS=1 $(TEST) -n 2 --dist loadfile; tested=$$?; wait $$! && exit $$tested
 	$(SOME_PASSED)
 

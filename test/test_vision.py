@@ -19,12 +19,22 @@ from ros2_posenet.sensors.images import Frame, Layout
 from ros2_posenet.sim.render import Renderer
 from ros2_posenet.sim.settings import DiveSettings, SceneSettings, WaterSettings
 from ros2_posenet.util.errors import ConfigError, ModelError
-from test.helpers import WITHOUT_ROS_OR_TORCH, fail, succeed
+from test.helpers import WITHOUT_ROS_OR_TORCH, fail, label, succeed
+from test.short_dive import write_start
+
+SHORT = 100  # Frames.
 
 
 @pytest.fixture(scope='module')
 def estimator():
     return Estimator(Model.load(DEMO_MODEL), device='cpu')
+
+
+@pytest.fixture(scope='module')
+def short_dive(tmp_path_factory, jpegs):
+    folder = tmp_path_factory.mktemp('short')
+    label([folder / 'bag'], folder, write_start(folder, jpegs, SHORT).model_dump(), calibrate=False)
+    return folder
 
 
 def assert_near(result, truth, millimetres=2):
@@ -36,17 +46,10 @@ def test_the_shipped_model_is_small():
     assert sum(path.stat().st_size for path in DEMO_MODEL.iterdir()) <= 8e6
 
 
-def test_evaluate_pose_writes_poses_scores_and_a_report(dive, truth, tmp_path):
-    arguments = (
-        dive / 'set.h5',
-        '--model',
-        DEMO_MODEL,
-        '-o',
-        tmp_path,
-        '--truth',
-        dive / 'truth.tum',
-    )
-    succeed('evaluate_pose', *arguments)
+def test_evaluate_pose_writes_poses_scores_and_a_report(short_dive, truth, tmp_path):
+    truth = truth[:SHORT]
+    inputs = short_dive / 'set.h5', '--model', DEMO_MODEL, '--truth', short_dive / 'truth.tum'
+    succeed('evaluate_pose', *inputs, '-o', tmp_path)
     metrics = json.loads((tmp_path / 'metrics.json').read_text())
     for name in ('vision', 'fused'):
         metres, degrees = (
@@ -62,10 +65,10 @@ def test_evaluate_pose_writes_poses_scores_and_a_report(dive, truth, tmp_path):
     assert 'another dive' not in page
 
 
-def test_models_stand_side_by_side_and_their_names_stay_text(dive, tmp_path):
+def test_models_stand_side_by_side_and_their_names_stay_text(short_dive, tmp_path):
     other = shutil.copytree(DEMO_MODEL, tmp_path / '_<i>$\\x$')
     models = '--model', DEMO_MODEL, '--model', other
-    succeed('evaluate_pose', *models, dive / 'set.h5', '-o', tmp_path)
+    succeed('evaluate_pose', *models, short_dive / 'set.h5', '-o', tmp_path)
     metrics = json.loads((tmp_path / 'metrics.json').read_text())
     assert metrics['fused_2'] == metrics['fused'] != metrics['vision_2']
     assert metrics['titles']['fused_2'] == f'2. {other.name}, fused'

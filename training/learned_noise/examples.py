@@ -48,8 +48,9 @@ def _estimate_truth(episode: Episode) -> tuple[Pose, Array]:
     both = np.isfinite(residual[:, 0])
     if not both.any():
         return episode.labels, fix_variance
-    total = median_sigma(residual[both], 0) ** 2
-    label_variance = np.maximum(total - np.median(fix_variance[both], 0), _MIN_LABEL_SHARE * total)
+    total: Array = median_sigma(residual[both], 0) ** 2
+    of_fixes: Array = np.median(fix_variance[both], 0)
+    label_variance = np.maximum(total - of_fixes, _MIN_LABEL_SHARE * total)
     variance = fix_variance + label_variance
     gain = fix_variance / variance
     fix_is_outlier = (residual**2 > _OUTLIER_SIGMAS**2 * variance).any(1)
