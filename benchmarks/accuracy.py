@@ -22,6 +22,7 @@ from benchmarks.comparison import (
     Comparison,
     Score,
     Training,
+    hold_medians,
 )
 from benchmarks.store import dive, mesh_stills
 from ros2_posenet.estimation.estimator import Estimator
@@ -35,11 +36,6 @@ Part = Literal['main', 'changes', 'mesh', 'thesis', 'real']
 _ERRORS = (('position_mm', 'mm'), ('rotation_deg', 'deg'))
 _NOISE_IMAGES = 20
 _IMAGE_SHAPE = (360, 640, 3)
-
-
-def _hold(targets: Targets, name: str, ours: Score, mm: float, deg: float) -> None:
-    targets.at_most(f'{name}: median mm', ours['position_mm']['median'], mm)
-    targets.at_most(f'{name}: median deg', ours['rotation_deg']['median'], deg)
 
 
 def _race(targets: Targets, name: str, scores: dict[str, Score]) -> None:
@@ -69,9 +65,9 @@ def _main(targets: Targets, box: Training, stick: Training) -> dict[str, Score]:
         _race(targets, name, scores)
         inside = 100 * scores[OURS]['inside_95_ellipsoid']
         targets.between(f'{name}: in the 95% ellipsoid, %', inside, 90, 99)
-    _hold(targets, 'box, clear', ours['box, clear'], mm=0.6, deg=0.12)
-    _hold(targets, 'box, murky', ours['box, murky'], mm=1.2, deg=0.25)
-    _hold(targets, 'stick, clear', ours['stick, clear'], mm=3, deg=0.6)
+    hold_medians(targets, 'box, clear', ours['box, clear'], mm=0.6, deg=0.12)
+    hold_medians(targets, 'box, murky', ours['box, murky'], mm=1.2, deg=0.25)
+    hold_medians(targets, 'stick, clear', ours['stick, clear'], mm=3, deg=0.6)
     for name in ('box, clear', 'stick, clear'):
         found = 100 * ours[name]['found'] / ours[name]['frames']
         targets.at_least(f'{name}: with a pose, %', found, 99)
@@ -106,7 +102,7 @@ def _mesh(targets: Targets, mesh: Training) -> dict[str, Score]:
         ours = Comparison(mesh, dive(scored)).score(OURS)
         rows[f'mesh of the box, on {scored}: {OURS}'] = ours
         if scored in own_box:
-            _hold(targets, f'mesh, {scored}', ours, mm=5, deg=1)
+            hold_medians(targets, f'mesh, {scored}', ours, mm=5, deg=1)
     return rows
 
 

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import sift, store
 from benchmarks.cache import cached, source
+from benchmarks.common import Targets
 from benchmarks.peers import Marker
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.estimation.estimator import Estimator
@@ -181,3 +182,8 @@ def score(poses: Pose, truth: Pose, covariance: Array | None = None) -> Score:
     return summarise(poses, truth, covariance) | {
         'when_found': summarise(poses[found], truth[found])
     }
+
+
+def hold_medians(targets: Targets, name: str, ours: Score, mm: float, deg: float) -> None:
+    targets.at_most(f'{name}: median mm', ours['position_mm']['median'], mm)
+    targets.at_most(f'{name}: median deg', ours['rotation_deg']['median'], deg)

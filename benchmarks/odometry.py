@@ -1,6 +1,7 @@
 """The learned odometry, and whether it should aid the filter: python -m benchmarks.odometry"""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,6 @@ from benchmarks.sequences import ReplaySequence, median_error
 from ros2_posenet.egomotion.clips import clips_of
 from ros2_posenet.egomotion.model import FUSED, SYSTEMS, EgomotionModel
 from ros2_posenet.fusion import learned_noise
-from ros2_posenet.fusion.fusion import Fusion
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.localization.answers import Answers
 from ros2_posenet.localization.limits import Limits
@@ -82,16 +82,8 @@ class _VelocityAid(learned_noise.LearnedNoiseModel):
 
 def _coast(model: Model, episode: Episode, aid: _VelocityAid | None = None) -> Pose:
     """Run the bare filter on vision's fixes, within the widest limits."""
-    card = model.card
-    fusion = Fusion(
-        episode.camera_from_imu, card.filter_noise, aid, _WIDEST_LIMITS, card.config.fusion
-    )
-    frames = episode.time_ns.tolist(), episode.seen, episode.imu.arrivals(episode.time_ns)
-    results = []
-    for time_ns, measured, samples in zip(*frames, strict=True):
-        for sample in samples:
-            fusion.imu.add(*sample)
-        results.append(fusion.add_frame(time_ns, measured).result)
+    episode = replace(episode, config=model.card.config.fusion)
+    results, _ = episode.play(model.card.filter_noise, aid, _WIDEST_LIMITS)
     return Answers.of(results).poses
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks import real_data, sift
 from benchmarks.cache import cached, source
 from benchmarks.common import Targets, label
-from benchmarks.comparison import OURS, SIFT, Comparison, Score, Training, score
+from benchmarks.comparison import OURS, SIFT, Comparison, Score, Training, hold_medians, score
 from benchmarks.store import STORE, makers
 from ros2_posenet.data.labelled_set import LabelledSet
 from ros2_posenet.geometry.pose import Pose
@@ -96,8 +96,7 @@ def _epipolar_px(comparison: Comparison, methods: dict[str, Pose]) -> dict[str, 
 
 
 def _hold(targets: Targets, name: str, ours: Score, mm: float, deg: float) -> None:
-    targets.at_most(f'{name}: median mm', ours['position_mm']['median'], mm)
-    targets.at_most(f'{name}: median deg', ours['rotation_deg']['median'], deg)
+    hold_medians(targets, name, ours, mm, deg)
     targets.at_least(f'{name}: with a pose, %', 100 * ours['found'] / ours['frames'], 90)
 
 

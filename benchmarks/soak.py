@@ -10,6 +10,7 @@ from sensor_msgs.msg import CameraInfo
 
 from benchmarks.common import Targets
 from benchmarks.vehicle import SETTLE_S, Event, Tape, TapePlayer, tape_player, usage
+from ros2_posenet.evaluation.metrics import WRONG_DEG, WRONG_MM
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.model.valve_model import DEMO_MODEL
 from ros2_posenet.ros import messages
@@ -24,8 +25,6 @@ _FAULTY_SHARE = 0.02  # Of all messages.
 _IMU_GAP_NS = 2 * 10**9
 _ANSWER_S = 0.1  # How long to wait for a sound frame's pose.
 _FAULTY_ANSWER_S = 0.02  # A damaged frame may get none.
-_WRONG_M = 0.05
-_WRONG_DEG = 5
 _MAX_GROWTH_PERCENT = 5
 
 
@@ -74,7 +73,7 @@ def _wrong_stamps(player: TapePlayer, tape: Tape) -> set[int]:
     truth = tape.dive.truth
     poses = Pose.stack([player.pose(stamp_ns) for stamp_ns in truth.stamp_ns.tolist()])
     metres, degrees = poses.distance(truth.poses)
-    right = truth.stamp_ns[(metres <= _WRONG_M) & (degrees <= _WRONG_DEG)]
+    right = truth.stamp_ns[(metres <= WRONG_MM / 1e3) & (degrees <= WRONG_DEG)]
     return set(player.received_at) - set(right.tolist())
 
 

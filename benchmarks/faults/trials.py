@@ -12,6 +12,7 @@ from benchmarks.faults.footage import footage
 from benchmarks.faults.injection import OF_THE_IMU, OF_THE_LENS, Fault, Inputs
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.replay import in_order, play
+from ros2_posenet.evaluation.metrics import WRONG_DEG, WRONG_MM
 from ros2_posenet.geometry.covariance import expected_error
 from ros2_posenet.geometry.pose import UPRIGHT_FROM_VALVE, Pose
 from ros2_posenet.localization.answers import Answers
@@ -61,7 +62,7 @@ class Score:
 
     @property
     def wrong(self) -> Array:
-        return np.asarray((self.error > (0.05, 5)).any(1))
+        return np.asarray((self.error > (WRONG_MM / 1e3, WRONG_DEG)).any(1))
 
     @property
     def near(self) -> Array:

@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ from ros2_posenet.config.mapping import MappingConfig
 from ros2_posenet.model.uncertainty import Uncertainty
 from ros2_posenet.model.valve_map import ValveMap
 from ros2_posenet.util.errors import DataError
+from ros2_posenet.util.staging import replacing
 
 _ABOUT = 'about.json'
 _VERSION = 1
@@ -36,12 +36,8 @@ class CalibratedMap:
         buffer = io.BytesIO(self.valve_map.pack())
         with zipfile.ZipFile(buffer, 'a') as archive:
             archive.writestr(_ABOUT, json.dumps(about, indent=1))
-        partial = path.with_name(f'{path.name}.partial')
-        with partial.open('wb') as file:
+        with replacing(path) as file:
             file.write(buffer.getvalue())
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
 
     @staticmethod
     def load(path: Path) -> CalibratedMap:

@@ -22,7 +22,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, BinaryIO
 
 from ros2_posenet.util.errors import ConfigError
 
@@ -171,3 +171,14 @@ def open_stage(folder: Path, key: str = '') -> Iterator[Stage]:
         finally:
             _clear(scratch)
             shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Write one file, without a lock. A kill or a power cut leaves the old one or the new."""
+    partial = path.with_name(f'{path.name}.partial')
+    with partial.open('wb') as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)

@@ -13,6 +13,7 @@ from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.fusion.fusion import Fusion
 from ros2_posenet.fusion.learned_noise import LearnedNoiseModel
 from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.localization.limits import Limits
 from ros2_posenet.localization.results import Fix, Rejected
 from ros2_posenet.model.valve_model import ModelCard
 from ros2_posenet.sensors.imu import ImuSamples
@@ -43,10 +44,13 @@ class Episode:
     config: FusionConfig = DEFAULT_FUSION
 
     def play(
-        self, noise: FilterNoise, learned_noise: LearnedNoiseModel | None = None
+        self,
+        noise: FilterNoise,
+        learned_noise: LearnedNoiseModel | None = None,
+        limits: Limits | None = None,
     ) -> tuple[list[Fix | Rejected], list[tuple[Array, Array]]]:
         """Return the fused results, and each innovation with its covariance."""
-        fusion = Fusion(self.camera_from_imu, noise, learned_noise, config=self.config)
+        fusion = Fusion(self.camera_from_imu, noise, learned_noise, limits, self.config)
         results = []
         innovations = []
         arrivals = self.imu.arrivals(self.time_ns + self.lead_ns)

@@ -15,6 +15,7 @@ import torch
 from torch.utils.tensorboard import SummaryWriter
 
 from ros2_posenet.util.errors import ConfigError
+from ros2_posenet.util.staging import replacing
 from ros2_posenet_training.settings import CURVES
 
 log = logging.getLogger('ros2_posenet')
@@ -34,11 +35,8 @@ class Workspace:
 
     def save(self, name: str, value: Any) -> None:
         """A kill or a power cut leaves the old value or the new one."""
-        with (partial := self.folder / 'partial').open('wb') as file:
+        with replacing(self.folder / f'{name}.pt') as file:
             torch.save(value, file)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(self.folder / f'{name}.pt')
 
     @cached_property
     def curves(self) -> SummaryWriter:
