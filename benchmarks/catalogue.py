@@ -19,7 +19,7 @@ MESH_STILLS = _dive(60, 44, stills=3000, width=640, farthest_m=1.6, nearest_m=0.
 DIVES = {
     # To train on. The shipped model was trained on the first.
     'box': _dive(400, 40),
-    'stick': _dive(90, 43, scene=_STICK),
+    'stick': _dive(90, 543, scene=_STICK),
     # To score on. Whoever tunes on one of these gives it a new seed.
     'clear': _dive(40, 561),
     'murky': _dive(40, 562, water=_MURKY),
@@ -27,21 +27,21 @@ DIVES = {
     'arm': _dive(30, 564, scene={'arm': True}),
     'moved': _dive(30, 565, scene=_MOVED, water={'lights': 'far_off'}),
     'stick-moved': _dive(30, 566, scene=_MOVED | {'mount': 'stick'}, water={'lights': 'near_off'}),
-    'other-box': _dive(30, 67, scene={'seed': 1}),
-    'third-box': _dive(30, 68, scene={'seed': 2}),
+    'other-box': _dive(30, 567, scene={'seed': 11}),
+    'third-box': _dive(30, 568, scene={'seed': 12}),
     # For fine-tuning.
     'near-practice': _dive(60, 45, nearest_m=0.15, farthest_m=0.25),
-    'near': _dive(30, 69, nearest_m=0.15, farthest_m=0.25),
+    'near': _dive(30, 569, nearest_m=0.15, farthest_m=0.25),
     # For fusion. Those for practice are trained and tuned on.
     'silt-practice': _dive(60, 50, water=_SILTY),
     'away-practice': _dive(88, 51, look_away_s=5.5),
     'silt': _dive(60, 580, water=_SILTY),
     'away': _dive(110, 581, look_away_s=5.5),
     # The thesis's, each split into both.
-    'stills': _dive(60, 70, stills=1200, scene={'target': 'aruco', 'mount': 'none'}),
-    'far': _dive(120, 71, farthest_m=4, scene={'target': 'aruco'}),
+    'stills': _dive(60, 570, stills=1200, scene={'target': 'aruco', 'mount': 'none'}),
+    'far': _dive(120, 571, farthest_m=4, scene={'target': 'aruco'}),
     **{
         lights: _dive(50, seed, scene=_MARKED_STICK, water={'lights': lights})
-        for seed, lights in enumerate(LIGHTS, 72)
+        for seed, lights in enumerate(LIGHTS, 572)
     },
 }
