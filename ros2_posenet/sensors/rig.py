@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.geometry.pose import Pose, exp_rotation
 from ros2_posenet.sensors.calibration_files import load_calibration, require_whole_decimals
+from ros2_posenet.sensors.survey import Survey
 from ros2_posenet.util.arrays import Array
 from ros2_posenet.util.settings import Settings, validate
 from ros2_posenet.util.yaml_files import read_yaml, write_yaml
@@ -119,6 +120,7 @@ class Rig(Settings):
     camera: CameraSource
     imu: ImuSource | None = None
     mocap: Annotated[Mocap | None, BeforeValidator(_not_left_blank)] = None
+    survey: Annotated[Survey | None, BeforeValidator(_not_left_blank)] = None
     vehicle_from_camera: Transform = Transform()
     vehicle_from_imu: Transform | None = None
     template_from_valve: Transform = Transform()

@@ -1,0 +1,1 @@
+"""Structure from motion: poses, points and the lens from images alone."""
