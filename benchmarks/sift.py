@@ -18,7 +18,7 @@ from ros2_posenet.geometry.observations import Observations
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.geometry.triangulation import triangulate
 from ros2_posenet.mapping.alignment import anchor
-from ros2_posenet.mapping.bundle_adjustment import FIRST_LABEL_SIGMA, Bundle, adjust
+from ros2_posenet.mapping.bundle_adjustment import Bundle, adjust
 from ros2_posenet.mapping.views import Views, farthest_first
 from ros2_posenet.model.valve_map import Region
 from ros2_posenet.util.arrays import Array, evenly_spaced, norm, sum_by
@@ -186,7 +186,8 @@ def _reconstruct(
         points, parallax, _ = triangulate(point, rays[kept], poses[frame[kept]], len(tracks))
         observations = Observations(frame[kept], point, pinhole.project(rays[kept]))
         wanted = only.contains(points)[point] if only else np.ones(len(kept), bool)
-        bundle = Bundle(poses.inverse(), points, np.empty(0), FIRST_LABEL_SIGMA)
+        prior_sigma = np.repeat(DEFAULT_MAPPING.adjustment.first_prior_sigmas, 3)
+        bundle = Bundle(poses.inverse(), points, np.empty(0), prior_sigma)
         bundle = adjust(
             bundle, observations[wanted], lambda _: (pinhole, labels), _ADJUSTMENT_STEPS
         )

@@ -130,6 +130,8 @@ class AdjustmentConfig(Thresholds):
     """Is added to the diagonal of each point's information..."""
     relative_point_damping: float = 1e-8
     """...and so is this share of its trace."""
+    converged_step: float = 3e-4
+    """Without given poses, the steps end once the median pose moves less, in metres and radians."""
 
 
 class NormalsConfig(Thresholds):

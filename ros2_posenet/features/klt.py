@@ -59,13 +59,16 @@ def follow(
     levels: int,
     window: int = 15,
     config: KltConfig = DEFAULT_MAPPING.klt,
+    expected_flow: Array | float = 0.0,
 ) -> tuple[Array, Array]:
     """Return where the pixels went, and which of them also find their way back."""
     either = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS
     criteria = either, config.max_iterations, config.converged_px
     flow = {'winSize': (window, window), 'maxLevel': levels, 'criteria': criteria}
-    moved, found, _ = cv2.calcOpticalFlowPyrLK(before, after, pixels, pixels.copy(), **flow)
-    back, returned, _ = cv2.calcOpticalFlowPyrLK(after, before, moved, moved.copy(), **flow)
+    flow['flags'] = cv2.OPTFLOW_USE_INITIAL_FLOW
+    shift = np.asarray(expected_flow, np.float32)
+    moved, found, _ = cv2.calcOpticalFlowPyrLK(before, after, pixels, pixels + shift, **flow)
+    back, returned, _ = cv2.calcOpticalFlowPyrLK(after, before, moved, moved - shift, **flow)
     last_pixel = np.array(after.shape[::-1]) - 1
     inside = ((moved > _TRACK_BORDER_PX) & (moved < last_pixel - _TRACK_BORDER_PX)).all(1)
     consistent = norm(back - pixels) < config.max_round_trip_px

@@ -41,6 +41,11 @@ class Observations:
         kept = self[keep[self.point]]
         return Observations(kept.frame, (np.cumsum(keep) - 1)[kept.point], kept.pixel)
 
+    def of_frames(self, keep: Array) -> Observations:
+        """Return the observations in the frames of a mask, renumbered likewise."""
+        kept = self[keep[self.frame]]
+        return Observations((np.cumsum(keep) - 1)[kept.frame], kept.point, kept.pixel)
+
     def rays(self, cameras: Sequence[Camera]) -> Array:
         """Return each observation's ray, with z = 1, given the camera of each frame."""
         numbers: dict[Camera, int] = {}

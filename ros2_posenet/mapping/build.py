@@ -80,7 +80,7 @@ def build_map(
         poses = bundle.valve_from_camera
 
         error_px = bundle.errors_px(pinhole, undistorted)
-        noise_px, keep = _judge_points(observations.point, error_px, found.times_sought, config)
+        noise_px, keep = judge_points(observations.point, error_px, found.times_sought, config)
         observed_from = poses.inverse()[observations.frame]
         parallax = triangulate(observations.point, rays, observed_from, len(patch_map))[1]
         keep &= parallax > np.radians(rounds.min_parallax_deg)
@@ -128,7 +128,7 @@ def _global_shutter_rays(
     return moved / moved[:, 2:]
 
 
-def _judge_points(
+def judge_points(
     point: Array, error_px: Array, times_sought: Array, config: MappingConfig
 ) -> tuple[Array, Array]:
     """Return each point's noise in pixels, and whether it is fit to keep."""

@@ -48,7 +48,6 @@ from ros2_posenet.util.arrays import Array, norm, sum_by
 
 # The shared parameters -> the camera, and the priors of valve_from_camera.
 RigModel = Callable[[Array], tuple[Camera, Pose]]
-FIRST_LABEL_SIGMA = np.repeat(DEFAULT_MAPPING.adjustment.first_prior_sigmas, 3)
 # The steps of the finite differences.
 _POINT_STEP_M = 1e-6
 _SHARED_STEP = 1e-3
@@ -101,12 +100,42 @@ def adjust(
     """Take robust Gauss-Newton steps. A point is observed at most once in a frame."""
     observations = observations[observations.point.argsort(kind='stable')]
     for _ in range(steps):
-        terms = _whitened(linearise(bundle, observations, rig), config)
-        information, gradient = _prior_equations(bundle, terms, config)
-        _add_observations(information, gradient, observations, terms)
-        bundle = _solve(bundle, information, gradient, observations, terms, config)
+        bundle = _step(bundle, observations, rig, config)
         bundle = _with_fitted_prior_sigma(bundle, observations, rig, config)
     return bundle
+
+
+def adjust_freely(
+    bundle: Bundle,
+    observations: Observations,
+    lens: Callable[[Array], Camera],
+    steps: int,
+    config: AdjustmentConfig = DEFAULT_MAPPING.adjustment,
+) -> Bundle:
+    """Adjust without given poses. Each pose's prior is where it was before the step.
+
+    That damps the step as Levenberg's method does, and holds the frame and the scale.
+    """
+    observations = observations[observations.point.argsort(kind='stable')]
+
+    def rig(shared: Array) -> tuple[Camera, Pose]:
+        return lens(shared), bundle.valve_from_camera
+
+    for _ in range(steps):
+        before = bundle.valve_from_camera
+        bundle = _step(bundle, observations, rig, config)
+        if np.median(norm(bundle.valve_from_camera.minus(before))) < config.converged_step:
+            break
+    return bundle
+
+
+def _step(
+    bundle: Bundle, observations: Observations, rig: RigModel, config: AdjustmentConfig
+) -> Bundle:
+    terms = _whitened(linearise(bundle, observations, rig), config)
+    information, gradient = _prior_equations(bundle, terms, config)
+    _add_observations(information, gradient, observations, terms)
+    return _solve(bundle, information, gradient, observations, terms, config)
 
 
 def linearise(bundle: Bundle, observations: Observations, rig: RigModel) -> Linearisation:
@@ -228,13 +257,17 @@ def _solve(
     for first in range(0, count, _POINTS_AT_ONCE):
         some = slice(first, first + _POINTS_AT_ONCE)
         part = slice(*np.searchsorted(point, [some.start, some.stop]))
-        dense = np.zeros((len(blocks[some]), 3, size))
-        by_frame = dense[:, :, :end].reshape(-1, 3, frames, 6)  # A view of `dense`.
-        by_frame[point[part] - first, :, observations.frame[part]] = pose_coupling[part]
-        dense[:, :, end:] = shared_coupling[some]
-        coupling = dense.reshape(-1, size)
-        information -= coupling.T @ coupling
-        gradient -= coupling.T @ point_gradient[some].ravel()
+        # Points of like numbers were found together, and few of the frames see them.
+        seeing, frame = np.unique(observations.frame[part], return_inverse=True)
+        columns = np.r_[(6 * seeing[:, None] + np.arange(6)).ravel(), end:size]
+        width = 6 * len(seeing)
+        dense = np.zeros((len(blocks[some]), 3, len(columns)))
+        by_frame = dense[:, :, :width].reshape(len(dense), 3, len(seeing), 6)  # A view of `dense`.
+        by_frame[point[part] - first, :, frame] = pose_coupling[part]
+        dense[:, :, width:] = shared_coupling[some]
+        coupling = dense.reshape(3 * len(dense), len(columns))
+        information[np.ix_(columns, columns)] -= coupling.T @ coupling
+        gradient[columns] -= coupling.T @ point_gradient[some].ravel()
 
     factor = scipy.linalg.cho_factor(information, overwrite_a=True, check_finite=False)
     step = scipy.linalg.cho_solve(factor, gradient, check_finite=False)

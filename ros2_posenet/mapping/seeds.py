@@ -121,12 +121,13 @@ def place_seed(
     rank = np.arange(len(keep)) * np.where(far, config.far_rank_factor, 1)
     keep = keep[rank.argsort(kind='stable')[: config.kept_corners]]
     pixels = observations.pixel[keep]
-    return _on_rays(views, seed, patches[keep], pixels, depth[keep], config), pixels
+    return on_rays(views, seed, patches[keep], pixels, depth[keep], config), pixels
 
 
-def _on_rays(
+def on_rays(
     views: Views, seed: int, patches: Array, pixels: Array, depth: Array, config: SeedConfig
 ) -> PatchMap:
+    """Return a seed's patches as a map, each at its depth along its pixel's ray."""
     frames = np.full(len(pixels), seed)
 
     def surface(at: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -27,6 +28,10 @@ class ImageSequence:
 
     def __len__(self) -> int:
         return len(self.time_s)
+
+    @cached_property
+    def period_s(self) -> float:
+        return float(np.median(np.diff(self.time_s)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,69 @@
+"""The lens of a video: as the unknowns of a fit, and as what the fit has found."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.labelling.camera_model import (
+    CENTRE,
+    FOCAL,
+    RADIAL,
+    READOUT,
+    CameraModel,
+    guess_camera,
+)
+from ros2_posenet.labelling.findings import Finding
+from ros2_posenet.labelling.lens_check import LensCheck
+from ros2_posenet.labelling.sfm.scene import ImageSequence, Scene
+from ros2_posenet.sensors.rig import Rig
+from ros2_posenet.util.arrays import Array
+
+
+def lens_model(sequence: ImageSequence, rough: Camera) -> tuple[CameraModel, Array]:
+    """Return the model, and in its terms a rough lens of the working resolution."""
+    given = sequence.camera or guess_camera(*sequence.size)
+    zoom = rough.focal / given.working().focal
+    if sequence.camera is None:
+        given = replace(given, fx=zoom * given.fx, fy=zoom * given.fy)
+        zoom = 1
+    model = CameraModel(Rig(), Pose.identity(), given, lens_is_guess=sequence.camera is None)
+    x = model.zero()
+    x[FOCAL.columns] = 100 * (zoom - 1) / FOCAL.prior
+    x[RADIAL.columns] = (rough.coefficients - given.coefficients)[:2] / RADIAL.prior
+    return model, x
+
+
+def with_lens(scene: Scene, check: LensCheck, name: str) -> Scene:
+    """Add what was found of the lens. Refuse one that is contradicted, but cannot be estimated."""
+    check.require_settled(name)
+    names = {block.name for block in (READOUT, *check.model.lens_blocks)}
+    findings = {each.name: each for each in check.conclude()[1] if each.name in names}
+    camera = scene.camera
+    sigmas = (0.0, 0.0)
+    notes = check.notes
+    if check.replaced:
+        centre_px = findings[CENTRE.name].sigma.max() / 100 * camera.width
+        sigmas = findings[FOCAL.name].sigma.item() / 100, float(centre_px / camera.focal)
+    if check.model.lens_is_guess:
+        findings = {name: _as_estimate(finding) for name, finding in findings.items()}
+    if check.model.lens_is_guess and not check.settled:
+        notes = [
+            f'the video tells the focal length only to {sigmas[0]:.1%}; film the panel from '
+            'further to each side, or give camera.calibration'
+        ]
+    return replace(
+        scene,
+        lens_sigmas=sigmas,
+        lens_checked=check.settled,
+        findings=list(findings.values()),
+        notes=[*scene.notes, *notes],
+    )
+
+
+def _as_estimate(finding: Finding) -> Finding:
+    """No value was given, so none was kept or corrected."""
+    estimated = finding.change.any() or finding.name == FOCAL.name
+    verdict = 'estimated' if estimated else 'as in an ideal camera'
+    return replace(finding, change=np.zeros_like(finding.change), verdict=verdict)

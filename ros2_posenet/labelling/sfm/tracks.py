@@ -1,0 +1,197 @@
+"""Follows corners through the sequence, and keeps their pixels in keyframes."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from ros2_posenet.config.sfm import SfmConfig, TrackingConfig
+from ros2_posenet.features.klt import find_corners
+from ros2_posenet.geometry.observations import Observations
+from ros2_posenet.labelling.sfm.scene import ImageSequence
+from ros2_posenet.labelling.sfm.wide_baseline import FrameMatcher
+from ros2_posenet.util.arrays import Array, norm
+
+_CANDIDATES_PER_CORNER = 2  # Many fall on the overlay, or on corners that are followed already.
+
+
+@dataclass(frozen=True, eq=False)
+class Tracks:
+    keyframes: Array  # Numbers of frames, rising.
+    observations: Observations  # Its frames follow `keyframes`. A point is a track.
+    count: int
+    followed: Array  # For each frame of the sequence: whether tracks run through it.
+
+    def by_keyframe(self) -> list[Observations]:
+        bounds = np.searchsorted(self.observations.frame, np.arange(len(self.keyframes) + 1))
+        return [self.observations[start:stop] for start, stop in pairwise(bounds)]
+
+
+def frames_to_track(sequence: ImageSequence, config: TrackingConfig) -> Array:
+    """Return all, or of a long video the stretches around its clicks, and others spread evenly."""
+    usable = np.flatnonzero(sequence.usable)
+    period_s = sequence.period_s
+    if len(usable) * period_s <= config.max_frames_s:
+        return usable
+    stretch = (np.arange(len(usable)) * period_s / config.stretch_s).astype(int)
+    clicked = stretch[np.searchsorted(usable, list(sequence.clicks)).clip(max=len(usable) - 1)]
+    chosen = list(dict.fromkeys(clicked.tolist())) or [stretch[-1] // 2]
+    everything = np.arange(stretch[-1] + 1)
+    while len(chosen) < config.max_frames_s / config.stretch_s:
+        chosen.append(int(np.abs(everything[:, None] - chosen).min(1).argmax()))
+    return usable[np.isin(stretch, chosen)]
+
+
+@dataclass(frozen=True, eq=False)
+class _Alive:
+    """The tracks that reach a frame."""
+
+    frame: int
+    track: Array
+    pixel: Array
+    in_keyframe: Array  # Their pixels in the last keyframe.
+    velocity: Array  # In pixels a frame.
+    proven: Array  # Whether each has been followed for a step.
+
+    def __len__(self) -> int:
+        return len(self.track)
+
+    def moved_to(self, frame: int, pixel: Array, found: Array) -> _Alive:
+        velocity = (pixel - self.pixel) / (frame - self.frame)
+        return _Alive(
+            frame,
+            self.track[found],
+            pixel[found],
+            self.in_keyframe[found],
+            velocity[found],
+            found[found],
+        )
+
+    @property
+    def usual_velocity(self) -> Array:
+        return np.median(self.velocity, 0) if len(self) else np.zeros(2)
+
+
+class CornerTracker:
+    def __init__(self, sequence: ImageSequence, matcher: FrameMatcher, config: SfmConfig) -> None:
+        self._sequence = sequence
+        self._matcher = matcher
+        self._config = config.tracking
+        self._klt = config.klt
+        self._keyframes: list[Observations] = []  # Their frames are the sequence's.
+        self._track_count = 0
+        self._followed = np.zeros(len(sequence), bool)
+
+    def run(self, frames: Array) -> Tracks:
+        """Clicked frames become keyframes, so no step may pass over one."""
+        config = self._config
+        clicked = np.flatnonzero(np.isin(frames, list(self._sequence.clicks)))
+        stops = np.r_[clicked, len(frames) - 1]
+        alive = self._start(int(frames[0]))
+        at = 0
+        stride = 1
+        while at < len(frames) - 1:
+            stride = min(stride, stops[stops > at][0] - at)
+            after = self._step(alive, int(frames[at + stride]), config.levels)
+            if stride > 1 and self._lost_many(alive, after):
+                stride //= 2
+                continue
+            if len(after) < config.min_step_survival * len(alive):
+                after = self._step_far(alive, after)
+            if len(after) < max(config.min_tracks, config.min_link_survival * len(alive)):
+                self._end(alive)
+                alive = self._start(after.frame)
+            else:
+                self._followed[frames[at : at + stride + 1]] = True
+                alive = self._keyframe(after) if self._keyframe_due(after) else after
+            at += stride
+            stride = min(2 * stride, self._stride(alive))
+        self._end(alive)
+        return self._tracks()
+
+    def _lost_many(self, alive: _Alive, after: _Alive) -> bool:
+        """Many new corners are snow or caustics, and never last. So count only older tracks."""
+        older = alive.track[alive.proven] if alive.proven.any() else alive.track
+        kept = np.isin(older, after.track).sum()
+        return bool(kept < self._config.min_skip_survival * len(older))
+
+    def _stride(self, alive: _Alive) -> int:
+        config = self._config
+        width = self._matcher.picture(alive.frame).shape[1]
+        speed = np.median(norm(alive.velocity)) / width if len(alive) else 0.0
+        longest = config.max_step_s / self._sequence.period_s
+        return max(round(min(config.step_flow / (speed + 1e-9), longest)), 1)
+
+    def _step(self, alive: _Alive, frame: int, levels: int) -> _Alive:
+        """Seek the tracks in a later frame, where their velocity takes them."""
+        if not len(alive):
+            return replace(alive, frame=frame)
+        pixel, found = self._matcher.step(
+            self._matcher.picture(alive.frame),
+            self._matcher.picture(frame),
+            alive.pixel,
+            levels,
+            self._config.min_step_correlation,
+            alive.velocity * (frame - alive.frame),
+        )
+        return alive.moved_to(frame, pixel, found & self._matcher.is_clear(pixel))
+
+    def _step_far(self, alive: _Alive, near: _Alive) -> _Alive:
+        """Try more pyramid levels, then descriptors. Either may slip on a pattern that repeats."""
+        config = self._config
+        at_rest = replace(alive, velocity=np.zeros_like(alive.velocity))
+        best = max(near, self._step(at_rest, near.frame, config.far_levels), key=len)
+        if len(best) >= config.min_step_survival * len(alive):
+            return best
+        if (warp := self._matcher.warp(alive.frame, near.frame)) is None:
+            return best
+        pixel, found = self._matcher.follow(alive.frame, near.frame, alive.pixel, warp)
+        return max(best, alive.moved_to(near.frame, pixel, found), key=len)
+
+    def _keyframe_due(self, alive: _Alive) -> bool:
+        config = self._config
+        flow = (alive.pixel - alive.in_keyframe) / self._matcher.picture(alive.frame).shape[1]
+        shift = np.median(flow, 0)
+        return bool(
+            alive.frame in self._sequence.clicks
+            or len(alive) < config.keyframe_survival * len(self._keyframes[-1])
+            or norm(shift) > config.keyframe_shift
+            or np.quantile(norm(flow - shift), config.deformation_quantile)
+            > config.keyframe_deformation
+        )
+
+    def _start(self, frame: int) -> _Alive:
+        none = np.empty((0, 2), np.float32)
+        return self._keyframe(_Alive(frame, np.empty(0, int), none, none, none, np.empty(0, bool)))
+
+    def _end(self, alive: _Alive) -> None:
+        if len(alive) and alive.frame != self._keyframes[-1].frame[0]:
+            self._keyframes.append(Observations.in_frame(alive.frame, alive.track, alive.pixel))
+
+    def _keyframe(self, alive: _Alive) -> _Alive:
+        """Keep a frame's tracks, and start new ones between them."""
+        config = self._config
+        wanted = _CANDIDATES_PER_CORNER * config.corners
+        picture = self._matcher.picture(alive.frame)
+        corners = find_corners(picture, wanted, config.spacing_px, self._klt)
+        free = KDTree(alive.pixel).query(corners)[0] > config.spacing_px
+        corners = corners[free & self._matcher.is_clear(corners)]
+        corners = corners[: max(config.corners - len(alive), 0)]
+        track = np.r_[alive.track, self._track_count + np.arange(len(corners))]
+        pixel = np.concatenate([alive.pixel, corners])
+        self._track_count += len(corners)
+        self._keyframes.append(Observations.in_frame(alive.frame, track, pixel))
+        velocity = np.r_[alive.velocity, np.tile(alive.usual_velocity, (len(corners), 1))]
+        return _Alive(
+            alive.frame, track, pixel, pixel, velocity, np.arange(len(track)) < len(alive)
+        )
+
+    def _tracks(self) -> Tracks:
+        """Drop the tracks that one keyframe alone has, and the keyframes that are left empty."""
+        observations = Observations.join(self._keyframes)
+        lengths = np.bincount(observations.point, minlength=self._track_count)
+        observations = observations.of_points(lengths > 1)
+        keyframes, numbers = np.unique(observations.frame, return_inverse=True)
+        renumbered = Observations(numbers, observations.point, observations.pixel)
+        return Tracks(keyframes, renumbered, int((lengths > 1).sum()), self._followed)
