@@ -10,7 +10,7 @@ import numpy as np
 from ros2_posenet.util.arrays import Array
 
 GRAVITY_M_S2 = 9.81
-_BEYOND_ANY_IMU = 1e4
+BEYOND_ANY_IMU = 1e4
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,4 +51,4 @@ def read_imu(msg: Any) -> Array | None:
 
 
 def plausible(sample: Array) -> bool:
-    return math.hypot(*sample.tolist()) < _BEYOND_ANY_IMU  # False for NaN too.
+    return math.hypot(*sample.tolist()) < BEYOND_ANY_IMU  # False for NaN too.
