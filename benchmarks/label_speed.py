@@ -14,7 +14,7 @@ from benchmarks.common import WORK, Targets, label, timed
 from benchmarks.dives import frames_of
 from ros2_posenet.data.bag_writer import BagWriter
 from ros2_posenet.sensors.images import Frame, Layout
-from ros2_posenet.sensors.rig import Transform
+from ros2_posenet.sensors.transform import Transform
 from ros2_posenet.sim.dive import CAMERA_HZ
 from ros2_posenet.sim.render import make_camera
 from ros2_posenet.sim.sensors import measure_poses

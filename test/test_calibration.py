@@ -15,7 +15,8 @@ from ros2_posenet.labelling.cleaning import clean
 from ros2_posenet.labelling.imu_calibration import calibrate_imu
 from ros2_posenet.sensors.images import Frame, Layout
 from ros2_posenet.sensors.imu import ImuSamples
-from ros2_posenet.sensors.rig import Transform, load_rig
+from ros2_posenet.sensors.rig import load_rig
+from ros2_posenet.sensors.transform import Transform
 from ros2_posenet.sim.dive import Dive
 from ros2_posenet.sim.render import Renderer, make_camera
 from ros2_posenet.sim.sensors import measure_imu, measure_poses

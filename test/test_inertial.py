@@ -15,7 +15,8 @@ from ros2_posenet.localization.motion import Motion
 from ros2_posenet.localization.results import Fix, Rejected
 from ros2_posenet.self_calibration.imu_calibrator import DISAGREE, STILL_GYRO
 from ros2_posenet.sensors.imu import ImuSamples
-from ros2_posenet.sensors.rig import Rig, Transform
+from ros2_posenet.sensors.rig import Rig
+from ros2_posenet.sensors.transform import Transform
 from ros2_posenet.sim.sensors import measure_imu
 from ros2_posenet.sim.settings import DiveSettings
 from ros2_posenet.sim.vehicle import Path3D

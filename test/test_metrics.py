@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 from ros2_posenet.evaluation.metrics import Errors, summarise
 from ros2_posenet.geometry.pose import FORWARD_FROM_OPTICAL, Pose
-from ros2_posenet.sensors.rig import Transform
+from ros2_posenet.sensors.transform import Transform
 
 
 def seen(xyz, rpy_deg):

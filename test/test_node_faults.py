@@ -29,7 +29,8 @@ from ros2_posenet.ros.image_input import ImageInput
 from ros2_posenet.ros.settings import NodeSettings
 from ros2_posenet.ros.vehicle import Vehicle, private_node
 from ros2_posenet.sensors.images import Frame, Layout
-from ros2_posenet.sensors.rig import Transform, load_rig, save_rig
+from ros2_posenet.sensors.rig import load_rig, save_rig
+from ros2_posenet.sensors.transform import Transform
 from ros2_posenet.sim.render import Renderer
 from ros2_posenet.sim.settings import DiveSettings
 from ros2_posenet.util.stamps import to_ns

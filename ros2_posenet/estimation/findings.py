@@ -13,7 +13,8 @@ from ros2_posenet.geometry import lens
 from ros2_posenet.self_calibration.accel_unit import UNITS
 from ros2_posenet.self_calibration.gyro_fit import DEGREE
 from ros2_posenet.self_calibration.lens_filter import LensFilter
-from ros2_posenet.sensors.rig import Rig, Transform, save_rig
+from ros2_posenet.sensors.rig import Rig, save_rig
+from ros2_posenet.sensors.transform import Transform
 from ros2_posenet.util.errors import DataError
 from ros2_posenet.util.output import Output
 

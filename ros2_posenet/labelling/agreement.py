@@ -7,7 +7,7 @@ from ros2_posenet.config.labelling import AgreementConfig
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.labelling.camera_path import CameraPath
 from ros2_posenet.labelling.pairs import FramePairs
-from ros2_posenet.sensors.rig import euler_deg
+from ros2_posenet.sensors.transform import euler_deg
 from ros2_posenet.util.arrays import Array, evenly_spaced
 from ros2_posenet.util.errors import ConfigError
 

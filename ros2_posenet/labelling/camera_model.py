@@ -7,7 +7,8 @@ import numpy as np
 from ros2_posenet.geometry.camera import MAX_READOUT_S, Camera
 from ros2_posenet.geometry.pose import Pose, exp_rotation
 from ros2_posenet.labelling.findings import ParameterBlock
-from ros2_posenet.sensors.rig import Rig, Transform
+from ros2_posenet.sensors.rig import Rig
+from ros2_posenet.sensors.transform import Transform
 from ros2_posenet.util.arrays import Array
 
 # Nobody measures the delay, so the given one needs less evidence against it than a mount does.

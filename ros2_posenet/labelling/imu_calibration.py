@@ -16,7 +16,8 @@ from ros2_posenet.geometry.pose import Pose, exp_rotation, log_rotation
 from ros2_posenet.labelling.findings import Finding, Fit, ParameterBlock, conclude
 from ros2_posenet.labelling.vehicle_track import VehicleTrack
 from ros2_posenet.sensors.imu import GRAVITY_M_S2, ImuSamples
-from ros2_posenet.sensors.rig import Rig, Transform
+from ros2_posenet.sensors.rig import Rig
+from ros2_posenet.sensors.transform import Transform
 from ros2_posenet.util.arrays import Array, evenly_spaced, norm
 
 IMU_DELAY = ParameterBlock('IMU delay', 'ms', slice(0, 1), prior=300, negligible=0.5)

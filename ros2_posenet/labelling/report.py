@@ -10,7 +10,8 @@ from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.labelling.segments import LabelledSegment
 from ros2_posenet.reporting.drawing import overlay
 from ros2_posenet.reporting.page import Report, new_figure
-from ros2_posenet.sensors.rig import Rig, euler_deg
+from ros2_posenet.sensors.rig import Rig
+from ros2_posenet.sensors.transform import euler_deg
 from ros2_posenet.util.arrays import Array, evenly_spaced, norm
 
 _PICTURES = 6  # Of each segment, or half as many where there are many.

@@ -4,7 +4,7 @@ import numpy as np
 import trimesh
 
 from ros2_posenet.data.mesh import load_mesh
-from ros2_posenet.sensors.rig import Transform
+from ros2_posenet.sensors.transform import Transform
 from ros2_posenet.sim.settings import DiveSettings
 from ros2_posenet.util.errors import ConfigError
 
