@@ -11,20 +11,20 @@ from ros2_posenet.util.output import Output
 def simulate_dive(
     output: OutputPath, settings: Annotated[DiveSettings, Inline], overwrite: bool = False
 ) -> None:
-    """Write a simulated dive: a ROS 2 bag, its rig file and the exact poses.
+    """Write a simulated dive: a ROS 2 bag or a video, its rig file and the exact poses.
 
     Example: simulate_dive -o dive --seconds 400 --seed 1
 
     Args:
-        output: The folder for bag/, rig.yaml and truth.tum.
+        output: The folder for rig.yaml, truth.tum and bag/, or dive.mp4, dive.tlog and ost.yaml.
         overwrite: Replace those where they exist.
     """
-    from ros2_posenet.sim.dive import MESH_FILE, simulate
+    from ros2_posenet.sim.dive import file_names, simulate
 
     target = Output(
         writer='simulate_dive',
         folder=output,
-        costly=['bag', 'rig.yaml', 'truth.tum', *([MESH_FILE] if settings.mesh else [])],
+        costly=file_names(settings),
         inputs=[settings.mesh],
         overwrite=overwrite,
     )

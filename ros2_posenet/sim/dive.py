@@ -14,11 +14,14 @@ from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.geometry.trajectory import Trajectory
 from ros2_posenet.sensors.images import Frame, Layout
 from ros2_posenet.sensors.imu import ImuSamples
-from ros2_posenet.sensors.rig import Rig, Transform, save_rig
-from ros2_posenet.sim import sensors
+from ros2_posenet.sensors.rig import Rig, save_rig
+from ros2_posenet.sensors.transform import Transform
+from ros2_posenet.sim import pilot, sensors
 from ros2_posenet.sim.backdrops import Backdrops
+from ros2_posenet.sim.overlay import draw_overlays
 from ros2_posenet.sim.render import Renderer, make_camera, make_path
 from ros2_posenet.sim.settings import DiveSettings
+from ros2_posenet.sim.tlog import write_tlog
 from ros2_posenet.sim.user_mesh import place_mesh
 from ros2_posenet.sim.vehicle import VEHICLE_FROM_CAMERA, VEHICLE_FROM_IMU
 from ros2_posenet.util.arrays import Array, unit
@@ -38,6 +41,12 @@ _WORLD_FROM_TEMPLATE = Transform(xyz=(2.1, -0.8, 1.2), rpy_deg=(178.5, 2, 35)).p
 _Event = tuple[int, str, Any]
 
 
+def file_names(settings: DiveSettings) -> list[str]:
+    """Return the files and folders that a dive is written as."""
+    recording = pilot.FILES if settings.video else ('bag',)
+    return [*recording, 'rig.yaml', 'truth.tum', *([MESH_FILE] if settings.mesh else [])]
+
+
 class Dive:
     """Everything but the pictures, which `render` makes."""
 
@@ -51,8 +60,9 @@ class Dive:
         self.frame_s = np.arange(round(settings.seconds * CAMERA_HZ)) / CAMERA_HZ
         if settings.stills:
             self.frame_s = np.arange(float(settings.stills))
+        stamp_ns = self._stamps(self.frame_s + settings.faults.camera_delay_s)
         self.truth = Trajectory(
-            self._stamps(self.frame_s + settings.faults.camera_delay_s),
+            stamp_ns - self._start_ns if settings.video else stamp_ns,  # A video counts from 0.
             self._path.valve_from_camera(self.frame_s).inverse(),
         )
         self.mocap_s = self.frame_s if settings.in_studio else self._clock(MOCAP_HZ)
@@ -104,11 +114,29 @@ class Dive:
         return process_map(partial(_camera, self.settings), self.frame_s.tolist())
 
     def write(self, folder: Path, jpegs: Iterable[Array]) -> None:
-        """Write bag/, rig.yaml and truth.tum into an existing folder."""
+        """Write what `file_names` lists into an existing folder."""
+        jpegs = progress(jpegs, 'Rendering', len(self.frame_s))
+        if self.settings.video:
+            self._write_pilot_files(folder, jpegs)
+        else:
+            self._write_lab_files(folder, jpegs)
+        write_tum(folder / 'truth.tum', self.truth)
+
+    def _write_pilot_files(self, folder: Path, jpegs: Iterable[Array]) -> None:
+        pilot.write_notes(folder, self.settings, self.frame_s)
+        write_tlog(folder / pilot.LOG_FILE, self.imu())
+        images: Iterable[Array] = (Frame(jpeg, Layout('jpeg')).decode() for jpeg in jpegs)
+        if self.settings.overlay:
+            images = draw_overlays(images, self.frame_s, self._world_from_vehicle(self.frame_s))
+        camera = make_camera(self.settings.image_width)
+        path = folder / pilot.VIDEO_FILE
+        pilot.write_video(path, images, CAMERA_HZ, camera, self.settings.video_mbps)
+
+    def _write_lab_files(self, folder: Path, jpegs: Iterable[Array]) -> None:
         template = Pose.stack([_WORLD_FROM_TEMPLATE] * len(self.mocap_s))
         with BagWriter(folder / 'bag') as bag:
             for stamp_ns, topic, msg in heapq.merge(
-                self._camera_events(bag, progress(jpegs, 'Rendering', len(self.frame_s))),
+                self._camera_events(bag, jpegs),
                 () if self.settings.stills else self._imu_events(bag),
                 self._pose_events(bag, VEHICLE_TOPIC, self._vehicle),
                 self._pose_events(bag, TEMPLATE_TOPIC, self._measure(template, 3)),
@@ -116,7 +144,6 @@ class Dive:
             ):
                 bag.write(topic, stamp_ns, msg)
         save_rig(folder / 'rig.yaml', self.rig())
-        write_tum(folder / 'truth.tum', self.truth)
         if self._mesh is not None:
             self._mesh.export(folder / MESH_FILE)
 

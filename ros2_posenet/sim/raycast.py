@@ -29,6 +29,9 @@ class Hits:
     off_axis: Array  # Cosine between the ray and the optical axis.
     surface: Array  # The number of the surface; 0 is that of the first part.
 
+    def take(self, rays: Array) -> Hits:
+        return Hits(**{name: values.take(rays, -1) for name, values in vars(self).items()})
+
 
 @dataclass(frozen=True, eq=False)
 class Paint:
@@ -56,6 +59,7 @@ class RayCaster:
         self._camera = camera
         surfaces = list({part.surface: None for part in parts})
         self.surface_count = len(surfaces)
+        self.glossy = np.array([surface.glossy for surface in surfaces])
         self._atlas = Atlas(patterns or [surface.albedo for surface in surfaces])
         triangles = np.concatenate([part.mesh.triangles for part in parts])
         self._scene = rtcore_scene.EmbreeScene(robust=True)
@@ -83,6 +87,11 @@ class RayCaster:
     def _cast(self, origins: Array, directions: Array) -> Array:
         origins = np.broadcast_to(origins, directions.shape).copy()
         return self._facet_of[self._scene.run(origins, np.ascontiguousarray(directions))]
+
+    def range_m(self, origins: Array, directions: Array) -> Array:
+        """Return how far each of (N, 3) unit rays goes, in the valve frame."""
+        rays = (np.ascontiguousarray(each, np.float32) for each in (origins, directions))
+        return self._scene.run(*rays, query='DISTANCE')
 
     def trace(self, valve_from_camera: Pose, paint: Paint | None = None) -> tuple[Hits, Array]:
         """Return hits for every pixel, then four for each edge pixel, and which those are.

@@ -8,16 +8,19 @@ from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.sim import looks
 from ros2_posenet.sim.arm import draw_arm
 from ros2_posenet.sim.backdrops import Backdrops
+from ros2_posenet.sim.gloss import Gloss
 from ros2_posenet.sim.raycast import RayCaster
 from ros2_posenet.sim.scene import build_scene
 from ros2_posenet.sim.settings import DiveSettings
 from ros2_posenet.sim.stills import Stills
 from ros2_posenet.sim.vehicle import Path3D
-from ros2_posenet.sim.water import Water
-from ros2_posenet.util.arrays import Array
+from ros2_posenet.sim.water import Water, returned_lamplight
+from ros2_posenet.util.arrays import Array, norm, unit
 
 _EXPOSURE_S = 0.012
 _JPEG_QUALITY = 88
+_HIDING_SILT = 1.0  # Murk above the water's own.
+_GRAZE_M = 0.001
 
 
 def make_camera(width: int) -> Camera:
@@ -38,7 +41,9 @@ class Renderer:
         self._path = make_path(settings)
         rng = np.random.default_rng([settings.seed, 1])
         patterns = looks.patterns(rng) if settings.mesh else ()
-        self._caster = RayCaster(build_scene(settings), self.camera, patterns)
+        self.parts = build_scene(settings)
+        self._caster = RayCaster(self.parts, self.camera, patterns)
+        self._gloss = Gloss(settings.scene.seed) if self._caster.glossy.any() else None
         self._backdrops = Backdrops(settings.backgrounds, self.camera)
         self._water = Water(settings.water, rng)
         # Drawing fresh noise would cost as much as shading, so frames take slices of this.
@@ -49,12 +54,29 @@ class Renderer:
         poses = self._path.valve_from_camera(time_s + _EXPOSURE_S * np.array([0, -0.5, 0.5]))
         start, end = self.camera.project(poses[1:].inverse().xyz)
         rows = None
-        if readout_s := self._settings.readout_s:
-            height = self.camera.height
-            row_s = time_s + (np.arange(height) - (height - 1) / 2) * readout_s / height
-            rows = self._path.valve_from_camera(row_s)
+        if self._settings.readout_s:
+            rows = self._path.valve_from_camera(self._row_s(time_s, np.arange(self.camera.height)))
         image = self.picture(poses[0], time_s, np.nan_to_num(end - start), rows)
         return cv2.imencode('.jpg', image, (cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY))[1].ravel()
+
+    def _row_s(self, time_s: Array | float, row: Array) -> Array:
+        height = self.camera.height
+        return time_s + (row - (height - 1) / 2) * self._settings.readout_s / height
+
+    def pixels_of(self, point: Array, frame_s: Array) -> Array:
+        """Return where those frames show a point on a surface; NaN behind silt or another part."""
+        exposed_s = frame_s
+        for _ in range(3):  # The row decides the time, and the time the row.
+            valve_from_camera = self._path.valve_from_camera(exposed_s)
+            pixels = self.camera.project(valve_from_camera.inverse().apply(point))
+            exposed_s = self._row_s(
+                frame_s, np.nan_to_num(pixels[:, 1]).clip(0, self.camera.height)
+            )
+        ray = point - valve_from_camera.xyz
+        reached = self._caster.range_m(valve_from_camera.xyz, unit(ray)) > norm(ray) - _GRAZE_M
+        murk = np.array([self._water.conditions(time_s).murk for time_s in frame_s.tolist()])
+        clear = murk < self._settings.water.murk + _HIDING_SILT
+        return np.where((self.camera.contains(pixels) & reached & clear)[:, None], pixels, np.nan)
 
     def picture(
         self, valve_from_camera: Pose, time_s: float, smear_px: Array, rows: Pose | None = None
@@ -70,6 +92,11 @@ class Renderer:
             conditions = looks.random_conditions(rng, conditions)
         hits, edges = self._caster.trace(valve_from_camera if rows is None else rows, paint)
         light = self._water.radiance(hits, time_s, conditions)
+        if self._gloss:
+            rays = np.flatnonzero(self._caster.glossy[hits.surface.astype(np.intp)])
+            glossy = hits.take(rays)
+            highlights = self._gloss.highlights(glossy, valve_from_camera)
+            light[:, rays] += highlights * returned_lamplight(glossy, conditions)
         if self._settings.in_studio:
             backdrop = self._backdrops.draw(rng)
             target = light[:, ::37][:, hits.surface[::37] > 0]

@@ -17,7 +17,14 @@ WHEEL_RADIUS = 0.025
 MARKER_M = 0.1
 MARKER_ID = 7
 MARKER_DICTIONARY = cv2.aruco.DICT_4X4_50
+TAG_ID = 3
+TAG_DICTIONARY = cv2.aruco.DICT_APRILTAG_36h11
+TAG_M = 0.08  # Across the black square, which has eight cells.
+TAG_XYZ = (PANEL_X - 0.001, 0.02, 0.12)  # Its centre, a whole number of cells from the valve.
 _TILES_M = 2.4
+_YELLOW = (0.05, 0.58, 0.8)
+_STEEL = (0.42, 0.4, 0.38)
+_ORANGE = (0.02, 0.22, 0.9)
 _MOST_SURFACES = 24
 Point = tuple[float, float, float]
 
@@ -26,12 +33,14 @@ Point = tuple[float, float, float]
 class Surface:
     albedo: Array
     size_m: float  # The texture repeats at this distance.
+    glossy: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Part:
     mesh: trimesh.Trimesh
     surface: Surface
+    surveyed_as: str | None = None  # A pilot measures and clicks the centre of its front.
 
 
 def _block(low: Point, high: Point) -> trimesh.Trimesh:
@@ -63,8 +72,43 @@ def _marker() -> Part:
     return Part(plate, Surface(np.dstack([albedo] * 3), 2 * half))
 
 
-def _box(rng: np.random.Generator, steel: Surface, wear: float) -> list[Part]:
-    paint = Surface(textures.stained(rng, (0.05, 0.58, 0.8), wear), 0.9)
+def _tag() -> Part:
+    """Return a sheet that bears the tag, upright, with a white margin of one cell."""
+    cell_m = TAG_M / 8
+    x, y, z = TAG_XYZ
+    cells = cv2.aruco.getPredefinedDictionary(TAG_DICTIONARY).generateImageMarker(TAG_ID, 8)
+    ink = np.pad(cells, 4, constant_values=255).astype(np.float32) / 255 * 0.75 + 0.04
+    ink = np.roll(ink, (round(z / cell_m), round(y / cell_m)), (0, 1))  # Textures start at 0.
+    albedo = np.kron(ink, np.ones((textures.SIZE // len(ink),) * 2, np.float32))
+    half = TAG_M / 2 + cell_m
+    sheet = _block((x, y - half, z - half), (PANEL_X, y + half, z + half))
+    return Part(sheet, Surface(np.dstack([albedo] * 3), len(ink) * cell_m))
+
+
+def _finish(
+    rng: np.random.Generator, settings: SceneSettings, colour: Point, wear: float, size_m: float
+) -> Surface:
+    if settings.paint == 'glossy':
+        return Surface(np.full((8, 8, 3), colour, np.float32), size_m, glossy=True)
+    return Surface(textures.stained(rng, colour, wear), size_m)
+
+
+def _bolt(y: float, z: float, steel: Surface, surveyed_as: str | None = None) -> Part:
+    return Part(_rod((PANEL_X - 0.008, y, z), (PANEL_X, y, z), 0.009, 6), steel, surveyed_as)
+
+
+def _side(name: str, y: float, top: float, bottom: float, steel: Surface) -> list[Part]:
+    """Return a leg, and the three bolts above it."""
+    upper, middle, lower = np.linspace(top + 0.03, bottom - 0.03, 3)
+    return [
+        Part(_block((0.1, y - 0.02, bottom), (0.14, y + 0.02, 1.0)), steel),
+        _bolt(y, upper, steel, f'upper {name} bolt'),
+        _bolt(y, middle, steel),
+        _bolt(y, lower, steel, f'lower {name} bolt'),
+    ]
+
+
+def _box(rng: np.random.Generator, steel: Surface, paint: Surface) -> list[Part]:
     left = -rng.uniform(0.24, 0.34)
     top = -rng.uniform(0.17, 0.24)
     right = left + 0.6
@@ -80,12 +124,39 @@ def _box(rng: np.random.Generator, steel: Surface, wear: float) -> list[Part]:
         _rod((-0.01, gauge_y, gauge_z), (PANEL_X, gauge_y, gauge_z), 0.03, 20),
         _block((-0.04, left + 0.07, pipe_z - 0.03), (PANEL_X, left + 0.17, pipe_z + 0.03)),
     ]
-    for y in (left + 0.03, right - 0.03):
-        fittings.append(_block((0.1, y - 0.02, bottom), (0.14, y + 0.02, 1.0)))
-        for z in np.linspace(top + 0.03, bottom - 0.03, 3):
-            fittings.append(_rod((PANEL_X - 0.008, y, z), (PANEL_X, y, z), 0.009, 6))
     body = _block((PANEL_X, left, top), (PANEL_X + 0.3, right, bottom))
-    return [Part(body, paint), *(Part(mesh, steel) for mesh in fittings)]
+    return [
+        Part(body, paint),
+        *(Part(mesh, steel) for mesh in fittings),
+        *_side('left', left + 0.03, top, bottom, steel),
+        *_side('right', right - 0.03, top, bottom, steel),
+    ]
+
+
+def _plate(rng: np.random.Generator, steel: Surface, paint: Surface) -> list[Part]:
+    left = -rng.uniform(0.28, 0.38)
+    top = -rng.uniform(0.2, 0.26)
+    right = left + 0.7
+    bottom = top + 0.5
+    gauge_y = -rng.uniform(0.1, 0.17)
+    gauge_z = -rng.uniform(0.05, 0.1)
+    rail_y = rng.uniform(0.14, 0.22)
+    sign_z = rng.uniform(0.07, 0.12)
+    fittings = [
+        _rod((PANEL_X - 0.006, 0, 0), (PANEL_X, 0, 0), 0.036, 20),
+        _rod((PANEL_X - 0.012, gauge_y, gauge_z), (PANEL_X, gauge_y, gauge_z), 0.03, 20),
+        _block((PANEL_X - 0.012, rail_y - 0.01, -0.12), (PANEL_X, rail_y + 0.01, 0.1)),
+        _block((PANEL_X - 0.002, left + 0.08, sign_z), (PANEL_X, left + 0.19, sign_z + 0.05)),
+    ]
+    between = np.linspace(left + 0.03, right - 0.03, 5)[1:-1]
+    body = _block((PANEL_X, left, top), (0.1, right, bottom))
+    return [
+        Part(body, paint),
+        *(Part(mesh, steel) for mesh in fittings),
+        *(_bolt(y, z, steel) for y in between for z in (top + 0.03, bottom - 0.03)),
+        *_side('left', left + 0.03, top, bottom, steel),
+        *_side('right', right - 0.03, top, bottom, steel),
+    ]
 
 
 def _stick(steel: Surface) -> list[Part]:
@@ -107,8 +178,8 @@ def _mesh_parts(mesh: trimesh.Trimesh, albedo: Array) -> list[Part]:
 def build_rig(settings: SceneSettings) -> list[Part]:
     """Return the tank, the target and what carries it."""
     rng = np.random.default_rng(settings.seed)
-    steel = Surface(textures.stained(rng, (0.42, 0.4, 0.38), wear=1.3 * settings.wear), 0.5)
-    orange = Surface(textures.stained(rng, (0.02, 0.22, 0.9), wear=0.3), 0.3)
+    steel = _finish(rng, settings, _STEEL, wear=1.3 * settings.wear, size_m=0.5)
+    orange = _finish(rng, settings, _ORANGE, wear=0.3, size_m=0.3)
     shift = settings.tank_shift_m
     lining = np.roll(textures.tiled(rng), round(shift / _TILES_M * textures.SIZE), 1)
     ring = settings.target == 'ring'
@@ -119,7 +190,11 @@ def build_rig(settings: SceneSettings) -> list[Part]:
     ]
     if settings.mount == 'none':
         return parts
-    return parts + (_box(rng, steel, settings.wear) if settings.mount == 'box' else _stick(steel))
+    if settings.mount == 'stick':
+        return parts + _stick(steel)
+    paint = _finish(rng, settings, _YELLOW, wear=settings.wear, size_m=0.9)
+    panel = {'box': _box, 'plate': _plate}[settings.mount](rng, steel, paint)
+    return parts + panel + ([_tag()] if settings.tag else [])
 
 
 def build_scene(settings: DiveSettings) -> list[Part]:

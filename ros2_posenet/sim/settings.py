@@ -17,8 +17,12 @@ class SceneSettings(Settings):
     """Chooses the stains and where the fittings sit."""
     target: Literal['ring', 'aruco'] = 'ring'
     """A 5 cm valve wheel, or a 10 cm ArUco marker in its place."""
-    mount: Literal['box', 'stick', 'none'] = 'box'
-    """What carries the target."""
+    mount: Literal['box', 'plate', 'stick', 'none'] = 'box'
+    """What carries the target. The plate is nearly flat: its fittings stand 12 mm out at most."""
+    paint: Literal['stained', 'glossy'] = 'stained'
+    """Glossy paint is fresh. It has no marks at all, and mirrors the vehicle's lamps."""
+    tag: bool = False
+    """Stick a printed AprilTag on the box or the plate, below the valve."""
     wear: Annotated[float, Field(ge=0, le=2)] = 1.0
     """How stained the box and the steel are. At 0 they have almost no texture."""
     tank_shift_m: Annotated[float, Field(ge=0, le=2)] = 0.0
@@ -27,6 +31,18 @@ class SceneSettings(Settings):
     """How far the wheel is turned. The valve frame does not turn with it."""
     arm: bool = False
     """Show a gripper that reaches for the valve."""
+
+    @model_validator(mode='after')
+    def _consistent(self) -> SceneSettings:
+        if self.tag and not self.has_panel:
+            raise ValueError('a tag needs a panel; set mount to box or plate')
+        if self.paint == 'glossy' and self.wear != SceneSettings.model_fields['wear'].default:
+            raise ValueError('glossy paint is fresh; leave out wear')
+        return self
+
+    @property
+    def has_panel(self) -> bool:
+        return self.mount in ('box', 'plate')
 
 
 class WaterSettings(Settings):
@@ -86,6 +102,12 @@ class DiveSettings(Settings):
     """IMU rate."""
     readout_s: Annotated[float, Field(ge=-0.066, le=0.066)] = 0.0
     """A rolling shutter's time from the top row to the bottom one. CameraInfo does not tell it."""
+    video: bool = False
+    """Write what a pilot has, in place of a bag: an MP4, an ArduSub log and four measured bolts."""
+    video_mbps: Annotated[float, Field(ge=0.01, le=200)] | None = None
+    """The video's bit rate in Mbit/s. By default 0.2 bits a pixel, as 12 Mbit/s is at 1080p30."""
+    overlay: bool = False
+    """Burn a clock, the depth and the heading into the video."""
     scene: SceneSettings = SceneSettings()
     water: WaterSettings = WaterSettings()
     faults: Faults = Faults()
@@ -102,6 +124,16 @@ class DiveSettings(Settings):
             raise ValueError('stills do not move; leave out readout_s')
         if self.mesh and self.scene != SceneSettings(arm=self.scene.arm):
             raise ValueError('a mesh replaces the scene; leave out the scene options')
+        return self
+
+    @model_validator(mode='after')
+    def _fit_for_video(self) -> DiveSettings:
+        if not self.video and (self.video_mbps or self.overlay):
+            raise ValueError('video_mbps and overlay are for a video; add video')
+        if self.video and (self.in_studio or not self.scene.has_panel):
+            raise ValueError('a video is of the box or the plate; leave out stills, mesh and mount')
+        if self.video and self.faults != Faults():
+            raise ValueError('a video has no motion capture, mounts or delays; leave out faults')
         return self
 
     @property

@@ -36,6 +36,24 @@ class Conditions:
     to_sun: Array
 
 
+def _lamplight(hits: Hits) -> tuple[Array, Array]:
+    """Return the beam's strength along each ray, and the light that it would cast in air."""
+    beam = hits.off_axis**2
+    beam *= beam
+    return beam, 0.3 * beam * hits.facing / (hits.range_m**2 + 0.25)
+
+
+def _passed(hits: Hits, now: Conditions) -> Array:
+    """Return the (3, N) share of light that the water lets through, one way."""
+    extinction = _ABSORPTION + _SCATTERING * now.murk
+    return np.exp(-extinction * hits.range_m)
+
+
+def returned_lamplight(hits: Hits, now: Conditions) -> Array:
+    """Return the (3, N) light of the lamps that matt white would send back to the camera."""
+    return _lamplight(hits)[1] * _passed(hits, now) ** 2
+
+
 class Water:
     def __init__(self, settings: WaterSettings, rng: np.random.Generator) -> None:
         self._settings = settings
@@ -69,11 +87,8 @@ class Water:
             self._ripples, v * 0.8 - drift, u * 0.8 + drift
         )
         sun = np.maximum(now.to_sun @ hits.normal, 0) * (0.55 + 0.6 * now.caustics * caustics)
-        beam = hits.off_axis**2
-        beam *= beam
-        lamps = 0.3 * beam * hits.facing / (hits.range_m**2 + 0.25)
-        extinction = _ABSORPTION + _SCATTERING * now.murk
-        passed = np.exp(-extinction * hits.range_m)
+        beam, lamps = _lamplight(hits)
+        passed = _passed(hits, now)
         lit = hits.albedo * (daylight * (0.3 + sun) + lamps * passed)
         veil = _WATER_COLOUR * (daylight + 0.04 * now.murk * beam)
         return veil + (lit - veil) * passed
