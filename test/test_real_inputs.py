@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from ros2_posenet.data.bags import Bag, find_bags
+from ros2_posenet.data.bags import Bag, bags_in
 from ros2_posenet.data.qtm import read_qtm
 from ros2_posenet.labelling.inspection import inspect_bags
 from ros2_posenet.sensors.calibration_files import load_calibration
@@ -14,7 +14,7 @@ from ros2_posenet.util.errors import ConfigError, DataError
 
 def test_every_bag_yields_all_that_it_declares(real):
     counts = {}
-    for path in find_bags([real / 'bags']):
+    for path in bags_in(real / 'bags'):
         with Bag(path) as bag:
             counts[path.relative_to(real / 'bags').as_posix()] = len(
                 [*bag.raw_messages(bag.topics)]

@@ -9,7 +9,9 @@ import tyro
 from threadpoolctl import threadpool_limits
 
 from ros2_posenet.cli.common import Inline, OutputPath, run
-from ros2_posenet.data.bags import Bag, files_of, find_bags, group_overlapping
+from ros2_posenet.data.bags import Bag
+from ros2_posenet.data.file_recording import FileRecording
+from ros2_posenet.data.sources import input_files, open_sources
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.evaluation.bag_outputs import write_steps
 from ros2_posenet.evaluation.bag_replay import Step, Topics, play
@@ -17,18 +19,18 @@ from ros2_posenet.localization.limits import Limits
 from ros2_posenet.model.runtime import Device
 from ros2_posenet.model.valve_model import Model
 from ros2_posenet.reporting.page import as_text
-from ros2_posenet.sensors.rig import load_rig, save_rig
+from ros2_posenet.sensors.rig import Rig, load_rig, save_rig
 from ros2_posenet.util.output import Output
 
 _RIG_FILE = 'calibrated_rig.yaml'
 
 
 def _play_all(
-    bags: list[Bag], estimator: Estimator, topics: Topics, folder: Path
+    sources: list[list[Bag] | FileRecording], estimator: Estimator, topics: Topics, folder: Path
 ) -> Iterator[Step]:
     """Each recording is calibrated by itself. The last one's rig is kept."""
-    for group in group_overlapping(bags):
-        rig = yield from play(group, estimator, topics)
+    for source in sources:
+        rig = yield from play(source, estimator, topics)
         save_rig(folder / _RIG_FILE, rig)
 
 
@@ -45,10 +47,10 @@ def estimate_bag(
 ) -> None:
     """Run the node's estimator over recordings, with no motion capture and no ROS.
 
-    Example: estimate_bag dive/ --model model -o poses
+    Example: estimate_bag dive.mp4 --model model -o poses
 
     Args:
-        bags: ROS 1 or ROS 2 bags, or folders of them.
+        bags: Videos, folders of images, ROS 1 or ROS 2 bags, or folders of bags.
         model: A folder from train_posenet.
         output: The folder for fused.tum, poses.csv, calibrated_rig.yaml and overlay.mp4.
         rig: A rig file whose topics, delays and mounts replace those in the model.
@@ -57,17 +59,17 @@ def estimate_bag(
         overwrite: Also replace files that this command did not write, or that were edited.
     """
     given = load_rig(rig) if rig else None
-    paths = find_bags(bags)
+    files = list(input_files(bags))
     estimator = Estimator(Model.load(model), given, device, limits=limits)
     target = Output(
         writer='estimate_bag',
         folder=output,
         results=['fused.tum', 'poses.csv', _RIG_FILE, *([] if no_video else ['overlay.mp4'])],
-        inputs=[rig, *(given.files if given else []), *files_of(paths)],
+        inputs=[rig, *(given.files if given else []), *files],
         overwrite=overwrite,
     )
     with ExitStack() as stack, threadpool_limits(1):
-        opened = [stack.enter_context(Bag(path)) for path in paths]
+        opened = open_sources(bags, given or Rig(), stack)
         with target.write() as folder:
             steps = _play_all(opened, estimator, topics, folder)
             counts = write_steps(steps, estimator, folder, not no_video)

@@ -23,11 +23,12 @@ class Job(LabelSettings):
     Beside the set go a report and the calibrated rig file. With --ros-args this is a node, and
     the arguments are parameters of the same names.
 
-    Example: label_bags images.bag poses.bag --rig rig.yaml -o set.h5
+    Example: label_bags dive.mp4 --rig rig.yaml -o set.h5
     """
 
     bags: tyro.conf.Positional[list[Path]]
-    """ROS 1 or ROS 2 bags, or folders of them. Bags that overlap in time are one recording."""
+    """Videos, folders of images, ROS 1 or ROS 2 bags, or folders of bags. Bags that overlap in
+    time are one recording."""
     rig: Path | None = None
     """The rig file."""
     output: Annotated[Path | None, tyro.conf.arg(aliases=['-o'])] = None

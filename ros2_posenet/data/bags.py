@@ -33,41 +33,29 @@ class Message:
     content: Any
 
 
-def _by_number(path: Path) -> list[str | int]:
+def by_number(path: Path) -> list[str | int]:
     return [int(part) if part.isdecimal() else part for part in re.split(r'(\d+)', path.name)]
 
 
 def _storage_files(folder: Path) -> list[Path]:
     found = (p for p in folder.iterdir() if p.suffix in _STORAGE_SUFFIXES and p.name[0] != '.')
-    return sorted(found, key=_by_number)
+    return sorted(found, key=by_number)
 
 
-def _bags_in(path: Path) -> list[Path]:
+def bags_in(path: Path) -> list[Path]:
+    """A folder that is no bag stands for the bags below it."""
+    if path.name == 'metadata.yaml':
+        return [path.parent]
     if not path.is_dir() or (path / 'metadata.yaml').exists():
         return [path]
     files = _storage_files(path)
     splits = len({re.sub(r'_\d+$', '', file.stem) for file in files}) == 1
     found = [path] if splits else files
-    for child in sorted(path.iterdir(), key=_by_number):
+    for child in sorted(path.iterdir(), key=by_number):
         named = child.name.endswith(('.bag', '.bag.active', '.db3.zstd', '.mcap.zstd'))
         if child.name[0] != '.' and (named or child.is_dir()):
-            found += _bags_in(child)
+            found += bags_in(child)
     return found
-
-
-def find_bags(paths: Iterable[Path]) -> list[Path]:
-    """Return each bag once. A folder that is no bag stands for the bags below it."""
-    found: dict[Path, Path] = {}
-    for path in paths:
-        if not path.exists():
-            raise BagError(f'{path} does not exist. Check the path.')
-        bags = _bags_in(path.parent if path.name == 'metadata.yaml' else path)
-        if not bags:
-            raise BagError(f'{path} holds no bag. Give a .bag, .db3 or .mcap file, or its folder.')
-        found |= {bag.resolve(): bag for bag in bags}
-    if not found:
-        raise BagError('No bag was given. Name at least one.')
-    return list(found.values())
 
 
 def files_of(bags: Iterable[Path]) -> Iterator[Path]:
@@ -145,7 +133,7 @@ class Bag:
             '.mcap': 'If the recording was cut short, run `mcap recover` on its last file.',
             '.zstd': 'Give the folder with its metadata.yaml, or unpack the files with `unzstd`.',
             '.db3': "Copy the whole bag again, or mend it with sqlite3's `.recover`.",
-        }.get(files[-1].suffix if files else '', 'Give a whole .bag, .db3 or .mcap recording.')
+        }.get(files[-1].suffix if files else '', 'Give a whole bag, or an MP4, MKV or MOV.')
 
     def _decoder(self, connection: Connection) -> Callable[[bytes], Any]:
         kind = connection.msgtype

@@ -1,30 +1,16 @@
-"""Reads the streams that a rig file names out of one recording, in one pass."""
+"""One stretch of filming: overlapping bags, a video file or a folder of images."""
 
-import heapq
+from abc import ABC, abstractmethod
 from array import array
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
-from ros2_posenet.data.bags import Bag, Message
-from ros2_posenet.data.mocap import POSE_READERS, TF_KINDS, Link, plain_name, short_kind
-from ros2_posenet.geometry.camera import Camera, is_rectified
+from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.sensors.images import Frame
-from ros2_posenet.sensors.imu import read_imu
 from ros2_posenet.sensors.rig import Rig
-from ros2_posenet.sensors.video import Unpacker
 from ros2_posenet.util.arrays import Array
-from ros2_posenet.util.errors import BagError, ConfigError, ImageError
-from ros2_posenet.util.stamps import to_ns
-
-IMAGE_KINDS = ('CompressedImage', 'Image', 'FFMPEGPacket', 'CompressedVideo')
-_STATIC = '_static'
-_SAME_CALIBRATION_PX = 0.5
-_MAX_OVERLAP_NS = 10**9  # Of two bags that follow each other.
 
 
 @dataclass
@@ -64,134 +50,26 @@ class Stream:
         return np.array(self._values).reshape(len(self), -1)
 
 
-def message_stamp(msg: Any) -> int:
-    return to_ns(msg.header.stamp if hasattr(msg, 'header') else msg.timestamp)
+class Recording(ABC):
+    """`frames` streams the images, and fills `images`, `imu` and `camera`."""
 
-
-def add_poses(links: dict[Link, Stream], message: Message) -> None:
-    """Append a message's poses to the streams of their links."""
-    read = POSE_READERS[short_kind(message.content.__msgtype__)]
-    for header, name, p, q in read(message.content):
-        stream = links[Link(plain_name(header.frame_id), plain_name(name))]
-        stream.append(to_ns(header.stamp), message.received_ns, (p.x, p.y, p.z, q.x, q.y, q.z, q.w))
-
-
-class Recording:
-    """Bags that overlap in time. `frames` streams the images and fills the other attributes."""
-
-    def __init__(self, bags: list[Bag], rig: Rig) -> None:
-        self._bags = bags
-        self._rig = rig
-        self.name = ' + '.join(str(bag.path) for bag in bags)
-        self.frame_count = self._require('camera.topic', rig.camera.topic, IMAGE_KINDS)
-        self._refuse_two_cameras()
-        calibrated = rig.camera.intrinsics or rig.camera.calibration
-        self._info_topic = None if calibrated else rig.camera.info_topic
-        if self._info_topic:
-            self._require('camera.info_topic', self._info_topic, ['CameraInfo'])
-        if rig.imu:
-            self._require('imu.topic', rig.imu.topic, ['Imu'])
-        self.poses: dict[str, dict[Link, Stream]] = {}  # By topic.
-        for role, source in rig.mocap.sources.items() if rig.mocap else ():
-            if source.topic:
-                self._require(f'mocap.{role}.topic', source.topic, POSE_READERS)
-                self.poses |= {topic: defaultdict(Stream) for topic in self._tree(source.topic)}
+    def __init__(self, name: str, rig: Rig, frame_count: int) -> None:
+        self.name = name
+        self.rig = rig
+        self.frame_count = frame_count
         self.images = Stream()
         self.imu = Stream()
         self.camera: Camera | None = None
+        self.pixel_aspect = 1.0
+        """A pixel's width over its height, which is fy / fx."""
+        self.source = 'images'
+        """What notes call the stream of images."""
 
-    def _tree(self, topic: str) -> list[str]:
-        """Return a topic of poses; for /tf or /tf_static, both of them."""
-        topics = (item for bag in self._bags for item in bag.topics.items())
-        of_tf = {name for name, info in topics if short_kind(info.kind) in TF_KINDS}
-        moving = topic.removesuffix(_STATIC)
-        return sorted({moving, moving + _STATIC} & of_tf) if topic in of_tf else [topic]
-
-    def links(self, topic: str) -> dict[Link, Stream]:
-        """Return the poses on a topic, with the rest of their TF tree. A moving link wins."""
-        names = reversed(self._tree(topic))
-        return {link: stream for name in names for link, stream in self.poses[name].items()}
-
-    def is_static(self, link: Link, stream: Stream) -> bool:
-        """Tell whether a stream came from /tf_static, and so should hold for all time."""
-        static = (links for topic, links in self.poses.items() if topic.endswith(_STATIC))
-        return any(links.get(link) is stream for links in static)
-
-    def _require(self, key: str, topic: str, kinds: Collection[str]) -> int:
-        fitting: dict[str, int] = defaultdict(int)
-        for name, info in (item for bag in self._bags for item in bag.topics.items()):
-            if short_kind(info.kind) in kinds and info.count:
-                fitting[name] += info.count
-        if topic in fitting:
-            return fitting[topic]
-        found = next((bag.topics[topic] for bag in self._bags if topic in bag.topics), None)
-        problem = f'{found.kind} messages' if found and found.count else 'no messages'
-        remedy = (
-            f'Set {key} in the rig file to one of: {", ".join(sorted(fitting))}.'
-            if fitting
-            else f'No topic there suits {key}: add the bag that has it, which must overlap this '
-            'one in time, or correct the rig file.'
-        )
-        raise BagError(f'{self.name} has {problem} on {topic}. {remedy}')
-
-    def _refuse_two_cameras(self) -> None:
-        filmed = [bag for bag in self._bags if self._rig.camera.topic in bag.topics]
-        for first, second in pairwise(filmed):
-            overlap_ns = first.end_ns - second.start_ns
-            if overlap_ns > min(_MAX_OVERLAP_NS, (first.end_ns - first.start_ns) / 2):
-                raise BagError(
-                    f'{first.path} and {second.path} both hold {self._rig.camera.topic} for the '
-                    'same time. Leave out the copy, or label them into separate sets.'
-                )
-
-    def read_camera(self) -> None:
-        """Fill `camera` now from the first valid CameraInfo, which may come after many images."""
-        for bag in self._bags if self._info_topic else ():
-            for message in bag.messages([self._info_topic or '']):
-                self._add_info(message.content)
-                if self.camera:
-                    return
-
+    @abstractmethod
     def frames(self) -> Iterator[Frame]:
-        """Yield every frame. Video that cannot be decoded yields empty frames."""
-        unpacker: Unpacker[tuple[int, int]] = Unpacker()
-        try:
-            for message in self._image_messages():
-                times = message_stamp(message.content), message.received_ns
-                yield from self._stamped(unpacker.add(message.content, times))
-        except ImageError as error:
-            raise BagError(f'{self.name}: {error}') from None
-        yield from self._stamped(unpacker.flush())
+        """Yield every frame, at full size. Those that cannot be decoded are empty."""
 
-    def _stamped(self, frames: list[tuple[tuple[int, int], Frame]]) -> Iterator[Frame]:
-        for times, frame in frames:
-            self.images.append(*times)
-            yield frame
-
-    def _image_messages(self) -> Iterator[Message]:
-        imu_topic = self._rig.imu.topic if self._rig.imu else None
-        named = (self._rig.camera.topic, self._info_topic, imu_topic, *self.poses)
-        streams = [bag.messages({topic for topic in named if topic}) for bag in self._bags]
-        for message in heapq.merge(*streams, key=lambda message: message.received_ns):
-            if message.topic == self._rig.camera.topic:
-                yield message
-            elif message.topic == self._info_topic:
-                self._add_info(message.content)
-            elif message.topic != imu_topic:
-                add_poses(self.poses[message.topic], message)
-            elif (sample := read_imu(message.content)) is not None:
-                self.imu.append(message_stamp(message.content), message.received_ns, sample)
-
-    def _add_info(self, info: Any) -> None:
-        try:
-            camera = Camera.from_info(info, is_rectified(self._rig.camera.topic))
-        except ConfigError as error:
-            raise BagError(f'{self._info_topic} in {self.name}: {error}') from None
-        self.camera = self.camera or camera
-        if not (self.camera and camera) or camera == self.camera:
-            return
-        if self.camera.disagreement_px(camera) > _SAME_CALIBRATION_PX:
-            raise BagError(
-                f'The calibration on {self._info_topic} changes during {self.name}. '
-                'Name the right one with camera.calibration in the rig file.'
-            )
+    def for_set(self, frame: Frame) -> Frame:
+        """Return a frame as a set stores it, or raise ImageError if it is corrupt."""
+        frame.check()
+        return frame

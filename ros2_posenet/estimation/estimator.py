@@ -126,7 +126,7 @@ class Estimator:
         config = self.card.config
         self.rig: Rig = rig or self.rig
         self.inertial = None
-        if self.rig.imu:
+        if self.rig.camera_from_imu is not None:
             noise = self.card.filter_noise
             self.inertial = Inertial(self.rig, noise, self._noise_model, self.limits, config)
         imu = self.inertial.fusion.imu if self.inertial else None
@@ -137,13 +137,15 @@ class Estimator:
         self._published: tuple[int, int] | None = None  # The stamp and capture of the last pose.
         self._start_lens(self.camera)
 
-    def lenses(self, image_topic: str) -> LensChoice:
+    def lenses(self, image_topic: str | None) -> LensChoice:
         return LensChoice(self.card, self._given_rig, image_topic)
 
     @property
     def vision_only(self) -> str:
         """Why the IMU is not in use; empty while it is."""
-        return self.inertial.vision_only if self.inertial else 'the rig has no IMU'
+        if self.inertial:
+            return self.inertial.vision_only
+        return "the IMU's mount is not known" if self.rig.imu else 'the rig has no IMU'
 
     def capture_ns(self, stamp_ns: int) -> int:
         delay_s = self.inertial.camera_delay_s if self.inertial else self.rig.camera.delay_s

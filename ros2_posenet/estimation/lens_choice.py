@@ -18,7 +18,9 @@ class Lens:
     source: str  # rig, camera_info or model.
 
 
-def _stored(camera: Camera | None, its_topic: str, topic: str, source: str) -> Lens | None:
+def _stored(
+    camera: Camera | None, its_topic: str | None, topic: str | None, source: str
+) -> Lens | None:
     """Rectifying removes the distortion and changes the focal length, so no lens suits both."""
     if camera is None:
         return None
@@ -30,8 +32,8 @@ def _stored(camera: Camera | None, its_topic: str, topic: str, source: str) -> L
 class LensChoice:
     """The rig file's own calibration, then CameraInfo, then the model's."""
 
-    def __init__(self, card: ModelCard, rig: Rig | None, topic: str) -> None:
-        """`topic` is that of the images. `rig` is a file that the user gave, not the model's."""
+    def __init__(self, card: ModelCard, rig: Rig | None, topic: str | None) -> None:
+        """`topic` is that of the images, if any. `rig` is the user's file, not the model's."""
         self.given = rig and _stored(fixed_intrinsics(rig.camera), rig.camera.topic, topic, 'rig')
         self.of_model = _stored(card.camera, card.rig.camera.topic, topic, 'model')
 

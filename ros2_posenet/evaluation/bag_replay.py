@@ -2,13 +2,14 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Generator, Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 
+from ros2_posenet.data.bag_recording import IMAGE_KINDS, BagRecording, topics_of
 from ros2_posenet.data.bags import Bag
 from ros2_posenet.data.camera_topics import infos_beside
-from ros2_posenet.data.mocap import short_kind
-from ros2_posenet.data.recording import IMAGE_KINDS, Recording
+from ros2_posenet.data.file_recording import FileRecording
+from ros2_posenet.data.recording import Recording
 from ros2_posenet.estimation import replay
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.findings import calibrated_rig, corrections, findings
@@ -43,11 +44,6 @@ class Step:
     estimate: Estimate
 
 
-def _present(bags: list[Bag], kinds: Collection[str]) -> set[str]:
-    topics = (item for bag in bags for item in bag.topics.items())
-    return {name for name, info in topics if info.count and short_kind(info.kind) in kinds}
-
-
 def _choose(option: str, given: str, present: set[str], *guesses: set[str]) -> str | None:
     """Return the given topic, or the first guess that leaves one; None if there is none to take."""
     auto = given == _AUTO
@@ -66,10 +62,10 @@ def _choose(option: str, given: str, present: set[str], *guesses: set[str]) -> s
 def _sources(bags: list[Bag], estimator: Estimator, topics: Topics) -> Rig:
     """Return a rig that names just the topics to read."""
     rig = estimator.rig
-    images = _present(bags, IMAGE_KINDS)
-    infos = _present(bags, ['CameraInfo'])
-    imus = _present(bags, ['Imu'])
-    image = _choose('--image-topic', topics.image_topic, images, {rig.camera.topic}, images)
+    images = topics_of(bags, IMAGE_KINDS)
+    infos = topics_of(bags, ['CameraInfo'])
+    imus = topics_of(bags, ['Imu'])
+    image = _choose('--image-topic', topics.image_topic, images, {rig.camera.topic or ''}, images)
     if image is None and images:
         raise BagError(
             f'Images are needed. Give --image-topic one of: {", ".join(sorted(images))}.'
@@ -82,7 +78,9 @@ def _sources(bags: list[Bag], estimator: Estimator, topics: Topics) -> Rig:
     info = None
     if not estimator.lenses(image).given:
         info = _choose('--info-topic', topics.info_topic, infos, usual, beside)
-    imu = _choose('--imu-topic', topics.imu_topic, imus, {rig.imu.topic}, imus) if rig.imu else None
+    imu = None
+    if rig.imu:
+        imu = _choose('--imu-topic', topics.imu_topic, imus, {rig.imu.topic or ''}, imus)
     log.info(f'Reading {", ".join(filter(None, (image, info, imu)))}.')
     camera = CameraSource(topic=image, info_topic=info)
     update = {'camera': camera, 'imu': imu and ImuSource(topic=imu), 'mocap': None}
@@ -96,12 +94,18 @@ def _arrivals(recording: Recording, camera: Camera) -> Iterator[replay.Arrival]:
         yield replay.Arrival(recording.imu.drain(), stamp_ns, frame, camera)
 
 
-def play(bags: list[Bag], estimator: Estimator, topics: Topics) -> Generator[Step, None, Rig]:
+def play(
+    source: list[Bag] | FileRecording, estimator: Estimator, topics: Topics
+) -> Generator[Step, None, Rig]:
     """Yield a step for each image of one recording. Return the rig as they have calibrated it."""
-    sources = _sources(bags, estimator, topics)
-    recording = Recording(bags, sources)
-    recording.read_camera()
-    lens = estimator.lenses(sources.camera.topic).choose(recording.camera)
+    recording: Recording
+    if isinstance(source, list):
+        recording = BagRecording(source, _sources(source, estimator, topics))
+        recording.read_camera()
+    else:
+        recording = source
+    topic = recording.rig.camera.topic
+    lens = estimator.lenses(topic).choose(recording.camera)
     if lens is None:
         raise BagError(f'In {recording.name}, {NO_LENS}.')
     if lens.source == 'model':
@@ -117,4 +121,4 @@ def play(bags: list[Bag], estimator: Estimator, topics: Topics) -> Generator[Ste
             log.warning(f'Vision alone for {count} frames: {reason}.')
     for sentence in corrections(findings(estimator)).values():
         log.warning(sentence)
-    return calibrated_rig(estimator, sources.camera.topic)
+    return calibrated_rig(estimator, topic)

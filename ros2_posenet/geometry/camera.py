@@ -22,9 +22,14 @@ def same_shape(size: tuple[int, int], other: tuple[int, int]) -> bool:
     return abs(size[0] * other[1] / (size[1] * other[0]) - 1) <= 0.005
 
 
-def is_rectified(topic: str) -> bool:
+def working_reduction(width: int) -> int:
+    """By how much, of 1, 2, 4 and 8, images are reduced for mapping, training and reports."""
+    return next((n for n in (1, 2, 4) if width <= n * _MAX_WORKING_WIDTH), 8)
+
+
+def is_rectified(topic: str | None) -> bool:
     """Tell the images of image_proc and its like, as in /camera/image_rect_color/compressed."""
-    return bool(re.search(r'(?<![a-z])rect(ified)?(?![a-z])', topic.lower()))
+    return bool(re.search(r'(?<![a-z])rect(ified)?(?![a-z])', (topic or '').lower()))
 
 
 @dataclass(frozen=True)
@@ -158,8 +163,7 @@ class Camera:
 
     @property
     def working_reduction(self) -> int:
-        """By how much, of 1, 2, 4 and 8, images are reduced for mapping, training and reports."""
-        return next((n for n in (1, 2, 4) if self.width <= n * _MAX_WORKING_WIDTH), 8)
+        return working_reduction(self.width)
 
     def working(self) -> Camera:
         return self.reduced(self.working_reduction)
@@ -168,6 +172,9 @@ class Camera:
         """Return the calibration for the same view at another resolution."""
         if (width, height) == (self.width, self.height):
             return self
+        reduction = self.working_reduction
+        if (width, height) == (self.width // reduction, self.height // reduction):
+            return self.working()  # As a set stores video: odd rows are cut off, not squeezed in.
         if not same_shape((width, height), (self.width, self.height)):
             raise ConfigError(
                 f'The images are {width}x{height} but the calibration is for {self.width}x'

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ros2_posenet.config.labelling import LabellingConfig
+from ros2_posenet.data.bag_recording import BagRecording
 from ros2_posenet.data.mocap import choose_body
 from ros2_posenet.data.qtm import is_qtm, read_qtm
 from ros2_posenet.data.recording import Recording, Stream
@@ -39,6 +40,7 @@ def read_pose_file(path: Path, body: str | None) -> Trajectory:
 def _ancestry(recording: Recording, source: PoseSource | None) -> Ancestry | None:
     if not (source and source.topic):
         return None
+    assert isinstance(recording, BagRecording)
     where = f'{source.topic} in {recording.name}'
     links = recording.links(source.topic)
     # A driver may send a lost body with no frame.

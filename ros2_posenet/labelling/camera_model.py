@@ -31,9 +31,9 @@ _MIN_ZOOM = 0.1
 _GUESSED_FOCAL_PER_WIDTH = 0.75
 
 
-def guess_camera(width: int, height: int) -> Camera:
+def guess_camera(width: int, height: int, pixel_aspect: float = 1) -> Camera:
     focal = _GUESSED_FOCAL_PER_WIDTH * width
-    return Camera(width, height, focal, focal, (width - 1) / 2, (height - 1) / 2)
+    return Camera(width, height, focal, focal * pixel_aspect, (width - 1) / 2, (height - 1) / 2)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """Copies a recording's frames into the set, checking each on the way."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -23,13 +24,15 @@ class FrameIndex:
     start: int
     corrupt: Array
     repeated: Array  # The picture before, sent again with a new stamp.
-    size: tuple[int, int]  # Width and height; the largest, if they change.
+    size: tuple[int, int]  # Width and height as filmed; the largest, if they change.
     camera: Camera | None
+    pixel_aspect: float = 1.0  # fy / fx, for a lens that is not given.
 
 
-def _checked(frame: Frame) -> tuple[Frame, tuple[int, int] | ImageError]:
+def _checked(recording: Recording, frame: Frame) -> tuple[Frame, tuple[int, int] | ImageError]:
+    """Return what to store, and the size as filmed."""
     try:
-        return frame, frame.check()
+        return recording.for_set(frame), frame.size
     except ImageError as error:
         return frame, error
 
@@ -42,7 +45,7 @@ def copy_frames(recording: Recording, rig: Rig, writer: SetWriter) -> FrameIndex
     first_error = None
     watch = RepeatWatch()
     sizes: set[tuple[int, int]] = set()
-    checked = read_ahead(thread_map(_checked, recording.frames()))
+    checked = read_ahead(thread_map(partial(_checked, recording), recording.frames()))
     for frame, shape in progress(checked, 'Reading', recording.frame_count):
         writer.append(frame)
         repeated.append(watch.add(frame.data))
@@ -53,7 +56,7 @@ def copy_frames(recording: Recording, rig: Rig, writer: SetWriter) -> FrameIndex
             sizes.add(shape)
     if not sizes:
         raise BagError(
-            f'No frame on {rig.camera.topic} in {recording.name} can be read. {first_error}'
+            f'No frame of {recording.source} in {recording.name} can be read. {first_error}'
         )
     size = max(sizes)
     camera = given or recording.camera
@@ -67,4 +70,5 @@ def copy_frames(recording: Recording, rig: Rig, writer: SetWriter) -> FrameIndex
         camera = camera and camera.resized(*size)
     except ConfigError as error:
         raise ConfigError(f'{recording.name}: {error}') from None
-    return FrameIndex(start, np.array(corrupt, bool), np.array(repeated, bool), size, camera)
+    faults = np.array(corrupt, bool), np.array(repeated, bool)
+    return FrameIndex(start, *faults, size, camera, recording.pixel_aspect)

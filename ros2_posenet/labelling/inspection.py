@@ -7,12 +7,17 @@ from pathlib import Path
 import numpy as np
 
 from ros2_posenet.config.labelling import DEFAULT_LABELLING
-from ros2_posenet.data.bags import Bag, find_bags, group_overlapping
+from ros2_posenet.data.bag_recording import IMAGE_KINDS, add_poses, message_stamp
+from ros2_posenet.data.bags import Bag
+from ros2_posenet.data.file_recording import FileRecording
+from ros2_posenet.data.image_folder import ImageFolder
 from ros2_posenet.data.mocap import POSE_READERS, Link, plain_name, short_kind
-from ros2_posenet.data.recording import IMAGE_KINDS, Stream, add_poses, message_stamp
+from ros2_posenet.data.recording import Stream
+from ros2_posenet.data.sources import open_sources
 from ros2_posenet.labelling.clocks import repair
-from ros2_posenet.labelling.rig_draft import Topic, draft_rig, printable
+from ros2_posenet.labelling.rig_draft import Topic, draft_rig, draft_video_rig, printable
 from ros2_posenet.reporting.page import as_text
+from ros2_posenet.sensors.rig import Rig
 from ros2_posenet.util.progress import progress
 
 _USED = (*IMAGE_KINDS, 'CameraInfo', 'Imu', *POSE_READERS)
@@ -78,13 +83,41 @@ def _describe(bags: list[Bag], topics: dict[str, Topic]) -> Iterator[str]:
     yield ''
 
 
+def _describe_file(recording: FileRecording, first_frame: int) -> Iterator[str]:
+    width, height = recording.size
+    count = recording.frame_count
+    seconds = np.ptp(recording.stamp_ns) / 1e9
+    yield f'{recording.name}: {count} frames of {width}x{height}, {seconds:.1f} s'
+    if first_frame:
+        yield f'in a survey, its frame numbers begin at {first_frame}'
+    if isinstance(recording, ImageFolder):
+        yield f'from {recording.files[0].name} to {recording.files[-1].name}'
+        yield 'the names are stamps' if recording.stamped else 'the names are not stamps'
+    if recording.pixel_aspect != 1:
+        yield f'its pixels are {recording.pixel_aspect:.3f} times as wide as they are high'
+    if seconds:
+        yield f'{(count - 1) / seconds:.1f} frames a second'
+    stream = Stream()
+    for stamp_ns in recording.stamp_ns.tolist():
+        stream.append(stamp_ns, stamp_ns)
+    yield from _problems(stream)
+    yield ''
+
+
 def inspect_bags(paths: Sequence[Path]) -> str:
     lines: list[str] = []
     every: dict[str, Topic] = {}
     with ExitStack() as stack:
-        bags = [stack.enter_context(Bag(path)) for path in find_bags(paths)]
-        for group in group_overlapping(bags):
-            topics = _read(group)
-            every |= topics
-            lines += [f'# {printable(line)}'.rstrip() for line in _describe(group, topics)]
-    return '\n'.join([*lines, *draft_rig(every)])
+        sources = open_sources(paths, Rig(), stack)
+        has_bags = any(isinstance(source, list) for source in sources)
+        first_frame = 0
+        for source in sources:
+            if isinstance(source, list):
+                topics = _read(source)
+                every |= topics
+                lines += _describe(source, topics)
+            else:
+                lines += _describe_file(source, first_frame)
+                first_frame += 0 if has_bags else source.frame_count
+    comments = [f'# {printable(line)}'.rstrip() for line in lines]
+    return '\n'.join([*comments, *(draft_rig(every) if has_bags else draft_video_rig())])

@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from ros2_posenet.config.labelling import DEFAULT_LABELLING, LabellingConfig
-from ros2_posenet.data.bags import Bag, files_of, find_bags, group_overlapping
 from ros2_posenet.data.labelled_set import LabelledSet, Segment, SetWriter, create_set
 from ros2_posenet.data.mesh import load_mesh
 from ros2_posenet.data.recording import Recording
+from ros2_posenet.data.sources import input_files, open_recordings
+from ros2_posenet.data.video_index import VIDEO_SUFFIXES
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.labelling.labeller import RecordingLabeller
 from ros2_posenet.labelling.report import count_reasons, write_report
@@ -22,6 +23,7 @@ from ros2_posenet.util.errors import BagError, ConfigError
 from ros2_posenet.util.output import Output
 
 MAX_FRAMES = 2_000_000
+_NOT_SETS = ('.bag', '.db3', '.mcap', '.yaml', '.html', *VIDEO_SUFFIXES)
 
 
 def _stem(output: Path) -> str:
@@ -44,22 +46,21 @@ def label_recordings(
     config: LabellingConfig = DEFAULT_LABELLING,
 ) -> list[LabelledSegment]:
     """`rig_source` is the file that the rig was read from, which must not be replaced."""
-    if output.is_dir() or output.suffix in ('.bag', '.db3', '.mcap', '.yaml', '.html'):
+    if output.is_dir() or output.suffix.lower() in _NOT_SETS:
         raise ConfigError(f'{output} cannot be the set. Name a new file, such as set.h5.')
     report, rig_file = sidecars(output)
-    found = find_bags(paths)
     target = Output(
         writer=f'label_bags -o {output.name}',
         folder=output.parent,
         results=(report.name, rig_file.name),
         costly=(output.name,),
-        inputs=(rig_source, *rig.files, *files_of(found)),
+        inputs=(rig_source, *rig.files, *input_files(paths)),
         overwrite=settings.overwrite,
         key=_stem(output),
     )
     with target.write() as folder, ExitStack() as stack:
-        bags = [stack.enter_context(Bag(path)) for path in found]
-        recordings = [Recording(group, rig) for group in group_overlapping(bags)]
+        recordings = open_recordings(paths, rig, stack)
+        rig = recordings[0].rig
         frames = sum(recording.frame_count for recording in recordings)
         if frames > MAX_FRAMES:
             raise BagError(f'{frames} frames are over the {MAX_FRAMES} of one set. Make several.')

@@ -69,7 +69,9 @@ class RecordingLabeller:
         self._writer = writer
         self._config = config
         self._index = copy_frames(recording, rig, writer)
-        self._given_camera = self._index.camera or guess_camera(*self._index.size)
+        self._given_camera = self._index.camera or guess_camera(
+            *self._index.size, recording.pixel_aspect
+        )
         stream = recording.images
         self._camera_clock = repair(stream.stamp_ns, stream.received_ns, config.clocks)
         self._given_mocap = read_motion_capture(recording, rig, self._camera_clock, config)
@@ -93,7 +95,7 @@ class RecordingLabeller:
     def _as_given(self) -> _Calibration:
         rig = self._given_rig
         mocap = self._given_mocap
-        notes = [*mocap.problems, *self._images.notes(rig.camera.topic)]
+        notes = [*mocap.problems, *self._images.notes(self._recording.source)]
         if mocap.vehicle.stills:
             notes.append('these are stills; their poses and the rig file are taken as given')
         return _Calibration(rig, mocap, tuple(notes))

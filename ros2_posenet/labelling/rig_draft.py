@@ -6,14 +6,23 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ros2_posenet.data.bag_recording import IMAGE_KINDS
 from ros2_posenet.data.camera_topics import infos_beside
 from ros2_posenet.data.mocap import POSE_READERS, Link
-from ros2_posenet.data.recording import IMAGE_KINDS, Stream
+from ros2_posenet.data.recording import Stream
 from ros2_posenet.util.arrays import norm
 
 _TRACKER_WORDS = ('qualisys', 'mocap', 'vrpn', 'rigid')
 _STILL_M = 0.05
 _TRAVEL_QUANTILES = (0.05, 0.95)  # A body's travel leaves out its glitches.
+_SURVEY = (
+    '# A survey fixes the scale and the valve frame. mark_panel writes it; or fill this in.',
+    '# Give three or more points, not in a line, each seen in two or more frames far apart.',
+    '# xyz is in metres, with x into the panel, y right and z down. Frames count from 0.',
+    '# survey:',
+    '#   points:',
+    *['#     - {xyz: [X, Y, Z], pixels: {FRAME: [U, V], OTHER_FRAME: [U, V]}}'] * 3,
+)
 
 
 @dataclass
@@ -116,6 +125,14 @@ def _mocap(topics: dict[str, Topic]) -> Iterator[str]:
             return
 
 
+def draft_video_rig() -> Iterator[str]:
+    """Yield the lines of the file for videos and folders of images."""
+    yield 'camera:'
+    yield '  # calibration: ost.yaml  # Optional with a survey. One that is given is checked.'
+    yield "# imu: {file: dive.tlog}  # Optional: ArduSub's .tlog or .BIN of the same dive."
+    yield from _SURVEY
+
+
 def draft_rig(topics: dict[str, Topic]) -> Iterator[str]:
     """Yield the lines of the file."""
     yield from _camera(topics)
@@ -127,3 +144,6 @@ def draft_rig(topics: dict[str, Topic]) -> Iterator[str]:
     if imu:
         yield 'vehicle_from_imu: {xyz: [X, Y, Z], rpy_deg: [180, 0, 0]}'
     yield 'template_from_valve: {xyz: [X, Y, Z], rpy_deg: [0, 0, 0]}'
+    if not any(_bodies(topics)):
+        yield '# Without motion capture, remove mocap and the lines to measure.'
+        yield from _SURVEY

@@ -18,7 +18,7 @@ from ros2_posenet.sensors.rig import Rig
 from ros2_posenet.util.errors import BagError
 from ros2_posenet.util.stamps import seconds_to_ns
 
-_NOTE = 'the rig file has no mocap, so no frame gets a pose'
+_NOTE = 'the rig file has no mocap and no survey, so no frame gets a pose'
 
 
 def copy_unlabelled(
@@ -27,8 +27,9 @@ def copy_unlabelled(
     index = copy_frames(recording, rig, writer)
     if index.camera is None:
         raise BagError(
-            f'{recording.name} has no camera calibration, and without mocap none can be estimated. '
-            'Set camera.calibration or camera.info_topic in the rig file.'
+            f'{recording.name} has no camera calibration, and the rig file has no mocap or survey '
+            'to label it by. Add a survey, with mark_panel. Or, to keep the frames unlabelled, set '
+            "camera.calibration, or a bag's camera.info_topic."
         )
     images = repair(recording.images.stamp_ns, recording.images.received_ns, config)
     imu, imu_notes = read_imu_samples(recording, rig, images, images.lag_ns, config)
@@ -44,6 +45,6 @@ def copy_unlabelled(
         reason=with_image_faults(np.full(count, Reason.NO_MOCAP), images, index, slice(None)),
         imu=at_capture_time(imu, rig),
         findings=[],
-        notes=[_NOTE, *images.notes(rig.camera.topic), *imu_notes],
+        notes=[_NOTE, *images.notes(recording.source), *imu_notes],
         given_camera=index.camera,
     )

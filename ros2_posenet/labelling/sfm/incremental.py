@@ -26,7 +26,7 @@ def build_structure(
 ) -> Structure:
     """Grow from the best pair of keyframes, and from others while much is left out."""
     rules = config.initialisation
-    camera = (sequence.camera or guess_camera(*sequence.size)).working()
+    camera = (sequence.camera or guess_camera(*sequence.size, sequence.pixel_aspect)).working()
     priors = lens_priors(camera, sequence.camera is not None, config)
     if not (pairs := rank_pairs(tracks, camera, rules)):
         raise (errors.no_parallax if matcher.shows_only_overlay else errors.only_water)(

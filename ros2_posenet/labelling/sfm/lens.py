@@ -23,7 +23,7 @@ from ros2_posenet.util.arrays import Array
 
 def lens_model(sequence: ImageSequence, rough: Camera) -> tuple[CameraModel, Array]:
     """Return the model, and in its terms a rough lens of the working resolution."""
-    given = sequence.camera or guess_camera(*sequence.size)
+    given = sequence.camera or guess_camera(*sequence.size, sequence.pixel_aspect)
     zoom = rough.focal / given.working().focal
     if sequence.camera is None:
         given = replace(given, fx=zoom * given.fx, fy=zoom * given.fy)

@@ -25,6 +25,7 @@ class ImageSequence:
     camera: Camera | None  # The calibration that was given, at that size.
     clicks: dict[int, Array] = field(default_factory=dict)
     """By frame, (N, 2) pixels on the panel, as filmed. They tell it from what else is in view."""
+    pixel_aspect: float = 1.0  # fy / fx, for a lens that is not given.
 
     def __len__(self) -> int:
         return len(self.time_s)
