@@ -17,7 +17,7 @@ from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.geometry.observations import Observations
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.geometry.triangulation import triangulate
-from ros2_posenet.mapping.alignment import anchor
+from ros2_posenet.mapping.alignment import fit_similarity
 from ros2_posenet.mapping.bundle_adjustment import Bundle, adjust
 from ros2_posenet.mapping.views import Views, farthest_first
 from ros2_posenet.model.valve_map import Region
@@ -126,7 +126,7 @@ class SiftMap:
         frames = evenly_spaced(len(views), _ALIGNED_FRAMES)
         found = Pose.stack(list(thread_map(locate, frames.tolist())))
         return replace(
-            rough, points=anchor(found, views.camera_from_valve[frames]).of_points(points)
+            rough, points=fit_similarity(found, views.camera_from_valve[frames]).of_points(points)
         )
 
     def locate(self, features: Features, camera: Camera) -> Pose:

@@ -85,9 +85,9 @@ def test_a_migrated_map_keeps_its_arrays_and_gains_the_region_that_it_implied(tm
 def test_what_is_written_today_is_marked_for_older_releases_to_refuse(tmp_path, dive):
     Model.load(VERSION_1 / 'model').save(tmp_path)  # As train_fusion does.
     card = json.loads((tmp_path / 'model.json').read_text())
-    assert (card['format_version'], card['camera']['readout_s']) == (3, 0)
+    assert (card['format_version'], card['camera']['readout_s']) == (4, 0)
     with h5py.File(dive / 'set.h5') as file:
-        assert file.attrs['format_version'] == 2
+        assert file.attrs['format_version'] == 3
 
 
 def test_an_odometry_model_opens_whole_and_gives_the_same_steps():

@@ -11,7 +11,7 @@ from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.localization.answers import Answers
 from ros2_posenet.localization.limits import Limits
 from ros2_posenet.mapping import uncertainty_fit
-from ros2_posenet.mapping.alignment import anchor
+from ros2_posenet.mapping.alignment import fit_similarity
 from ros2_posenet.mapping.frames import Frames
 from ros2_posenet.mapping.systematic_error import require_within_limits
 from ros2_posenet.model.uncertainty import Uncertainty
@@ -58,7 +58,7 @@ def test_a_split_by_recording_and_a_distance_filter(dive, dive_set, tmp_path):
 def test_anchoring_undoes_a_misplaced_map_and_knows_how_well():
     misplaced = Pose.identity().plus(np.array([2e-3, -1e-3, 3e-3, 2e-3, -3e-3, 1e-3]))
     ours = misplaced @ TRUTH.inverse()
-    similarity = anchor(Pose(ours.rotation, 1.004 * ours.xyz).inverse(), noisy(0, 1e-3))
+    similarity = fit_similarity(Pose(ours.rotation, 1.004 * ours.xyz).inverse(), noisy(0, 1e-3))
     points = np.random.default_rng(1).normal(0, 0.1, (50, 3))
     error = np.abs(similarity.of_points(1.004 * misplaced.apply(points)) - points).max()
     assert error < 3 * similarity.sigmas[0] < 4e-4
@@ -69,7 +69,7 @@ def test_anchoring_undoes_a_misplaced_map_and_knows_how_well():
 @pytest.mark.parametrize(
     'fit',
     [
-        lambda few: anchor(few, TRUTH),
+        lambda few: fit_similarity(few, TRUTH),
         lambda few: uncertainty_fit.fit_to_labels(claiming(few, 1e-4), TRUTH, 0.5),
         lambda few: uncertainty_fit.scale_from_labels(claiming(few, 1e-4), TRUTH),
     ],
@@ -83,7 +83,7 @@ def test_a_few_anchors_give_a_sigma_that_holds():
     few = TRUTH.only(np.arange(1500) % 75 == 0)
     errors = []
     for seed in range(30):
-        similarity = anchor(few, noisy(seed, 1e-3))
+        similarity = fit_similarity(few, noisy(seed, 1e-3))
         errors.append(similarity.pose.xyz / similarity.sigmas[0])
     assert 0.3 < np.std(errors) < 1
 

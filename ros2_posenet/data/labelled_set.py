@@ -21,6 +21,7 @@ from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.sensors.images import Frame, Layout
 from ros2_posenet.sensors.imu import ImuSamples
 from ros2_posenet.sensors.rig import Rig
+from ros2_posenet.sensors.surveyed import Surveyed
 from ros2_posenet.util.arrays import Array
 from ros2_posenet.util.errors import DataError
 from ros2_posenet.util.migrations import Migration, latest_version, migrate, only_adds_keys
@@ -41,7 +42,7 @@ class Stored:
     segments: list[dict[str, Any]]
 
 
-MIGRATIONS: tuple[Migration[Stored], ...] = (only_adds_keys,)
+MIGRATIONS: tuple[Migration[Stored], ...] = (only_adds_keys, only_adds_keys)
 
 
 class Reason(IntEnum):
@@ -58,6 +59,7 @@ class Reason(IntEnum):
     BAD_STAMP = 8
     REPEATED_IMAGE = 9
     NO_MOCAP = 10
+    NOT_LOCATED = 11
 
     @property
     def text(self) -> str:
@@ -78,6 +80,8 @@ class Segment(Settings):
     """The noise of the vehicle's poses, likewise. Stills and sets of version 1 do not tell it."""
     lens_checked: bool = False
     """Whether the images bore the camera out, or gave it."""
+    survey: Surveyed | None = None
+    """If a survey placed the labels. The bias is then the lens's, and the noise the camera's."""
 
 
 class FrameStore:
@@ -260,6 +264,12 @@ class LabelledSet(FrameStore):
     def segment_of(self, index: int) -> Segment:
         following = bisect_right(self.segments, index, key=lambda segment: segment.start)
         return self.segments[following - 1]
+
+    @property
+    def recording(self) -> Array:
+        """For each frame, a number that those of one recording share."""
+        numbers = np.unique([segment.name for segment in self.segments], return_inverse=True)[1]
+        return np.repeat(numbers, [segment.stop - segment.start for segment in self.segments])
 
     def imu(self, segment: Segment) -> ImuSamples:
         """Return a segment's IMU samples, on the clock of capture_ns."""

@@ -1,4 +1,4 @@
-"""Covariances of poses. Each is 6x6, over the delta of Pose.plus."""
+"""Covariances of poses. Each is 6x6, over the delta of Pose.plus, unless it says otherwise."""
 
 import math
 
@@ -25,6 +25,31 @@ def camera_lever(camera_from_valve: Pose) -> Array:
     lever = _IDENTITY.copy()
     lever[:3, 3:] = -skew(camera_from_valve.xyz)
     return lever
+
+
+def similarity_jacobian(camera_from_valve: Pose) -> Array:
+    """Return the 6x7 Jacobian of camera_from_valve over an error of the map's place and size.
+
+    That error is (dt, dw, ds): what the map has at p is really at p + dt + dw x p + ds p.
+    """
+    jacobian = np.zeros((6, 7))
+    jacobian[:3, :3] = jacobian[3:, 3:6] = -camera_from_valve.rotation
+    jacobian[:3, 6] = camera_from_valve.xyz
+    return jacobian
+
+
+def point_jacobians(points: Array) -> Array:
+    """Return the (..., 3, 7) Jacobians of points over that error."""
+    shift = np.broadcast_to(np.eye(3), (*points.shape, 3))
+    return np.concatenate([shift, -skew(points), points[..., None]], -1)
+
+
+def similarity_covariance_in(new_from_old: Pose, covariance: Array) -> Array:
+    """Return the 7x7 covariance of that error about another origin, and along other axes."""
+    jacobian = np.eye(7)
+    jacobian[:3] = new_from_old.rotation @ point_jacobians(new_from_old.inverse().xyz)
+    jacobian[3:6, 3:6] = new_from_old.rotation
+    return jacobian @ covariance @ jacobian.T
 
 
 def chi_square(errors: Array, covariance: Array) -> Array:

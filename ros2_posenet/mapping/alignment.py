@@ -32,6 +32,21 @@ class Similarity:
     pose: Pose
     sigmas: Sigmas = (0.0, 0.0)  # How well it places the valve frame, in metres and radians.
 
+    @staticmethod
+    def about(centre: Array, step: Array) -> Similarity:
+        """Return a small shift, turn and scaling, (dt, dw, ds), about a centre."""
+        scale = 1 + float(step[_SCALING])
+        rotation = exp_rotation(step[_TURN])
+        return Similarity(scale, Pose(rotation, centre + step[_SHIFT] - scale * rotation @ centre))
+
+    def __matmul__(self, other: Similarity) -> Similarity:
+        pose = Pose(self.pose.rotation @ other.pose.rotation, self.of_points(other.pose.xyz))
+        return Similarity(self.scale * other.scale, pose)
+
+    def inverse(self) -> Similarity:
+        back = self.pose.inverse()
+        return Similarity(1 / self.scale, Pose(back.rotation, back.xyz / self.scale))
+
     def of_points(self, points: Array) -> Array:
         return self.pose.apply(self.scale * points)
 
@@ -50,7 +65,17 @@ class Similarity:
         )
 
 
-def anchor(
+def similarity_between(points: Array, targets: Array) -> Similarity:
+    """Return what best takes (N, 3) points to their targets, by Horn's closed form."""
+    ours = points - points.mean(0)
+    theirs = targets - targets.mean(0)
+    left, _, right = np.linalg.svd(theirs.T @ ours)
+    rotation = left * (1, 1, np.linalg.det(left @ right)) @ right
+    scale = float(np.linalg.norm(theirs) / np.linalg.norm(ours))
+    return Similarity(scale, Pose(rotation, targets.mean(0) - scale * rotation @ points.mean(0)))
+
+
+def fit_similarity(
     found: Pose, given: Pose, centre: Array = _ORIGIN, config: MappingConfig = DEFAULT_MAPPING
 ) -> Similarity:
     """Return what best takes camera_from_map poses to the given ones, both in order of time."""
@@ -72,18 +97,12 @@ def anchor(
         step = _least_squares(jacobian, difference, root)
         residual = difference - jacobian @ step
     sigmas = _jackknife(jacobian, difference, root, centre, config.alignment)
-    return replace(_similarity(step, centre), sigmas=sigmas)
+    return replace(Similarity.about(centre, step), sigmas=sigmas)
 
 
 def _least_squares(jacobian: Array, difference: Array, root_weight: Array) -> Array:
     rows = (root_weight[..., None] * jacobian).reshape(difference.size, -1)
     return np.linalg.lstsq(rows, (root_weight * difference).ravel())[0]
-
-
-def _similarity(step: Array, centre: Array) -> Similarity:
-    scale = 1 + float(step[_SCALING])
-    rotation = exp_rotation(step[_TURN])
-    return Similarity(scale, Pose(rotation, centre + step[_SHIFT] - scale * rotation @ centre))
 
 
 def _jackknife(
@@ -95,7 +114,7 @@ def _jackknife(
     block = np.arange(count) * blocks // count
     weights = (root_weight * (block != left_out)[:, None] for left_out in range(blocks))
     steps = np.array([_least_squares(jacobian, difference, each) for each in weights])
-    steps[:, _SHIFT] = [_similarity(step, centre).pose.xyz for step in steps]
+    steps[:, _SHIFT] = [Similarity.about(centre, step).pose.xyz for step in steps]
     quantile, usual_quantile = stdtrit([blocks - 1, config.max_blocks - 1], config.confidence)
     variance = (blocks - 1) * steps.var(0) * (config.widening * quantile / usual_quantile) ** 2
     lever = jacobian[:, _SHIFT, _SCALING]

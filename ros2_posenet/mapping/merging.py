@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from ros2_posenet.config.localization import LocalizationConfig
 from ros2_posenet.config.mapping import DEFAULT_MAPPING, MergingConfig
 from ros2_posenet.geometry.pose import Pose
-from ros2_posenet.mapping.alignment import anchor
+from ros2_posenet.mapping.alignment import fit_similarity
 from ros2_posenet.mapping.landmarks import with_region
 from ros2_posenet.mapping.map_file import CalibratedMap
 from ros2_posenet.mapping.matching import refine_views
@@ -46,11 +46,11 @@ def merge(
         by_old = by_old.only(both)
         by_new = by_new.only(both)
         if old_place_holds(by_old, by_new, old.uncertainty.valve, sigmas, config.merging):
-            old_from_new = anchor(by_new, by_old, views.centre, config)
+            old_from_new = fit_similarity(by_new, by_old, views.centre, config)
             features = old_from_new.of_map(features)
             sigmas = old.uncertainty.valve
         else:
-            new_from_old = anchor(by_old, by_new, views.centre, config)
+            new_from_old = fit_similarity(by_old, by_new, views.centre, config)
             old_features = new_from_old.of_map(old_features)
             landmarks = new_from_old.of_points(landmarks)
             # The error of the new map's scale grows with the range.

@@ -16,7 +16,7 @@ from ros2_posenet.config.mapping import DEFAULT_MAPPING, MappingConfig, RegionCo
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.localization.limits import Limits
 from ros2_posenet.mapping import uncertainty_fit
-from ros2_posenet.mapping.alignment import anchor
+from ros2_posenet.mapping.alignment import fit_similarity
 from ros2_posenet.mapping.build import Reconstruction, build_map
 from ros2_posenet.mapping.landmarks import choose_landmarks, with_region
 from ros2_posenet.mapping.map_file import CalibratedMap
@@ -102,7 +102,7 @@ def _from_reconstruction(
     many = views.thinned(config.alignment.frames)
     unplaced = with_region(landmarks, patches, views.centre, config)
     found = refine_views(many, unplaced, localization).poses
-    similarity = anchor(found, many.camera_from_valve, views.centre, config)
+    similarity = fit_similarity(found, many.camera_from_valve, views.centre, config)
     patches = similarity.of_map(patches)
     valve_map = with_region(similarity.of_points(landmarks), patches, views.centre, config)
 

@@ -5,8 +5,13 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from ros2_posenet.geometry.covariance import camera_lever
+from ros2_posenet.geometry.covariance import (
+    camera_lever,
+    similarity_covariance_in,
+    similarity_jacobian,
+)
 from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.sensors.surveyed import SimilarityCovariance
 from ros2_posenet.util.arrays import Array
 from ros2_posenet.util.settings import Settings
 
@@ -22,12 +27,28 @@ class Uncertainty(Settings):
     """Error that no one frame reveals, as metres and radians by which the valve is misplaced."""
     camera: Sigmas = (0.0, 0.0)
     """The same for the camera, whose turn moves a far valve further."""
+    survey: SimilarityCovariance | None = None
+    """That of the survey which placed the map. Its error of scale grows with the range."""
 
     def systematic_covariance(self, camera_from_valve: Pose) -> Array:
         """Return the part of the covariance that is the same in neighbouring frames."""
         lever = camera_lever(camera_from_valve)[:, 3:] * self.camera[1]
         variances = [self.valve[0] ** 2 + self.camera[0] ** 2] * 3 + [self.valve[1] ** 2] * 3
-        return lever @ lever.T + np.diag(variances)
+        covariance = lever @ lever.T + np.diag(variances)
+        if self.survey:
+            jacobian = similarity_jacobian(camera_from_valve)
+            covariance += jacobian @ np.array(self.survey) @ jacobian.T
+        return covariance
+
+    def with_survey(self, covariance: Array | None) -> Uncertainty:
+        rows = None if covariance is None else tuple(map(tuple, covariance.tolist()))
+        return self.model_copy(update={'survey': rows})
+
+    def in_frame(self, new_from_old: Pose) -> Uncertainty:
+        """Return this for a valve frame that was moved."""
+        if not self.survey:
+            return self
+        return self.with_survey(similarity_covariance_in(new_from_old, np.array(self.survey)))
 
     def random_covariance(self, claimed: Array) -> Array:
         scale = np.repeat(self.scale, 3)

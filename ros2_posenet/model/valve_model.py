@@ -46,7 +46,7 @@ class ModelCard(Card):
     WRITER = 'train_posenet'
     READ = (LEARNED_NOISE, MAP, VISION, VISION_INT8, WEIGHTS)
     SPARE = (WEIGHTS,)
-    MIGRATIONS = (only_adds_keys, _to_version_3)
+    MIGRATIONS = (only_adds_keys, _to_version_3, only_adds_keys)
     architecture: Architecture
     camera: Camera
     """Filmed the training set. The node uses it until a valid CameraInfo arrives."""
@@ -72,8 +72,11 @@ class ModelCard(Card):
         """A PoseNet of version 1 has no map."""
         return {VISION} if self.family.regresses_pose else {VISION, MAP}
 
-    def saw(self, stamp_ns: Array, frame: Callable[[int], Frame]) -> Array:
-        """Tell which frames of a set the vision network or the map was made from."""
+    def saw(self, stamp_ns: Array, frame: Callable[[int], Frame], recording: Array) -> Array:
+        """Tell which frames of a set the vision network or the map was made from.
+
+        `recording` tells each frame's recording, since every video's stamps begin at 0.
+        """
         seen = np.zeros(len(stamp_ns), bool)
         order = stamp_ns.argsort(kind='stable')
         rising = stamp_ns[order]
@@ -81,8 +84,9 @@ class ModelCard(Card):
             start, second, stop = rising.searchsorted(
                 [span.first_ns, span.first_ns + 1, span.last_ns + 1]
             )
-            if any(frame(n).checksum() == span.first_checksum for n in order[start:second]):
-                seen[order[start:stop]] = True
+            firsts = [n for n in order[start:second] if frame(n).checksum() == span.first_checksum]
+            during = order[start:stop]
+            seen[during[np.isin(recording[during], recording[firsts])]] = True
         return seen
 
 

@@ -1,0 +1,1 @@
+"""From a survey and a reconstruction to the scale and the valve frame. See docs/survey.md."""
