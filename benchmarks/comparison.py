@@ -71,7 +71,7 @@ class Training:
         """Tell which frames our model was trained on."""
         card = Model.load(self.model()).card
         if not self.shipped:
-            return card.saw(data.stamp_ns, data.frame)
+            return card.saw(data.stamp_ns, data.frame, data.recording)
         # Its frames were rendered elsewhere, and may differ in a bit. A seed's stamps are its own.
         stamp_ns = data.stamp_ns
         inside = [

@@ -123,7 +123,7 @@ def test_a_tiny_run_from_bag_to_onnx(dive, dive_set, truth, tiny, tmp_path):
     metrics = json.loads((tmp_path / 'scores' / 'metrics.json').read_text())
     loaded = Model.load(model)
     assert loaded.card.config.mapping == SMALL
-    unseen = np.flatnonzero(~loaded.card.saw(dive_set.stamp_ns, dive_set.frame))
+    unseen = np.flatnonzero(~loaded.card.saw(dive_set.stamp_ns, dive_set.frame, dive_set.recording))
     assert metrics['vision']['frames'] == len(unseen) == pytest.approx(0.15 * len(dive_set), abs=3)
     assert metrics['vision']['found'] == 0
 

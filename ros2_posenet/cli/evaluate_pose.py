@@ -67,7 +67,9 @@ def evaluate_pose(
                 name = kind if number == 1 else f'{kind}_{number}'
                 answers[name] = each
                 titles[name] = kind if len(model) == 1 else f'{number}. {path.name}, {kind}'
-        trained_on = np.any([each.card.saw(data.stamp_ns, data.frame) for each in estimators], 0)
+        trained_on = np.any(
+            [each.card.saw(data.stamp_ns, data.frame, data.recording) for each in estimators], 0
+        )
         evaluation = Evaluation(
             data, answers, poses, against, trained_on, titles, truth_is_labels=not truth
         )

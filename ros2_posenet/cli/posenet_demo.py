@@ -46,7 +46,7 @@ def posenet_demo(
             answers['node'] = Answers.of(ask_node(data, DEMO_MODEL))
             subject += ' "node" is what pose_estimator published, live over DDS.'
         truth = read_truth(dive / 'truth.tum', data)
-        seen = estimator.card.saw(data.stamp_ns, data.frame)
+        seen = estimator.card.saw(data.stamp_ns, data.frame, data.recording)
         evaluation = Evaluation(data, answers, truth, "the simulator's exact truth", seen)
         write_evaluation(evaluation, folder, subject)
     print('Errors on a simulated dive, against exact truth:')

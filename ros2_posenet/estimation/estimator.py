@@ -57,7 +57,7 @@ class Estimator:
         lens_of_rig = fixed_intrinsics(rig.camera) if rig else None
         self.camera = lens_of_rig or self.card.camera
         self.rig_gave_lens = lens_of_rig is not None
-        self.reset(rig or self.card.rig)
+        self.reset(rig.completed_by(self.card.rig) if rig else self.card.rig)
 
     def add_image(self, stamp_ns: int, frame: Frame, camera: Camera | None = None) -> Estimate:
         """Take a frame with its own stamp. Without a camera, the stored calibration is used."""

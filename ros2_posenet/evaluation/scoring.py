@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +24,20 @@ from ros2_posenet.util.errors import DataError
 _SAME_STAMP_S = 0.002
 
 
+def _recordings_overlap(data: LabelledSet) -> bool:
+    recording = data.recording
+    stamps = (data.stamp_ns[recording == number] for number in np.unique(recording))
+    spans = sorted((each.min(), each.max()) for each in stamps)
+    return any(later[0] < earlier[1] for earlier, later in pairwise(spans))
+
+
 def read_truth(path: Path, data: LabelledSet) -> Pose:
     """Return the pose that a TUM file gives for each frame, by the image's own stamp."""
+    if _recordings_overlap(data):
+        raise DataError(
+            f'The recordings in {data.path} share their stamps, as videos do, so {path} cannot '
+            'tell them apart. Label each into a set of its own.'
+        )
     truth = read_tum(path).nearest(data.stamp_ns, _SAME_STAMP_S)
     if not truth.valid.any():
         raise DataError(

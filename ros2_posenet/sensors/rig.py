@@ -146,6 +146,22 @@ class Rig(Settings):
             return None
         return self.vehicle_from_camera.pose.inverse() @ self.vehicle_from_imu.pose
 
+    def completed_by(self, calibrated: Rig) -> Rig:
+        """Where our IMU has no mount, take the mounts that labelling found, and the delays."""
+        unmounted = not self.vehicle_from_imu
+        if not (self.imu and unmounted and calibrated.imu and calibrated.vehicle_from_imu):
+            return self
+        changes: dict[str, object] = {
+            'vehicle_from_camera': calibrated.vehicle_from_camera,
+            'vehicle_from_imu': calibrated.vehicle_from_imu,
+        }
+        if not (self.camera.delay_s or self.imu.delay_s):
+            changes['camera'] = self.camera.model_copy(
+                update={'delay_s': calibrated.camera.delay_s}
+            )
+            changes['imu'] = self.imu.model_copy(update={'delay_s': calibrated.imu.delay_s})
+        return self.model_copy(update=changes)
+
 
 def _map_paths(content: Any, change: Callable[[Path], object]) -> Any:
     if isinstance(content, dict):

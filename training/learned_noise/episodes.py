@@ -107,7 +107,7 @@ def _unseen_stretches(sets: Sequence[LabelledSet], card: ModelCard) -> list[_Str
         )
     stretches: list[_Stretch] = []
     for data in sets:
-        unseen = ~card.saw(data.stamp_ns, data.frame)
+        unseen = ~card.saw(data.stamp_ns, data.frame, data.recording)
         for segment in (segment for segment in data.segments if len(data.imu(segment))):
             for start, stop in runs(unseen[segment.start : segment.stop]):
                 whole = _Stretch(data, segment, segment.start + np.arange(start, stop))
