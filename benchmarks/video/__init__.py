@@ -1,0 +1,1 @@
+"""Learning a valve from a plain video: python -m benchmarks.video"""
