@@ -257,6 +257,16 @@ class MergingConfig(Thresholds):
     """An old patch goes if a new one was seen from within this share of its distance."""
 
 
+class SurveysConfig(Thresholds):
+    """When sets from different surveys may go into one map."""
+
+    min_shared: float = 0.1
+    """The share of one set's map points that the other's frames must show too."""
+    agreement_sigmas: float = 3.0
+    label_error: tuple[float, float] = (0.002, 0.2)
+    """What two sets' labels differ by without any survey, in metres and degrees."""
+
+
 class MappingConfig(Thresholds):
     klt: KltConfig = KltConfig()
     viewpoints: ViewpointConfig = ViewpointConfig()
@@ -271,6 +281,7 @@ class MappingConfig(Thresholds):
     mesh: MeshConfig = MeshConfig()
     uncertainty: UncertaintyConfig = UncertaintyConfig()
     merging: MergingConfig = MergingConfig()
+    surveys: SurveysConfig = SurveysConfig()
 
 
 DEFAULT_MAPPING = MappingConfig()

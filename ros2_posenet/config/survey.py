@@ -106,6 +106,9 @@ class SquaringConfig(Thresholds):
     independent_points: int = 10
     gate_chi2: float = 11.8
     """Passes 99.7% of panels that are square."""
+    rough_widening: float = 1.5
+    rough_gate_chi2: float = 30.0
+    """A survey whose residuals exceed its sigmas by that factor has this gate, or is refused."""
     doubt: float = 0.25
     """This share of the correction's square stays in the covariance."""
 

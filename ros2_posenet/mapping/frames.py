@@ -13,9 +13,11 @@ from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.geometry.twists import twists_of
 from ros2_posenet.mapping.stage import MappingInput
+from ros2_posenet.mapping.surveys import Surveys
 from ros2_posenet.mapping.views import Views
 from ros2_posenet.model.valve_model import Span
 from ros2_posenet.sensors.images import to_grey
+from ros2_posenet.sensors.surveyed import Sheet
 from ros2_posenet.util.arrays import Array, runs
 from ros2_posenet.util.errors import DataError
 
@@ -48,8 +50,8 @@ class Frames:
         if (count := sum(map(len, numbers))) < MIN_FRAMES:
             raise DataError(
                 f'Training needs at least {MIN_FRAMES} labelled frames, and was given {count}. '
-                'Record a longer dive under motion capture, and see in the labelling report why '
-                'frames were rejected.'
+                'Label with a survey or with motion capture in the rig file, record for longer, '
+                'and see in the labelling report why frames were rejected.'
             )
         pairs = [(data, number) for (data, _), number in zip(sources, numbers, strict=True)]
         return Frames(
@@ -105,7 +107,29 @@ class Frames:
             frames.label_bias,
             wheel_radius_m,
             None if filmed else self._mesh(),
+            frames._surveys(),
         )
+
+    def _surveys(self) -> Surveys | None:
+        used, of_frame = np.unique(self.source, return_inverse=True)
+        sources = [self.sources[source] for source in used]
+        names = {segment.survey: str(data.path) for data, segment in sources}
+        if not any(names):
+            return None
+        numbers = np.array([list(names).index(segment.survey) for _, segment in sources])
+        return Surveys(list(names), list(names.values()), numbers[of_frame])
+
+    @cached_property
+    def _centre(self) -> Array:
+        """It is the same for any part of the frames. Without a survey it is the origin."""
+        surveyed = [segment for _, segment in self.sources if segment.survey]
+        longest = max(surveyed, key=lambda segment: segment.stop - segment.start, default=None)
+        return np.array(longest.survey.centre) if longest and longest.survey else np.zeros(3)
+
+    def unmapped(self, index: int) -> tuple[Sheet, ...]:
+        """Return what this frame shows that may be gone on the next dive."""
+        survey = self.sources[self.source[index]][1].survey
+        return survey.unmapped if survey else ()
 
     def _mesh(self) -> trimesh.Trimesh:
         first, *others = (data.mesh() for data, _ in self.sources)
@@ -137,6 +161,7 @@ class Frames:
             step_s.cumsum(),
             self.twists,
             self.picture,
+            self._centre,
         )
 
     def spans(self, chosen: Array) -> list[Span]:

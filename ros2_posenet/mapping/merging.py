@@ -15,7 +15,7 @@ from ros2_posenet.mapping.map_file import CalibratedMap
 from ros2_posenet.mapping.matching import refine_views
 from ros2_posenet.mapping.views import Views
 from ros2_posenet.model.patch_map import PatchMap
-from ros2_posenet.model.uncertainty import Sigmas
+from ros2_posenet.model.uncertainty import Sigmas, Uncertainty
 from ros2_posenet.util.arrays import Array, norm
 
 log = logging.getLogger('ros2_posenet')
@@ -33,22 +33,26 @@ def merge(
     if both.sum() < config.merging.min_shared_frames:
         log.warning(
             'The old map does not match these frames under their labels, so only the start of the '
-            'network is kept. If this is the same valve, check template_from_valve.'
+            'network is kept. If this is the same valve, check template_from_valve, or '
+            'that the surveys mean the same origin and axes.'
         )
         return new
     landmarks = old.valve_map.landmarks
     old_features = old.valve_map.features
     features = new.valve_map.features
     sigmas = new.uncertainty.valve
+    survey = new.uncertainty.survey
 
     if isinstance(old_features, PatchMap) and isinstance(features, PatchMap):
         # Each map was placed by its own labels. The two must agree far more finely than those do.
         by_old = by_old.only(both)
         by_new = by_new.only(both)
-        if old_place_holds(by_old, by_new, old.uncertainty.valve, sigmas, config.merging):
+        placed = [_placed_to(each.uncertainty, by_new[int(both.argmax())]) for each in (old, new)]
+        if old_place_holds(by_old, by_new, placed[0], placed[1], config.merging):
             old_from_new = fit_similarity(by_new, by_old, views.centre, config)
             features = old_from_new.of_map(features)
             sigmas = old.uncertainty.valve
+            survey = old.uncertainty.survey
         else:
             new_from_old = fit_similarity(by_old, by_new, views.centre, config)
             old_features = new_from_old.of_map(old_features)
@@ -62,9 +66,17 @@ def merge(
     return replace(
         new,
         valve_map=with_region(landmarks, features, views.centre, config),
-        uncertainty=new.uncertainty.model_copy(update={'valve': sigmas}),
+        uncertainty=new.uncertainty.model_copy(update={'valve': sigmas, 'survey': survey}),
         inherited_landmarks=True,
     )
+
+
+def _placed_to(uncertainty: Uncertainty, camera_from_valve: Pose) -> Sigmas:
+    """Return the sigmas of a map's place, with those of its survey."""
+    of_place = uncertainty.model_copy(update={'camera': (0, 0)})
+    variances = of_place.systematic_covariance(camera_from_valve).diagonal()
+    metres, radians = np.sqrt(variances.reshape(2, 3).mean(1)).tolist()
+    return metres, radians
 
 
 def old_place_holds(

@@ -17,12 +17,13 @@ from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.localization.limits import Limits
 from ros2_posenet.mapping import uncertainty_fit
 from ros2_posenet.mapping.alignment import fit_similarity
-from ros2_posenet.mapping.build import Reconstruction, build_map
+from ros2_posenet.mapping.build import MappingError, Reconstruction, build_map
 from ros2_posenet.mapping.landmarks import choose_landmarks, with_region
 from ros2_posenet.mapping.map_file import CalibratedMap
 from ros2_posenet.mapping.matching import refine_views
 from ros2_posenet.mapping.merging import merge
 from ros2_posenet.mapping.mesh_edges import edge_corners, map_edges
+from ros2_posenet.mapping.surveys import Surveys
 from ros2_posenet.mapping.systematic_error import require_within_limits
 from ros2_posenet.mapping.views import Views
 from ros2_posenet.model.patch_map import PatchMap
@@ -41,6 +42,7 @@ class MappingInput:
     mount_sigmas: Sigmas = (0.0, 0.0)  # Of an error that all the poses share, at the camera.
     wheel_radius_m: float = 0.0  # What lies this near the valve's origin may turn.
     mesh: trimesh.Trimesh | None = None  # If the views were rendered, what they show.
+    surveys: Surveys | None = None  # If a survey placed any of the views.
 
 
 def map_valve(
@@ -62,6 +64,10 @@ def map_valve(
     checking = frames_to_check(views, source.held_out, config).thinned(config.uncertainty.frames)
     if source.mesh is None:
         reconstruction = build_map(views, config=config, localization=localization)
+        if source.surveys:
+            source.surveys.require_agreement(
+                reconstruction, views.camera_from_valve, config.surveys
+            )
         if check:
             check(reconstruction)
         result = _from_reconstruction(source, reconstruction, checking, config, localization)
@@ -95,6 +101,9 @@ def _from_reconstruction(
     times_observed = np.bincount(reconstruction.observations.point, minlength=len(patches))
     merit = times_observed**0.5 / (patches.noise_px + config.landmarks.noise_floor_px)
     keep = _without_wheel(patches.points, source.wheel_radius_m, config.region)
+    if source.surveys:
+        keep &= source.surveys.lasting(patches)
+        _require_lasting(int(keep.sum()), config)
     patches = patches[keep]
     landmarks = choose_landmarks(patches.points, merit[keep], views, config)
     log.info(f'Mapped {len(patches)} points, and chose {len(landmarks)} landmarks.')
@@ -114,7 +123,17 @@ def _from_reconstruction(
         valve=similarity.sigmas,
         camera=np.hypot(drift, source.mount_sigmas).tolist(),
     )
+    if source.surveys:
+        uncertainty = uncertainty.with_survey(source.surveys.covariance)
     return CalibratedMap(valve_map, uncertainty, config)
+
+
+def _require_lasting(count: int, config: MappingConfig) -> None:
+    if count < (needed := config.reconstruction.min_points):
+        raise MappingError(
+            f'Only {count} points lie off the tag and its paper, which may be removed; {needed} '
+            'are needed. Film more of the panel, or state a smaller survey.tag.paper_m.'
+        )
 
 
 def _without_wheel(points: Array, wheel_radius_m: float, config: RegionConfig) -> Array:

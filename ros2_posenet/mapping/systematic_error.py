@@ -21,6 +21,18 @@ _MOUNT = (
     "label_bags could not tell the camera's mount well. Measure vehicle_from_camera better, or "
     'record a longer dive with more turning.'
 )
+_SURVEY = (
+    'The survey is too loose. Spread its points wider, click each in frames from further apart, '
+    'and keep the origin near them; or print a larger tag. If you measured better than to a '
+    'millimetre, say so with survey.sigma_m. Then label again.'
+)
+_LENS = (
+    'The video leaves the lens in doubt. Give a calibration, or film from more angles and ranges.'
+)
+_UNSTEADY = (
+    'The labels and the images disagree. Film more slowly, in steady light. If the sets have '
+    'different surveys, label their recordings in one call, with one survey.'
+)
 
 
 def require_within_limits(
@@ -40,7 +52,11 @@ def require_within_limits(
         return
     allowed = limits.max_error_m, limits.max_error_deg
     of_mount = Uncertainty(valve=(0, 0), camera=mount_sigmas).systematic_covariance(typical)
-    causes = {_MOUNT: of_mount, _DISAGREEMENT: np.abs(systematic_covariance - of_mount)}
+    rest = uncertainty.with_survey(None).systematic_covariance(typical)
+    causes = {_MOUNT: of_mount, _DISAGREEMENT: np.abs(rest - of_mount)}
+    if uncertainty.survey:
+        of_survey = systematic_covariance - rest
+        causes = {_SURVEY: of_survey, _LENS: of_mount, _UNSTEADY: causes[_DISAGREEMENT]}
     cause = max(causes, key=lambda cause: np.divide(expected_error(causes[cause]), allowed).max())
     raise DataError(
         f'This model would publish no pose: its labels leave an error of {size}, and the limits '

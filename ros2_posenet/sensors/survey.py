@@ -83,8 +83,8 @@ class Tag(Transform):
     size_sigma_m: Sigma = 0.0003
     sigma_deg: Annotated[float, Field(ge=0, le=10)] = 0.3
     """How well the tag was aligned with the valve frame, about each axis."""
-    paper_m: Length | None = None
-    """The longer side of the sheet, which stays off the map. Without it, twice size_m."""
+    paper_m: tuple[Length, Length] | None = None
+    """The width and height of the sheet, which stays off the map. Without it, twice size_m."""
 
 
 class Mesh(Transform):

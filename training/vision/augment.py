@@ -53,6 +53,17 @@ def swap_surroundings(rng: np.random.Generator, image: Array, pixels: Array) -> 
     return cv2.copyTo(image, mask, clutter(rng, image))
 
 
+def cover(rng: np.random.Generator, image: Array, corners: Array) -> Array:
+    """Hide a polygon, under clutter or under the colour around it. Draws on the given image."""
+    mask = np.zeros(image.shape[:2], np.uint8)
+    outline = corners.clip(-2000, 2000).astype(np.int32)
+    cv2.polylines(mask, [outline], True, 255, int(rng.integers(3, 12)))
+    around = cv2.mean(image, mask)[:3]
+    cv2.fillConvexPoly(mask, outline, 255)
+    cloth = clutter(rng, image) if rng.random() < 0.4 else np.full_like(image, around)
+    return cv2.copyTo(cloth, mask, image)
+
+
 def weather(rng: np.random.Generator, image: Array) -> Array:
     """Add occlusion, blur, a colour cast, a veil, snow and noise. Draws on the given image."""
     for effect in (_occlusion, _blur, _water, _uneven_lamps, _snow, _sensor_noise):

@@ -19,6 +19,7 @@ _TURN_SIGMA = np.radians([6, 8, 8])  # About the optical x, y and z.
 _LOG_ZOOM_SIGMA = 0.17
 _EMPTY_SHARE = 0.04  # Of the samples, which show no valve.
 _CHANGED_SHARE = 0.3  # With those whose surroundings are swapped.
+_COVERED_SHARE = 0.8  # Of the samples, in which a tag is hidden.
 
 
 @lru_cache(4)
@@ -45,6 +46,16 @@ class _Samples(Dataset[Sample]):
         viewer = Viewer(self._frames.camera(index), view, turned.rotation)
         return viewer(self._frames.picture(index)), turned @ self._frames.camera_from_valve[index]
 
+    def _without_tags(
+        self, index: int, rng: np.random.Generator, image: Array, view: Camera, pose: Pose
+    ) -> Array:
+        """A tag is the easiest thing to learn, and may be gone on the next dive."""
+        for sheet in self._frames.unmapped(index):
+            corners = view.project(pose.apply(sheet.corners))
+            if rng.random() < _COVERED_SHARE and np.isfinite(corners).all():
+                image = augment.cover(rng, image, corners)
+        return image
+
 
 class LandmarkSamples(_Samples):
     """A view, and each landmark's pixel in it; NaN where it is absent."""
@@ -58,6 +69,7 @@ class LandmarkSamples(_Samples):
         focal = self._view.focal * float(np.exp(rng.normal(0, _LOG_ZOOM_SIGMA)))
         view = replace(self._view, fx=focal, fy=focal)
         image, pose = self._look(index, view, rng.normal(0, _TURN_SIGMA))
+        image = self._without_tags(index, rng, image, view, pose)
         camera = self._frames.camera(index)
         label = self._frames.camera_from_valve[index]
         landmarks = as_exposed(self._landmarks, camera, label, self._frames.twists[index])
@@ -85,5 +97,6 @@ class PoseSamples(_Samples):
         index, rng = self._draw(n)
         # No zoom: a network that is not told the focal length would take it for range.
         image, pose = self._look(index, self._view, self._augmented * rng.normal(0, _TURN_SIGMA))
+        image = self._without_tags(index, rng, image, self._view, pose)
         image = augment.weather(rng, image) if self._augmented else image
         return image, (FORWARD_FROM_OPTICAL @ pose).row().astype(np.float32)

@@ -81,7 +81,7 @@ def _check_clicks(survey: Survey, frame_count: int, size: tuple[int, int]) -> No
             if not (-0.5 <= u <= size[0] - 0.5 and -0.5 <= v <= size[1] - 0.5):
                 raise SurveyError(
                     f'Point {name} is clicked at [{u:g}, {v:g}] in frame {frame}, outside the '
-                    f'{size[0]}x{size[1]} image. Give pixels as filmed: u to the right, then v down.'
+                    f'{size[0]}x{size[1]} image. Give pixels as filmed: u rightward, then v down.'
                 )
 
 
@@ -151,14 +151,14 @@ def _check_tag(tag: Tag, config: SurveyConfig) -> None:
         raise SurveyError(f'A tag of {tag.size_m:g} m is too small. Give its side in metres.')
     lengths = {
         'size_m': (tag.size_m, largest),
-        'paper_m': (tag.paper_m or 0, config.tag.paper_sizes * largest),
+        'paper_m': (max(tag.paper_m or (0,)), config.tag.paper_sizes * largest),
         'xyz': (max(map(abs, tag.xyz)), config.plausible.ranges_m[1]),
     }
     for key, (length, limit) in lengths.items():
         if length > limit:
             raise SurveyError(f'survey.tag.{key} has {length:g} m, {IN_METRES}')
-    if tag.paper_m and tag.paper_m < tag.size_m:
-        raise SurveyError("survey.tag.paper_m is less than size_m. Give the sheet's longer side.")
+    if tag.paper_m and min(tag.paper_m) < tag.size_m:
+        raise SurveyError("survey.tag.paper_m is less than size_m. Give the whole sheet's size.")
     count = len(dictionary_of(tag).bytesList)
     if tag.id is not None and tag.id >= count:
         raise SurveyError(

@@ -147,7 +147,7 @@ class Fit:
         return Fit(self.given, change @ similarity, similarity.inverse().of_points(moved))
 
     def widened(self, config: PointFitConfig) -> Fit:
-        """Refit, with the sigmas of clicks and of lengths each raised to what its residuals show."""
+        """Refit, with the sigmas of clicks and of lengths raised to what the residuals show."""
         fit = self
         factors = np.ones(2)
         for _ in range(config.widening_rounds):

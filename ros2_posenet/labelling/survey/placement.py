@@ -11,7 +11,7 @@ from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.labelling.sfm.scene import Scene
 from ros2_posenet.labelling.survey.clicks import Clicks
 from ros2_posenet.mapping.alignment import Similarity
-from ros2_posenet.sensors.surveyed import Ball, Surveyed
+from ros2_posenet.sensors.surveyed import Sheet, Surveyed
 from ros2_posenet.util.arrays import Array, norm
 
 
@@ -58,7 +58,8 @@ class Placement:
     centre: Array  # What the camera filmed, in the valve frame.
     points: list[PointResidual] = field(default_factory=list)
     distances: list[DistanceResidual] = field(default_factory=list)
-    unmapped: tuple[Ball, ...] = ()
+    unmapped: tuple[Sheet, ...] = ()
+    widening: float = 1.0  # By how much the residuals exceed the stated sigmas.
     notes: list[str] = field(default_factory=list)
 
     @property

@@ -38,7 +38,9 @@ def place_by_points(survey: Survey, scene: Scene, config: SurveyConfig) -> Place
     fit = fit.widened(config.fit)
     require_metres(fit.valve_from_map, given.clicks.depths(fit.positions), config.plausible)
 
-    notes += _notes_on(fit, given)
+    widened = fit.given
+    widening = max(widened.sigma_px[0] / given.sigma_px[0], widened.sigma_m[0] / given.sigma_m[0])
+    notes += _notes_on(given, widening)
     if by_xyz:
         valve_from_map = fit.valve_from_map
         covariance = fit.similarity_covariance
@@ -64,6 +66,7 @@ def place_by_points(survey: Survey, scene: Scene, config: SurveyConfig) -> Place
             DistanceResidual(distance.between, float(length_m), distance.metres)
             for distance, length_m in zip(survey.distances, lengths_m, strict=True)
         ],
+        widening=float(widening),
         notes=notes,
     )
 
@@ -156,11 +159,8 @@ def _with_tolerances(
     )
 
 
-def _notes_on(fit: Fit, stated: Measurements) -> list[str]:
+def _notes_on(stated: Measurements, widening: float) -> list[str]:
     notes = []
-    widening = max(
-        fit.given.sigma_px[0] / stated.sigma_px[0], fit.given.sigma_m[0] / stated.sigma_m[0]
-    )
     if round(widening) > 1:
         notes.append(
             f"The survey's residuals are {widening:.1f} times its sigmas, and its uncertainty was "

@@ -11,6 +11,7 @@ import numpy as np
 from ros2_posenet.config.survey import SurveyConfig
 from ros2_posenet.geometry.covariance import point_jacobians
 from ros2_posenet.labelling.sfm.scene import Scene
+from ros2_posenet.labelling.survey.errors import SurveyError, listed
 from ros2_posenet.labelling.survey.placement import Placement
 from ros2_posenet.labelling.survey.planes import largest_plane
 from ros2_posenet.mapping.alignment import Similarity
@@ -40,11 +41,17 @@ def squared_to_panel(placement: Placement, scene: Scene, config: SurveyConfig) -
     of_fit = plane.spread[2] / plane.spread[1] / np.sqrt(rules.independent_points)
     prior = placement.covariance
     innovation = prior[_TILT, _TILT] + np.eye(2) * (np.radians(rules.sigma_deg) ** 2 + of_fit**2)
-    if turn @ np.linalg.solve(innovation, turn) > rules.gate_chi2:
-        note = (
-            f'The flat surface around the survey is {tilt_deg:.1f} degrees from square to x. '
-            'If it should be square, check the clicks and the measurements along x.'
-        )
+    chi2 = turn @ np.linalg.solve(innovation, turn)
+    tilted = f'the flat surface around them is {tilt_deg:.1f} degrees from square to x'
+    if placement.widening > rules.rough_widening:
+        if chi2 > rules.rough_gate_chi2:
+            raise SurveyError(
+                f'One of the points {listed(each.name for each in placement.points)} is misclicked '
+                f'or mismeasured: they fit each other badly, and {tilted}. Click each in a third '
+                'frame, and check their x. If the panel is tilted, set square_to_panel: false.'
+            )
+    elif chi2 > rules.gate_chi2:
+        note = f"By the survey's points, {tilted}. If it should be square, check them."
         return replace(placement, notes=[*placement.notes, note])
 
     gain = np.linalg.solve(innovation, prior[_TILT]).T

@@ -17,7 +17,7 @@ from ros2_posenet.labelling.survey.points import with_pose_noise
 from ros2_posenet.labelling.survey.tag_detection import CORNERS, UNIT_SQUARE, find_tag
 from ros2_posenet.mapping.alignment import Similarity
 from ros2_posenet.sensors.survey import Survey, Tag
-from ros2_posenet.sensors.surveyed import Ball
+from ros2_posenet.sensors.surveyed import Sheet
 from ros2_posenet.util.arrays import Array, norm
 
 _FILM_AGAIN = 'Film it from nearer, while moving sideways and up and down, or print it larger.'
@@ -63,14 +63,14 @@ def place_by_tag(
 
     valve_from_map = Similarity(1.0, tag.pose) @ fit.valve_from_map
     found = valve_from_map.of_points(found)
-    paper_m = tag.paper_m or rules.paper_sizes * tag.size_m
+    paper_m = tag.paper_m or (rules.paper_sizes * tag.size_m,) * 2
     return Placement(
         valve_from_map=valve_from_map,
         covariance=similarity_covariance_in(tag.pose, covariance),
         source=f'tag {number} in {len(clicks) // len(CORNERS)} frames',
         centre=tag.pose.xyz,
         points=point_residuals(CORNERS, found, tag.pose.apply(in_tag), clicks, valve_from_map),
-        unmapped=(Ball(centre=tag.xyz, radius_m=paper_m / 2**0.5),),
+        unmapped=(Sheet(xyz=tag.xyz, xyzw=tag.xyzw, rpy_deg=tag.rpy_deg, size_m=paper_m),),
     )
 
 
