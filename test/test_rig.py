@@ -16,6 +16,12 @@ camera_matrix: {rows: 3, cols: 3, data: [400., 0, 320, 0, 410, 240, 0, 0, 1]}
 distortion_model: equidistant
 distortion_coefficients: {rows: 1, cols: 4, data: [1e-2, 0, 0, 0]}
 """
+SURVEY = """survey:
+  points:
+    - {xyz: [0, 0, 0], pixels: {0: [10, 10], 50: [20, 10]}}
+    - {xyz: [0, 0.3, 0], pixels: {0: [90, 10], 50: [80, 10]}}
+    - {xyz: [0, 0, 0.2], pixels: {0: [10, 60], 50: [20, 60]}}
+"""
 
 
 def load(tmp_path, text, encoding='utf-8'):
@@ -38,6 +44,16 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding, indent):
     rig = load(tmp_path, saved, encoding)
     assert rig == load(tmp_path, clean)
     assert rig.mocap.vehicle.body == 'Kjøl'
+
+
+def test_a_video_needs_no_topic_and_takes_its_mounts_from_the_model(tmp_path):
+    rig = load(tmp_path, 'imu: {file: logs/dive.tlog}\n' + SURVEY)
+    assert rig.files == [tmp_path / 'logs' / 'dive.tlog']
+    assert (rig.camera.topic, rig.camera_from_imu) == (None, None)
+    of_model = load(tmp_path, EXAMPLE.replace('camera:\n', 'camera:\n  delay_s: 0.1\n'))
+    completed = rig.completed_by(of_model)
+    assert_allclose(completed.camera_from_imu.row(), of_model.camera_from_imu.row())
+    assert (completed.camera.delay_s, completed.files) == (0.1, rig.files)
 
 
 def test_one_tab_among_spaces_is_one_level(tmp_path):
@@ -111,6 +127,8 @@ def test_a_saved_rig_reads_back_from_another_folder(tmp_path):
             'not valid YAML.*spaces or with tabs, not both',
         ),
         ('topic: /qualisys/template/pose', '', 'in mocap.template, nothing is given'),
+        ('mocap:', SURVEY + 'mocap:', 'both mocap and survey'),
+        (EXAMPLE, 'imu: {topic: /imu, file: a.tlog}', 'either topic or file'),
         (EXAMPLE, '', 'key: value'),
     ],
 )

@@ -64,7 +64,7 @@ def test_names_give_the_order_and_perhaps_the_stamps(tmp_path, names, stamps_ns)
     assert in_order(files[::-1]) == (files, stamps_ns)
 
 
-def test_a_folder_of_images_with_stray_and_damaged_files(tmp_path, stack):
+def test_a_folder_of_images_with_stray_and_damaged_files(tmp_path):
     kinds = ['jpg', 'PNG', 'bmp', 'tiff', 'webp', 'ppm', 'JPEG'] * 2
     folder = write_folder(tmp_path / 'dive', [f'{n}.{kind}' for n, kind in enumerate(kinds)])
     for stray in ('._0.jpg', 'Thumbs.db', '0.txt', 'preview.mp4'):
@@ -78,6 +78,14 @@ def test_a_folder_of_images_with_stray_and_damaged_files(tmp_path, stack):
         assert cv2.absdiff(data.picture(n, data.segments[0].camera), PICTURES[n]).mean() < 4
     assert data.frame(0).data.tobytes() == (folder / '0.jpg').read_bytes()
     assert len(list(input_files([folder]))) == 14
+
+
+def test_stills_keep_the_stamps_in_their_names(tmp_path):
+    seconds = 1_700_000_000 + np.random.default_rng(0).integers(1, 9, 40).cumsum()
+    folder = write_folder(tmp_path / 'dive', [f'{second}.jpg' for second in seconds])
+    data = label([folder], tmp_path, CALIBRATED)
+    assert_array_equal(data.capture_ns, seconds * SECOND)
+    assert (data.reason == Reason.NO_MOCAP).all()
 
 
 def test_exif_turns_a_picture_upright(tmp_path, stack):

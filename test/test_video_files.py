@@ -62,7 +62,7 @@ def test_frame_n_is_what_opencv_shows(tmp_path, name):
         frames = [frame.decode() for frame in video.frames()]
         assert video.frame_count == len(frames) == len(shown)
         assert video.size == shown[0].shape[1::-1]
-        assert max(map(difference, frames, shown)) < 4
+        assert max(map(difference, frames, shown, strict=True)) < 4
         assert_allclose(video.images.stamp_ns / 1e6, times_ms, atol=0.001)
         for number in np.mod(JUMPS, len(frames)):
             assert_array_equal(video.picture(number), frames[number])
@@ -125,7 +125,7 @@ def test_a_video_that_breaks_off_is_read_that_far(tmp_path, name):
     with opened(path) as video:
         frames = [frame.decode() for frame in video.frames()]
     assert 10 < len(frames) == len(shown_by_opencv(path)) < 30
-    assert max(map(difference, frames, PICTURES)) < 4
+    assert max(map(difference, frames, PICTURES, strict=False)) < 4
 
 
 def spoil(path, packet_number, start, count):

@@ -1,5 +1,6 @@
 """The estimate_bag command."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,6 +13,7 @@ from ros2_posenet.cli.common import Inline, OutputPath, run
 from ros2_posenet.data.bags import Bag
 from ros2_posenet.data.file_recording import FileRecording
 from ros2_posenet.data.sources import input_files, open_sources
+from ros2_posenet.data.video_file import VideoFile
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.evaluation.bag_outputs import write_steps
 from ros2_posenet.evaluation.bag_replay import Step, Topics, play
@@ -22,6 +24,7 @@ from ros2_posenet.reporting.page import as_text
 from ros2_posenet.sensors.rig import Rig, load_rig, save_rig
 from ros2_posenet.util.output import Output
 
+log = logging.getLogger('ros2_posenet')
 _RIG_FILE = 'calibrated_rig.yaml'
 
 
@@ -29,6 +32,10 @@ def _play_all(
     sources: list[list[Bag] | FileRecording], estimator: Estimator, topics: Topics, folder: Path
 ) -> Iterator[Step]:
     """Each recording is calibrated by itself. The last one's rig is kept."""
+    if sum(isinstance(source, VideoFile) for source in sources) > 1:
+        log.warning(
+            "Each video's stamps begin at 0. For a TUM file that rises, give one at a time."
+        )
     for source in sources:
         rig = yield from play(source, estimator, topics)
         save_rig(folder / _RIG_FILE, rig)

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class InputConfig:
-    jpeg_quality: int = 95
+    jpeg_quality: int = 92
     """Of the pictures that a set does not hold byte for byte."""
     frame_rate_hz: float = 15.0
     """Of a folder of images, where neither their names nor the rig file tell it."""
+    max_video_period_s: float = 0.5
+    """Pictures that are usually further apart are stills."""
     max_reorder: int = 32
     """A codec sends a picture at most so many places from its turn."""
     max_shortfall_s: float = 1.0

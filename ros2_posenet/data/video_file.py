@@ -45,7 +45,6 @@ class VideoFile(FileRecording):
             self._stored_size = first.width, first.height
             self._orientation = Orientation.of(first)
             self._field_order = stream.codec_context.field_order
-            self.codec = stream.codec_context.name
             self.size = self._frame(first).size
             aspect = float(stream.sample_aspect_ratio or 1)
             self.pixel_aspect = 1 / aspect if self._orientation.transpose else aspect

@@ -13,8 +13,8 @@ from ros2_posenet.data.recording import Recording
 from ros2_posenet.estimation import replay
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.findings import calibrated_rig, corrections, findings
-from ros2_posenet.estimation.lens_choice import NO_LENS
-from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.estimation.lens_choice import NO_LENS, Lens
+from ros2_posenet.geometry.camera import Camera, same_shape
 from ros2_posenet.localization.results import Estimate
 from ros2_posenet.sensors.images import Frame
 from ros2_posenet.sensors.rig import CameraSource, ImuSource, Rig
@@ -94,6 +94,17 @@ def _arrivals(recording: Recording, camera: Camera) -> Iterator[replay.Arrival]:
         yield replay.Arrival(recording.imu.drain(), stamp_ns, frame, camera)
 
 
+def _require_same_shape(recording: FileRecording, lens: Lens) -> None:
+    width, height = recording.size
+    camera = lens.camera
+    if not same_shape(recording.size, (camera.width, camera.height)):
+        raise BagError(
+            f'{recording.name} is {width}x{height}, but the calibration in the {lens.source} is '
+            f'for {camera.width}x{camera.height}, another shape. Give --rig a file with this '
+            "camera's camera.calibration."
+        )
+
+
 def play(
     source: list[Bag] | FileRecording, estimator: Estimator, topics: Topics
 ) -> Generator[Step, None, Rig]:
@@ -108,7 +119,9 @@ def play(
     lens = estimator.lenses(topic).choose(recording.camera)
     if lens is None:
         raise BagError(f'In {recording.name}, {NO_LENS}.')
-    if lens.source == 'model':
+    if isinstance(recording, FileRecording):
+        _require_same_shape(recording, lens)
+    elif lens.source == 'model':
         log.warning(f'{recording.name} has no valid CameraInfo, so the stored calibration is used.')
     unfused = Counter[str]()
     estimator.reset()

@@ -12,9 +12,9 @@ from ros2_posenet.data.bags import Bag
 from ros2_posenet.data.file_recording import FileRecording
 from ros2_posenet.data.image_folder import ImageFolder
 from ros2_posenet.data.mocap import POSE_READERS, Link, plain_name, short_kind
-from ros2_posenet.data.recording import Stream
 from ros2_posenet.data.sources import open_sources
-from ros2_posenet.labelling.clocks import repair
+from ros2_posenet.labelling.clocks import Timeline, repair
+from ros2_posenet.labelling.image_times import image_timeline
 from ros2_posenet.labelling.rig_draft import Topic, draft_rig, draft_video_rig, printable
 from ros2_posenet.reporting.page import as_text
 from ros2_posenet.sensors.rig import Rig
@@ -48,8 +48,7 @@ def _read(bags: list[Bag]) -> dict[str, Topic]:
     return topics
 
 
-def _problems(stream: Stream) -> Iterator[str]:
-    timeline = repair(stream.stamp_ns, stream.received_ns, DEFAULT_LABELLING.clocks)
+def _problems(timeline: Timeline) -> Iterator[str]:
     yield from timeline.problems
     if timeline.lag_ns is None:
         yield 'its stamps drift against the times of receipt'
@@ -79,7 +78,8 @@ def _describe(bags: list[Bag], topics: dict[str, Topic]) -> Iterator[str]:
             yield f'{name}: bodies {", ".join(bodies)}'
         for link, stream in topic.streams.items():
             source = f'{name} {link.child}'.strip()
-            yield from (f'{source}: {problem}' for problem in _problems(stream))
+            timeline = repair(stream.stamp_ns, stream.received_ns, DEFAULT_LABELLING.clocks)
+            yield from (f'{source}: {problem}' for problem in _problems(timeline))
     yield ''
 
 
@@ -97,10 +97,7 @@ def _describe_file(recording: FileRecording, first_frame: int) -> Iterator[str]:
         yield f'its pixels are {recording.pixel_aspect:.3f} times as wide as they are high'
     if seconds:
         yield f'{(count - 1) / seconds:.1f} frames a second'
-    stream = Stream()
-    for stamp_ns in recording.stamp_ns.tolist():
-        stream.append(stamp_ns, stamp_ns)
-    yield from _problems(stream)
+    yield from _problems(image_timeline(recording, DEFAULT_LABELLING.clocks))
     yield ''
 
 

@@ -14,9 +14,9 @@ from ros2_posenet.data.recording import Recording
 from ros2_posenet.labelling.camera_calibration import CalibrationInterval, CameraCalibrator
 from ros2_posenet.labelling.camera_model import CameraModel, guess_camera
 from ros2_posenet.labelling.camera_path import CameraPath
-from ros2_posenet.labelling.clocks import repair
 from ros2_posenet.labelling.findings import Finding
 from ros2_posenet.labelling.frame_index import copy_frames
+from ros2_posenet.labelling.image_times import image_timeline
 from ros2_posenet.labelling.imu_calibration import IMU_DELAY, calibrate_imu
 from ros2_posenet.labelling.lag_search import LagSearch
 from ros2_posenet.labelling.motion_capture import MotionCapture, read_motion_capture
@@ -72,8 +72,7 @@ class RecordingLabeller:
         self._given_camera = self._index.camera or guess_camera(
             *self._index.size, recording.pixel_aspect
         )
-        stream = recording.images
-        self._camera_clock = repair(stream.stamp_ns, stream.received_ns, config.clocks)
+        self._camera_clock = image_timeline(recording, config.clocks)
         self._given_mocap = read_motion_capture(recording, rig, self._camera_clock, config)
         self._images = self._camera_clock.moved_to(self._given_mocap.lag_ns, config.clocks)
         # Calibration tracks corners from frame to frame, which stills and meshes do not allow.

@@ -6,8 +6,8 @@ from ros2_posenet.config.labelling import ClockConfig
 from ros2_posenet.data.labelled_set import Reason, Segment, SetWriter
 from ros2_posenet.data.recording import Recording
 from ros2_posenet.geometry.pose import Pose
-from ros2_posenet.labelling.clocks import repair
 from ros2_posenet.labelling.frame_index import copy_frames
+from ros2_posenet.labelling.image_times import image_timeline
 from ros2_posenet.labelling.segments import (
     LabelledSegment,
     at_capture_time,
@@ -31,7 +31,7 @@ def copy_unlabelled(
             'to label it by. Add a survey, with mark_panel. Or, to keep the frames unlabelled, set '
             "camera.calibration, or a bag's camera.info_topic."
         )
-    images = repair(recording.images.stamp_ns, recording.images.received_ns, config)
+    images = image_timeline(recording, config)
     imu, imu_notes = read_imu_samples(recording, rig, images, images.lag_ns, config)
     count = len(images.time_ns)
     segment = Segment(
