@@ -158,6 +158,99 @@ class TagConfig(Thresholds):
     paper_sizes: float = 2.0
 
 
+class MeshSearchConfig(Thresholds):
+    """Finding a mesh without clicks. A face's side is the root of its area."""
+
+    planes: int = 4
+    min_facing: float = 0.6
+    min_facing_share: float = 0.3
+    """A plane of the map is searched if this share of the views face it, by that cosine."""
+    picture_px: int = 400
+    picture_ranges: float = 2.0
+    """The side of the plane's picture, in its own pixels and in ranges."""
+    half_gradient: float = 4.0
+    """An edge of so many grey levels a pixel counts half."""
+    min_views: int = 4
+    """What fewer show counts less."""
+    faces: int = 2
+    rays: int = 4000
+    square_cosine: float = 0.995
+    level_share: float = 0.002
+    """A face's triangles are normal to x, and level within this share of the mesh's size."""
+    template_sides: float = 3.0
+    """The face's edges are those seen from so far in front."""
+    relief: float = 0.1
+    reach: float = 1.3
+    """They fade with their height above it, and end at a distance from its centre, in sides."""
+    face_px: int = 48
+    transform_px: int = 192
+    blur_px: float = 0.8
+    face_ranges: tuple[float, float] = (0.15, 2.5)
+    sizes: int = 72
+    """So many sides between those bounds are tried."""
+    max_roll_deg: float = 20.0
+    rolls: int = 11
+    guesses: int = 8
+    distinct: float = 0.08
+    """Guesses differ by at least this share of the side."""
+
+
+class MeshFitConfig(Thresholds):
+    """Fitting a mesh to edges and to mapped points."""
+
+    edge_points: int = 400
+    spacing_px: float = 6.0
+    """Both are for each view."""
+    surface_points: int = 3000
+    coarse_radii_px: tuple[int, ...] = (16, 12, 9, 7, 5)
+    fine_radii_px: tuple[int, ...] = (4, 3, 2, 2)
+    """Each round searches so far across the edges. What is hidden is found anew in between."""
+    surface_radii: float = 2.0
+    """A mapped point belongs to the surface within so many radii, along its ray."""
+    cauchy_radii: float = 0.25
+    min_gradient: float = 2.0
+    """In grey levels a pixel."""
+    nearness_bias: float = 2.0
+    iterations: int = 5
+    max_step: float = 0.15
+    """In radians, and as a share of the scale."""
+    least_information: float = 1e-7
+    """No step is taken in a direction that has less than this share of the best one's."""
+    sigma_px: float = 0.5
+    independent: tuple[int, int] = (40, 20)
+    """So many edge points count, and so many mapped points."""
+    check_radius_px: int = 4
+    agreement_px: float = 1.0
+
+
+class MeshChoiceConfig(Thresholds):
+    """Where a mesh's fits start, and which one is believed."""
+
+    views: int = 16
+    averted_share: float = 0.2
+    """Without clicks, this share of the frames is left out: those that look most aside."""
+    rough_sigma_m: float = 0.005
+    rough_sigma_px: float = 3.0
+    starts: int = 6
+    clicks_chi2: float = 100.0
+    """With clicks, a fit that is further from them is dropped."""
+    chance_share: float = 0.25
+    min_share: float = 0.5
+    """Of the edge points, which agree by chance and which must agree."""
+    central_share: float = 1 / 3
+    min_edge_points: int = 200
+    min_surface_points: int = 10
+    distinct: float = 0.03
+    rival_share: float = 0.85
+    """A fit that is further from the best, by its size, and has this share of its evidence."""
+    max_error_deg: float = 1.5
+    max_error_share: float = 0.02
+    """Of the scale, and of the place against the size of what matched."""
+    least_information: float = 1e-6
+    built_points: int = 4
+    """The build is off by the survey's sigma_m, at so many independent spots."""
+
+
 class SurveyConfig(Thresholds):
     plausible: PlausibleConfig = PlausibleConfig()
     fit: PointFitConfig = PointFitConfig()
@@ -167,6 +260,9 @@ class SurveyConfig(Thresholds):
     squaring: SquaringConfig = SquaringConfig()
     centre: CentreConfig = CentreConfig()
     tag: TagConfig = TagConfig()
+    mesh_search: MeshSearchConfig = MeshSearchConfig()
+    mesh_fit: MeshFitConfig = MeshFitConfig()
+    mesh_choice: MeshChoiceConfig = MeshChoiceConfig()
 
 
 DEFAULT_SURVEY = SurveyConfig()

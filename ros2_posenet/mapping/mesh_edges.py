@@ -12,26 +12,40 @@ from ros2_posenet.util.arrays import Array, evenly_spaced, norm, sum_by, unit
 from ros2_posenet.util.progress import progress
 
 
+class MeshEdges:
+    """The creases, rims and outlines of a mesh."""
+
+    def __init__(self, mesh: trimesh.Trimesh, config: MeshConfig) -> None:
+        self.mesh = mesh
+        self._config = config
+        self._ends, self._into_faces, self._sharp = _edges(mesh, config.crease_deg)
+
+    def seen_from(self, viewpoint: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Return random points on the edges that nothing hides, and their tangents."""
+        ends = self._ends
+        # An outline has both its faces on one side of the plane through it and the camera.
+        plane = np.cross(ends[:, 1] - ends[:, 0], viewpoint - ends[:, 0])
+        outline = np.einsum('nwi,ni->nw', self._into_faces, plane).prod(1) > 0
+        points, tangents = _sample(ends[self._sharp | outline], self._config.sampled_points, rng)
+        in_front = points - self._config.clearance * (points - viewpoint)
+        seen = ~self.mesh.ray.intersects_any(in_front, -unit(points - viewpoint))
+        return points[seen], tangents[seen]
+
+
 def map_edges(
     mesh: trimesh.Trimesh, views: Views, wheel_radius_m: float, config: MappingConfig
 ) -> EdgeMap:
     rules = config.mesh
     keys = farthest_first(views.viewpoints(config.viewpoints)[:, POSITION], rules.viewpoints)
     viewpoints = views.camera_from_valve.inverse().xyz[keys]
-    ends, into_faces, sharp = _edges(mesh, rules.crease_deg)
+    edges = MeshEdges(mesh, rules)
     rng = np.random.default_rng(0)
     focal = views.cameras[0].focal
     table = np.full((len(viewpoints), rules.kept_points, 6), np.nan, np.float32)
     for row, viewpoint in zip(table, progress(viewpoints, 'Mapping'), strict=True):
-        # An outline has both its faces on one side of the plane through it and the camera.
-        plane = np.cross(ends[:, 1] - ends[:, 0], viewpoint - ends[:, 0])
-        outline = np.einsum('nwi,ni->nw', into_faces, plane).prod(1) > 0
-        points, tangents = _sample(ends[sharp | outline], rules.sampled_points, rng)
-
+        points, tangents = edges.seen_from(viewpoint, rng)
         sight = unit(points - viewpoint)
-        in_front = points - rules.clearance * (points - viewpoint)
-        usable = ~mesh.ray.intersects_any(in_front, -sight)
-        usable &= norm(points) > wheel_radius_m  # The wheel's hub is the origin.
+        usable = norm(points) > wheel_radius_m  # The wheel's hub is the origin.
         towards_centre = unit(views.centre - viewpoint)
         usable &= sight @ towards_centre > np.cos(np.radians(rules.max_off_centre_deg))
 

@@ -3,12 +3,14 @@
 from collections import Counter
 
 import numpy as np
+import trimesh
 from scipy.spatial.distance import pdist, squareform
 
-from ros2_posenet.config.survey import DEFAULT_SURVEY, SpreadConfig, SurveyConfig
+from ros2_posenet.config.survey import DEFAULT_SURVEY, PlausibleConfig, SpreadConfig, SurveyConfig
+from ros2_posenet.data.mesh import load_mesh
 from ros2_posenet.labelling.survey.errors import SurveyError, listed, numbered
 from ros2_posenet.labelling.survey.tag_detection import dictionary_of
-from ros2_posenet.sensors.survey import Survey, Tag
+from ros2_posenet.sensors.survey import METRES_PER_UNIT, Mesh, Survey, Tag
 from ros2_posenet.util.arrays import Array
 
 MIN_POINTS = 3
@@ -45,12 +47,29 @@ def check_survey(
             f'The survey has {len(measured)} points with xyz; {MIN_POINTS} or more are needed, not '
             'in a line. Add points, or give distances between them, a tag or a mesh.'
         )
+    if survey.mesh:
+        read_mesh(survey.mesh, config.plausible)
     for distance in survey.distances:
         if distance.metres > config.plausible.max_span_m:
             raise SurveyError(
                 f'The distance between {listed(distance.between)} is {distance.metres:g} m, '
                 + IN_METRES
             )
+
+
+def read_mesh(given: Mesh, config: PlausibleConfig) -> trimesh.Trimesh:
+    """Return it in the valve frame, in metres."""
+    mesh = load_mesh(given.file).apply_scale(METRES_PER_UNIT[given.unit])
+    smallest, largest = config.mesh_sizes_m
+    if not smallest <= (size_m := float(mesh.extents.max())) <= largest:
+        raise SurveyError(
+            f'{given.file} would be {size_m:.3g} m across; {smallest:g} to {largest:g} m is '
+            'plausible. Give its unit of length as survey.mesh.unit, such as mm.'
+        )
+    if (offset_m := max(map(abs, given.xyz))) > config.max_span_m:
+        raise SurveyError(f'survey.mesh.xyz has {offset_m:g} m, {IN_METRES}')
+    mesh.vertices = given.pose.apply(mesh.vertices)
+    return mesh
 
 
 def _check_names(survey: Survey) -> None:

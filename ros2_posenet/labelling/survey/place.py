@@ -7,6 +7,7 @@ from ros2_posenet.config.survey import DEFAULT_SURVEY, SurveyConfig
 from ros2_posenet.labelling.sfm.scene import Scene
 from ros2_posenet.labelling.survey.centre import filmed_centre
 from ros2_posenet.labelling.survey.checks import check_survey
+from ros2_posenet.labelling.survey.mesh import place_by_mesh
 from ros2_posenet.labelling.survey.placement import Placement
 from ros2_posenet.labelling.survey.points import place_by_points
 from ros2_posenet.labelling.survey.squaring import squared_to_panel
@@ -29,9 +30,11 @@ def place(
     check_survey(survey, len(scene.camera_from_map), size, config)
     if survey.tag:
         placement = place_by_tag(survey, scene, grey, config)
+    elif survey.mesh:
+        placement = place_by_mesh(survey, scene, grey, config)
     else:
         placement = place_by_points(survey, scene, config)
-    if survey.square_to_panel:
+    if survey.square_to_panel and not survey.mesh:
         placement = squared_to_panel(placement, scene, config)
     valve_from_map = placement.valve_from_map
     labels = valve_from_map.of_cameras(scene.camera_from_map[scene.located])
