@@ -56,6 +56,11 @@ def test_a_video_needs_no_topic_and_takes_its_mounts_from_the_model(tmp_path):
     assert (completed.camera.delay_s, completed.files) == (0.1, rig.files)
 
 
+def test_a_list_of_points_may_be_indented_with_tabs(tmp_path):
+    text = 'survey:\n  points:\n    - name: a\n      pixels: {0: [1, 2]}\n'
+    assert load(tmp_path, text.replace('  ', '\t')) == load(tmp_path, text)
+
+
 def test_one_tab_among_spaces_is_one_level(tmp_path):
     assert load(tmp_path, EXAMPLE.replace('  vehicle:', '\tvehicle:')) == load(tmp_path, EXAMPLE)
 

@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 
 import av
+import numpy as np
 from av.container import InputContainer
 
 from ros2_posenet.config.inputs import INPUTS
@@ -48,7 +49,7 @@ class VideoFile(FileRecording):
             self.size = self._frame(first).size
             aspect = float(stream.sample_aspect_ratio or 1)
             self.pixel_aspect = 1 / aspect if self._orientation.transpose else aspect
-            self._warn_if_cut_short(stream)
+            self._warn_if_cut_short(file, stream)
         self._lock = threading.Lock()
         self._seekable = open_video(path)
         self._cursor: Iterator[_Numbered] = iter(())
@@ -64,9 +65,10 @@ class VideoFile(FileRecording):
         tick_ns = 10**9 * stream.time_base.numerator
         return [(each - start) * tick_ns // stream.time_base.denominator for each in pts]
 
-    def _warn_if_cut_short(self, stream: av.VideoStream) -> None:
-        declared_s = (stream.container.duration or 0) / av.time_base
-        end_s = self.stamp_ns[-1] / 1e9
+    def _warn_if_cut_short(self, file: InputContainer, stream: av.VideoStream) -> None:
+        declared_s = (file.duration or 0) / av.time_base
+        pts = self._index.pts
+        end_s = int(pts[-1] + np.ptp(pts[-2:])) * float(stream.time_base or 0)
         if declared_s - end_s > INPUTS.max_shortfall_s:
             log.warning(f'The pictures of {self.name} end at {end_s:.1f} s of {declared_s:.1f} s.')
 

@@ -69,7 +69,7 @@ class VideoIndex:
             for packet in progress(packets(file, stream), 'Indexing', stream.frames or None):
                 if packet.pts is None or untimed:
                     raise BagError(f'{path} does not tell the times of its pictures. {REMUX}')
-                if _is_refused(packet):
+                if _is_refused(packet, stream):
                     lost_pts.add(packet.pts)
                     broken = True
                     continue
@@ -95,8 +95,8 @@ class VideoIndex:
         return VideoIndex(self.pts[shown], self.damaged[shown], self.key_pts, self.lost_pts)
 
 
-def _is_refused(packet: av.Packet[av.VideoStream]) -> bool:
-    if packet.stream.codec_context.name in _PARSED_CODECS:
+def _is_refused(packet: av.Packet[av.VideoStream], stream: av.VideoStream) -> bool:
+    if stream.codec_context.name in _PARSED_CODECS:
         try:
             packet.decode()
         except av.FFmpegError:

@@ -17,7 +17,7 @@ from ros2_posenet.util.text import read_text
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
 MAX_VALUES = 100_000  # With each alias counted as all that it stands for.
-_TAB_WIDTH = 4
+_TAB_WIDTH = 2  # As wide as the "- " before the first key of a list's item.
 
 
 class _Constructor(SafeConstructor):
