@@ -30,6 +30,7 @@ def train_fusion(
     """
     opened = open_sets(sets)
     loaded = Model.load(model)
+    loaded.card.require_current_labels(each.rig for data in opened for each in data.segments)
     from ros2_posenet_training.learned_noise.train import train_fusion as train
     from ros2_posenet_training.runner.run import start_run
 

@@ -40,6 +40,8 @@ def train_posenet(
     target.check()
     opened = open_sets(sets)
     start = Model.load(settings.fine_tune) if settings.fine_tune else None
+    if start:
+        start.card.require_current_labels(each.rig for data in opened for each in data.segments)
     from ros2_posenet_training.runner.run import start_run
     from ros2_posenet_training.vision.train import train_vision
 

@@ -12,3 +12,5 @@ class ModelConfig(Settings):
     localization: LocalizationConfig = LocalizationConfig()
     fusion: FusionConfig = FusionConfig()
     self_calibration: SelfCalibrationConfig = SelfCalibrationConfig()
+    max_noise_model_shift_m: float = 0.05
+    """The learned noise model rests while the origin lies further from where it was trained."""

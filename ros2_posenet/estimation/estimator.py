@@ -49,7 +49,7 @@ class Estimator:
         self.provider = network.provider
         self.localizer = Localizer(model, network.look, self.limits)
         self._noise_model = None
-        if graph := model.files.get(LEARNED_NOISE):
+        if (graph := model.files.get(LEARNED_NOISE)) and self.card.noise_model_holds:
             # One small step is quicker on the CPU than the trip to a GPU.
             step = Network(graph).run
             self._noise_model = LearnedNoiseModel(step, self.card.noise_features_version)

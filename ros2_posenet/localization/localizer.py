@@ -43,7 +43,7 @@ class Localizer:
             valve_map = model.read_map()
             self._refiner = make_refiner(valve_map, self._config)
         self._proposer: Proposer = (
-            PoseNetProposer(card.uncertainty)
+            PoseNetProposer(card.uncertainty, card.network_from_valve.pose)
             if card.family.regresses_pose
             else LandmarkProposer(valve_map.landmarks, card.view, self._config)
         )

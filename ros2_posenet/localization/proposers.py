@@ -51,10 +51,11 @@ class PoseNetProposer:
     """The regressed pose, with a covariance from Monte Carlo dropout."""
 
     uncertainty: Uncertainty
+    network_from_valve: Pose
 
     def propose(self, output: Array) -> Fix | Rejected:
         """The first row is the pose, and the others are poses under dropout."""
-        poses = FORWARD_FROM_OPTICAL.inverse() @ Pose.from_row(output)
+        poses = FORWARD_FROM_OPTICAL.inverse() @ Pose.from_row(output) @ self.network_from_valve
         if not poses.valid.all():
             return Rejected('the network gave no pose')
         scatter = poses[1:].minus(poses[0])

@@ -10,7 +10,7 @@ from ros2_posenet.geometry.covariance import (
     similarity_covariance_in,
     similarity_jacobian,
 )
-from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.geometry.pose import Pose, skew
 from ros2_posenet.sensors.surveyed import SimilarityCovariance
 from ros2_posenet.util.arrays import Array
 from ros2_posenet.util.settings import Settings
@@ -25,6 +25,8 @@ class Uncertainty(Settings):
     """By how much real errors exceed the claimed sigmas."""
     valve: Sigmas = (1e-4, 1e-4)
     """Error that no one frame reveals, as metres and radians by which the valve is misplaced."""
+    pivot: tuple[float, float, float] = (0, 0, 0)
+    """The point of the valve frame about which that error turns: the origin, until it is moved."""
     camera: Sigmas = (0.0, 0.0)
     """The same for the camera, whose turn moves a far valve further."""
     survey: SimilarityCovariance | None = None
@@ -33,8 +35,9 @@ class Uncertainty(Settings):
     def systematic_covariance(self, camera_from_valve: Pose) -> Array:
         """Return the part of the covariance that is the same in neighbouring frames."""
         lever = camera_lever(camera_from_valve)[:, 3:] * self.camera[1]
-        variances = [self.valve[0] ** 2 + self.camera[0] ** 2] * 3 + [self.valve[1] ** 2] * 3
-        covariance = lever @ lever.T + np.diag(variances)
+        turn = np.vstack([skew(camera_from_valve.rotate(self.pivot)), np.eye(3)]) * self.valve[1]
+        variances = [self.valve[0] ** 2 + self.camera[0] ** 2] * 3 + [0] * 3
+        covariance = lever @ lever.T + turn @ turn.T + np.diag(variances)
         if self.survey:
             jacobian = similarity_jacobian(camera_from_valve)
             covariance += jacobian @ np.array(self.survey) @ jacobian.T
@@ -46,9 +49,10 @@ class Uncertainty(Settings):
 
     def in_frame(self, new_from_old: Pose) -> Uncertainty:
         """Return this for a valve frame that was moved."""
+        moved = self.model_copy(update={'pivot': tuple(new_from_old.apply(self.pivot).tolist())})
         if not self.survey:
-            return self
-        return self.with_survey(similarity_covariance_in(new_from_old, np.array(self.survey)))
+            return moved
+        return moved.with_survey(similarity_covariance_in(new_from_old, np.array(self.survey)))
 
     def random_covariance(self, claimed: Array) -> Array:
         scale = np.repeat(self.scale, 3)

@@ -1,6 +1,7 @@
 """The model folder. docs/formats.md describes it."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,7 +16,9 @@ from ros2_posenet.model.uncertainty import Uncertainty
 from ros2_posenet.model.valve_map import ValveMap, add_region
 from ros2_posenet.sensors.images import Frame
 from ros2_posenet.sensors.rig import Rig
+from ros2_posenet.sensors.transform import Transform
 from ros2_posenet.util.arrays import Array
+from ros2_posenet.util.errors import DataError
 from ros2_posenet.util.migrations import only_adds_keys
 from ros2_posenet.util.settings import Settings
 
@@ -25,6 +28,7 @@ WEIGHTS = 'weights.safetensors'
 MAP = 'map.npz'
 LEARNED_NOISE = 'fusion.onnx'
 DEMO_MODEL = Path(__file__).parents[1] / 'demo_model'
+_NO_MOVE = 1e-6  # Transform.of rounds to a tenth of this.
 
 
 class Span(Settings):
@@ -34,6 +38,21 @@ class Span(Settings):
     last_ns: int
     first_checksum: int
     """Of the first frame's bytes, since two recordings may have the same stamps."""
+
+
+class Move(Settings):
+    """How mark_panel has moved the valve frame since training."""
+
+    rig_before: Rig
+    before_from_valve: Transform = Transform()
+
+    def outdates(self, rig: Rig) -> bool:
+        """Tell whether labels that were made with this rig are in the frame from before."""
+        before = self.rig_before
+        same = (rig.template_from_valve, rig.survey) == (before.template_from_valve, before.survey)
+        pose = self.before_from_valve.pose
+        undone = np.allclose(pose.row(), pose.identity().row(), atol=_NO_MOVE)
+        return same and not undone
 
 
 def _to_version_3(stored: Stored) -> None:
@@ -62,11 +81,30 @@ class ModelCard(Card):
     filter_noise: FilterNoise = FilterNoise()
     noise_features_version: Literal[1] = 1
     """Which inputs the learned noise model takes. fusion/learned_noise.py defines each version."""
+    noise_model_origin: tuple[float, float, float] = (0, 0, 0)
+    """Where the origin was as the learned noise model was trained, in today's valve frame."""
+    network_from_valve: Transform = Transform()
+    """The valve frame in the one whose pose a PoseNet has learned."""
+    move: Move | None = None
     config: ModelConfig = ModelConfig()
 
     @property
     def family(self) -> Family:
         return FAMILIES[self.architecture]
+
+    @property
+    def noise_model_holds(self) -> bool:
+        """Its inputs hold the origin's range and variances, which a turn leaves as they are."""
+        return math.hypot(*self.noise_model_origin) <= self.config.max_noise_model_shift_m
+
+    def require_current_labels(self, labelled_with: Iterable[Rig]) -> None:
+        """Training on labels from before a move would undo it."""
+        if self.move and any(map(self.move.outdates, labelled_with)):
+            raise DataError(
+                "A set was labelled before mark_panel moved this model's origin, so its labels are "
+                'in the old valve frame. Label it again, with the template_from_valve or the '
+                "survey of the rig in the model's model.json."
+            )
 
     def needs(self) -> set[str]:
         """A PoseNet of version 1 has no map."""

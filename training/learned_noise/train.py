@@ -62,7 +62,7 @@ def train_fusion(
     step = Network(graph).run
     verify(graph, network, *(rng.standard_normal(tensor.shape, np.float32) for tensor in example))
     fitted = {'filter_noise': noise, 'noise_features_version': lstm.LATEST_FEATURES}
-    card = model.card.model_copy(update=fitted)
+    card = model.card.model_copy(update=fitted | {'noise_model_origin': (0, 0, 0)})
     trained = Model(card, model.files | {LEARNED_NOISE: graph})
     return trained, _compare(testing, noise, step, rng)
 

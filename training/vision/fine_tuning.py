@@ -22,6 +22,7 @@ def inherit(card: ModelCard, start: Model) -> ModelCard:
     inherited = {
         # A PoseNet has learned its view's focal length.
         'view': old.view if card.family.regresses_pose else card.view,
+        'network_from_valve': old.network_from_valve,
         'trained_on': old.trained_on + card.trained_on,
         'config': old.config.model_copy(update={'mapping': card.config.mapping}),
     }

@@ -190,6 +190,9 @@ class _Job:
 
         def samples(frames: Frames) -> PoseSamples:
             augmented = VARIANTS[settings.arch].augmented
+            # A PoseNet that is fine-tuned after a move goes on in the frame that it has learned.
+            poses = frames.camera_from_valve @ self.card.network_from_valve.pose.inverse()
+            frames = replace(frames, camera_from_valve=poses)
             return PoseSamples(frames, self.card.view, settings.seed, augmented)
 
         card = self._fit(name, network, samples, chosen_beta=beta)
