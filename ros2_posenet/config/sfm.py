@@ -58,8 +58,11 @@ class TrackingConfig(Thresholds):
     min_link_survival: float = 0.25
     """Fewer may be chance matches, so all the tracks end there."""
     min_step_correlation: float = 0.8
-    keyframe_survival: float = 0.6
-    """A keyframe is due when less than this share of the last one's tracks are left..."""
+    few_tracks: int = 20
+    """A keyframe is due when fewer tracks are left..."""
+    keyframe_survival: float = 0.5
+    keyframe_wait_s: float = 0.3
+    """...or after this time, less than that share of the last one's..."""
     keyframe_shift: float = 0.15
     """...or they have moved this far..."""
     keyframe_deformation: float = 0.02
@@ -215,6 +218,16 @@ class PiecesConfig(Thresholds):
     min_frames: int = 12
 
 
+class CoverageConfig(Thresholds):
+    """The views that the report asks for. Angles are from the panel's normal."""
+
+    side_deg: float = 20.0
+    height_deg: float = 10.0
+    near_m: float = 0.5
+    far_m: float = 1.0
+    min_frames: int = 10
+
+
 class SfmConfig(Thresholds):
     klt: KltConfig = KltConfig()
     overlay: OverlayConfig = OverlayConfig()
@@ -226,6 +239,7 @@ class SfmConfig(Thresholds):
     sharpening: SharpeningConfig = SharpeningConfig()
     locating: LocatingConfig = LocatingConfig()
     pieces: PiecesConfig = PiecesConfig()
+    coverage: CoverageConfig = CoverageConfig()
     localization: LocalizationConfig = LocalizationConfig(
         patches=PatchRefinerConfig(searches=((40, 7), (80, 16)))
     )

@@ -103,15 +103,19 @@ class FrameStore:
     def _read(self, start: int, end: int) -> Array:
         return self._bytes[start:end]
 
-    def picture(self, index: int, camera: Camera) -> Array:
-        """Return BGR at exactly the size of camera.working()."""
+    def picture(self, index: int, camera: Camera, grey: bool = False) -> Array:
+        """Return BGR or grey at exactly the size of camera.working()."""
         reduce = camera.working_reduction
         frame = self.frame(index)
         small = camera.reduced(reduce)
         if frame.size == (camera.width, camera.height):
-            return frame.decode(reduce)
+            return frame.decode(reduce, grey)
+        if frame.size == (small.width, small.height):
+            return frame.decode(grey=grey)
         # The stream changed resolution; the labeller has checked that its shape held.
-        return cv2.resize(frame.decode(), (small.width, small.height), interpolation=cv2.INTER_AREA)
+        return cv2.resize(
+            frame.decode(grey=grey), (small.width, small.height), interpolation=cv2.INTER_AREA
+        )
 
 
 @contextmanager

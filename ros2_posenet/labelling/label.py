@@ -1,5 +1,6 @@
 """Labels recordings into one set, with its report and its calibrated rig file."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -15,13 +16,16 @@ from ros2_posenet.data.video_index import VIDEO_SUFFIXES
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.labelling.labeller import RecordingLabeller
 from ros2_posenet.labelling.report import count_reasons, write_report
+from ros2_posenet.labelling.scene_report import scene_lines
 from ros2_posenet.labelling.segments import LabelledSegment
 from ros2_posenet.labelling.settings import LabelSettings
+from ros2_posenet.labelling.surveyed import label_by_survey
 from ros2_posenet.labelling.unlabelled import copy_unlabelled
 from ros2_posenet.sensors.rig import Rig, save_rig
 from ros2_posenet.util.errors import BagError, ConfigError
 from ros2_posenet.util.output import Output
 
+log = logging.getLogger('ros2_posenet')
 MAX_FRAMES = 2_000_000
 _NOT_SETS = ('.bag', '.db3', '.mcap', '.yaml', '.html', *VIDEO_SUFFIXES)
 
@@ -66,13 +70,19 @@ def label_recordings(
             raise BagError(f'{frames} frames are over the {MAX_FRAMES} of one set. Make several.')
         partial = folder / 'unfinished'
         with create_set(partial) as writer:
-            segments = _label_each(recordings, rig, writer, settings, config)
+            placed = None
+            if rig.survey:
+                segments, placed = label_by_survey(recordings, rig, writer, settings, config)
+            else:
+                segments = _label_each(recordings, rig, writer, settings, config)
             _finish_set(writer, segments, rig)
         with closing(LabelledSet(partial)) as data:
-            write_report(folder / report.name, output.name, data, segments, rig)
+            write_report(folder / report.name, output.name, data, segments, rig, placed)
         best = max(segments, key=lambda each: each.camera_from_valve.valid.sum())
         save_rig(folder / rig_file.name, _portable(best.segment))
         partial.rename(folder / output.name)
+    for line in scene_lines(placed) if placed else ():
+        log.info(line)
     return segments
 
 

@@ -7,12 +7,15 @@ import numpy as np
 
 from ros2_posenet.data.labelled_set import LabelledSet, Reason
 from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.labelling.scene_report import add_scene
 from ros2_posenet.labelling.segments import LabelledSegment
+from ros2_posenet.labelling.surveyed import PlacedScene
+from ros2_posenet.labelling.viewpoints import Viewpoints
 from ros2_posenet.reporting.drawing import overlay
 from ros2_posenet.reporting.page import Report, new_figure
 from ros2_posenet.sensors.rig import Rig
 from ros2_posenet.sensors.transform import euler_deg
-from ros2_posenet.util.arrays import Array, evenly_spaced, norm
+from ros2_posenet.util.arrays import Array, evenly_spaced
 
 _PICTURES = 6  # Of each segment, or half as many where there are many.
 _MANY_SEGMENTS = 4
@@ -73,7 +76,12 @@ def _values(rig: Rig, lens: Camera | None) -> dict[str, str]:
 
 
 def write_report(
-    path: Path, name: str, data: LabelledSet, segments: Sequence[LabelledSegment], given: Rig
+    path: Path,
+    name: str,
+    data: LabelledSet,
+    segments: Sequence[LabelledSegment],
+    given: Rig,
+    placed: PlacedScene | None,
 ) -> None:
     report = Report(f'Labels of {name}')
     rows = [
@@ -81,7 +89,9 @@ def write_report(
     ]
     report.table([['Frames', 'count', 'share'], *rows])
     if data.camera_from_valve.valid.any():
-        _coverage(report, data)
+        _coverage(report, data, placed.placement.centre if placed else np.zeros(3))
+    if placed:
+        add_scene(report, placed)
     pictures = _PICTURES if len(segments) < _MANY_SEGMENTS else _PICTURES // 2
     for each in segments:
         segment = each.segment
@@ -128,18 +138,17 @@ def _picture(data: LabelledSet, frame: int) -> Array:
     return overlay(data.picture(frame, camera), camera.working(), data.camera_from_valve[frame])
 
 
-def _coverage(report: Report, data: LabelledSet) -> None:
+def _coverage(report: Report, data: LabelledSet, centre: Array) -> None:
     poses = data.camera_from_valve[data.camera_from_valve.valid]
-    position = poses[evenly_spaced(len(poses), _MAX_DOTS)].inverse().xyz
-    x, y, z = position.T
+    poses = poses[evenly_spaced(len(poses), _MAX_DOTS)]
+    x, y, _ = poses.inverse().xyz.T
     figure, (above, front, fate) = new_figure(1, 3, 3.4)
     above.plot(y, x, '.', markersize=2)
     above.plot(0, 0, 'o', color='tab:orange')
     above.set(title='Camera, from above', xlabel='y (m)', ylabel='x (m)')
     above.set_aspect('equal', 'datalim')
-    bearing = np.degrees(np.arctan2(y, -x))
-    height = np.degrees(np.arctan2(-z, np.hypot(x, y)))
-    dots = front.scatter(bearing, height, 3, norm(position))
+    views = Viewpoints.of(poses, centre)
+    dots = front.scatter(views.right_deg, views.above_deg, 3, views.range_m)
     figure.colorbar(dots, label='range (m)')
     front.set(title='Camera, from the valve', xlabel='bearing (deg)', ylabel='height (deg)')
     reasons = np.unique(data.reason)

@@ -6,7 +6,6 @@ import numpy as np
 from ros2_posenet.config.sfm import IncrementalConfig, SfmConfig
 from ros2_posenet.geometry.observations import Observations
 from ros2_posenet.geometry.pose import Pose
-from ros2_posenet.labelling.camera_model import guess_camera
 from ros2_posenet.labelling.sfm import errors
 from ros2_posenet.labelling.sfm.initialisation import (
     initialise,
@@ -26,8 +25,8 @@ def build_structure(
 ) -> Structure:
     """Grow from the best pair of keyframes, and from others while much is left out."""
     rules = config.initialisation
-    camera = (sequence.camera or guess_camera(*sequence.size, sequence.pixel_aspect)).working()
-    priors = lens_priors(camera, sequence.camera is not None, config)
+    camera = sequence.first_camera.working()
+    priors = lens_priors(sequence, config)
     if not (pairs := rank_pairs(tracks, camera, rules)):
         raise (errors.no_parallax if matcher.shows_only_overlay else errors.only_water)(
             sequence.name

@@ -15,6 +15,7 @@ from ros2_posenet.config.sfm import InitialisationConfig, SfmConfig
 from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.geometry.observations import Observations
 from ros2_posenet.geometry.pose import Pose, exp_rotation, log_rotation
+from ros2_posenet.labelling.sfm.scene import ImageSequence
 from ros2_posenet.labelling.sfm.structure import LensPrior, Structure
 from ros2_posenet.labelling.sfm.tracks import Tracks
 from ros2_posenet.util.arrays import Array, evenly_spaced, norm, unit
@@ -79,12 +80,16 @@ def parallax_px(pair: Pair, camera: Camera) -> float:
     return float(np.median(norm(fit.fun[: -len(_LENS_SIGMAS)].reshape(-1, 2))))
 
 
-def lens_priors(camera: Camera, given: bool, config: SfmConfig) -> list[LensPrior]:
-    if given:
+def lens_priors(sequence: ImageSequence, config: SfmConfig) -> list[LensPrior]:
+    camera = sequence.first_camera.working()
+    if sequence.fixed_lens:
+        return [LensPrior(camera, (0, 0, 0))]
+    if sequence.camera:
         return [LensPrior(camera, config.incremental.given_lens_sigmas)]
-    focals = (max(camera.width, camera.height) * f for f in config.initialisation.focal_lengths)
+    longer_side = max(camera.width, camera.height)
+    zooms = (focal * longer_side / camera.fx for focal in config.initialisation.focal_lengths)
     sigmas = config.incremental.guessed_lens_sigmas
-    return [LensPrior(replace(camera, fx=focal, fy=focal), sigmas) for focal in focals]
+    return [LensPrior(replace(camera, fx=z * camera.fx, fy=z * camera.fy), sigmas) for z in zooms]
 
 
 def initialise(

@@ -12,7 +12,6 @@ from ros2_posenet.labelling.camera_model import (
     RADIAL,
     READOUT,
     CameraModel,
-    guess_camera,
 )
 from ros2_posenet.labelling.findings import Finding
 from ros2_posenet.labelling.lens_check import LensCheck
@@ -23,7 +22,7 @@ from ros2_posenet.util.arrays import Array
 
 def lens_model(sequence: ImageSequence, rough: Camera) -> tuple[CameraModel, Array]:
     """Return the model, and in its terms a rough lens of the working resolution."""
-    given = sequence.camera or guess_camera(*sequence.size, sequence.pixel_aspect)
+    given = sequence.first_camera
     zoom = rough.focal / given.working().focal
     if sequence.camera is None:
         given = replace(given, fx=zoom * given.fx, fy=zoom * given.fy)

@@ -11,6 +11,7 @@ import numpy as np
 
 from ros2_posenet.config.sfm import PanelConfig, SfmConfig
 from ros2_posenet.geometry.observations import Observations
+from ros2_posenet.geometry.triangulation import triangulate
 from ros2_posenet.labelling.sfm.incremental import build_structure
 from ros2_posenet.labelling.sfm.scene import ImageSequence
 from ros2_posenet.labelling.sfm.structure import Structure
@@ -20,24 +21,42 @@ from ros2_posenet.util.arrays import Array
 from ros2_posenet.util.errors import DataError
 
 _MIN_CLICKS = 3
+_MIN_PARALLAX_RAD = 0.02
 
 
-def panel_tracks(tracks: Tracks, clicks: dict[int, Array], config: PanelConfig) -> Array:
-    """Return a mask of the tracks. The clicks are at the working resolution."""
+def _outlines(sequence: ImageSequence, tracks: Tracks, structure: Structure) -> dict[int, Array]:
+    """Return, for each clicked keyframe, the pixels of the points that were clicked anywhere."""
+    clicked = np.isin(tracks.keyframes, list(sequence.clicks))
+    if not len(keyframes := np.flatnonzero(clicked & structure.registered)):
+        return {}
+    camera = structure.camera
+    filmed = np.array([sequence.clicks[frame] for frame in tracks.keyframes[keyframes].tolist()])
+    clicks = (filmed + 0.5) / sequence.first_camera.working_reduction - 0.5
+    row, point = np.nonzero(np.isfinite(clicks[..., 0]))
+    poses = structure.camera_from_map[keyframes]
+    rays = camera.unproject(clicks[row, point])
+    points, parallax, _ = triangulate(point, rays, poses[row], clicks.shape[1])
+    points[parallax < _MIN_PARALLAX_RAD] = np.nan
+    outlines = {}
+    for number, keyframe in enumerate(keyframes.tolist()):
+        own = clicks[number]
+        pixels = np.where(np.isnan(own), camera.project(poses[number].apply(points)), own)
+        if len(pixels := pixels[np.isfinite(pixels[:, 0])]) >= _MIN_CLICKS:
+            outlines[keyframe] = pixels
+    return outlines
+
+
+def panel_tracks(tracks: Tracks, outlines: dict[int, Array], config: PanelConfig) -> Array:
+    """Return a mask of the tracks, given pixels around the panel in some keyframes."""
     keyframes = tracks.by_keyframe()
     on_panel = np.zeros(tracks.count, bool)
     outlined = np.zeros(len(keyframes), bool)
-    clicked = [
-        (keyframe, clicks[frame])
-        for keyframe, frame in enumerate(tracks.keyframes.tolist())
-        if len(clicks.get(frame, ())) >= _MIN_CLICKS
-    ]
-    queue = [(keyframe, _widened(pixels, config.margin)) for keyframe, pixels in clicked]
-    outlined[[keyframe for keyframe, _ in queue]] = True
+    queue = [(keyframe, _widened(pixels, config.margin)) for keyframe, pixels in outlines.items()]
+    outlined[list(outlines)] = True
     while queue:
         keyframe, outline = queue.pop(0)
         own = keyframes[keyframe]
-        own = own[np.array([cv2.pointPolygonTest(outline, p, False) > 0 for p in own.pixel])]
+        own = own[np.array([cv2.pointPolygonTest(outline, p, False) for p in own.pixel]) > 0]
         on_panel[own.point] = True
         for neighbour in (keyframe - 1, keyframe + 1):
             if 0 <= neighbour < len(keyframes) and not outlined[neighbour]:
@@ -87,9 +106,7 @@ def follow_panel(
 ) -> Structure:
     """Return the structure, or one of the panel alone if that fits the panel far better."""
     rules = config.panel
-    reduction = sequence.size[0] // structure.camera.width
-    clicks = {frame: (pixels + 0.5) / reduction - 0.5 for frame, pixels in sequence.clicks.items()}
-    on_panel = panel_tracks(tracks, clicks, rules)
+    on_panel = panel_tracks(tracks, _outlines(sequence, tracks, structure), rules)
     together_px = panel_error_px(structure, on_panel, rules)
     if together_px < rules.min_error_px:
         return structure

@@ -67,8 +67,8 @@ def reconstruct(sequence: ImageSequence, config: SfmConfig = DEFAULT_SFM) -> Sce
     if not stills:
         sharpener.set_twists(_keyframe_twists(sequence, sharpener, locator()))
     for turn_deg in later_turns_deg:
-        sharpener.match_and_adjust(turn_deg, free_lens=True)
-    lens = sharpener.settle_lens()
+        sharpener.match_and_adjust(turn_deg, free_lens=not sequence.fixed_lens)
+    lens = None if sequence.fixed_lens else sharpener.settle_lens()
 
     path = PathFinder(sequence, locator(), stills, config)
     path.walk_from(*_starts(tracks, structure, keyframes, sharpener))
@@ -83,7 +83,7 @@ def reconstruct(sequence: ImageSequence, config: SfmConfig = DEFAULT_SFM) -> Sce
     position, rotation = np.median(path.sigmas[poses.valid], 0) / np.sqrt(3)
     points = sharpener.patch_map().points
     scene = Scene(sharpener.camera, poses, twists, points, (position, rotation), notes=notes)
-    return with_lens(scene, lens, sequence.name)
+    return with_lens(scene, lens, sequence.name) if lens else scene
 
 
 def _keyframe_twists(sequence: ImageSequence, sharpener: Sharpener, locator: FrameLocator) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.labelling.camera_model import guess_camera
 from ros2_posenet.labelling.findings import Finding
 from ros2_posenet.model.uncertainty import Sigmas
 from ros2_posenet.util.arrays import Array
@@ -23,9 +24,15 @@ class ImageSequence:
     usable: Array  # False where a frame is corrupt or repeated.
     size: tuple[int, int]  # Width and height, as filmed.
     camera: Camera | None  # The calibration that was given, at that size.
-    clicks: dict[int, Array] = field(default_factory=dict)
-    """By frame, (N, 2) pixels on the panel, as filmed. They tell it from what else is in view."""
+    fixed_lens: bool = False  # Whether to take that on trust.
     pixel_aspect: float = 1.0  # fy / fx, for a lens that is not given.
+    clicks: dict[int, Array] = field(default_factory=dict)
+    """By frame, the (P, 2) pixels of some points on the panel, as filmed; NaN where not clicked."""
+
+    @property
+    def first_camera(self) -> Camera:
+        """The given lens, or a guess."""
+        return self.camera or guess_camera(*self.size, self.pixel_aspect)
 
     def __len__(self) -> int:
         return len(self.time_s)

@@ -68,6 +68,11 @@ class _Alive:
             found[found],
         )
 
+    def share_in(self, later: _Alive) -> float:
+        """Many new corners are snow or noise, and never last. So only proven tracks count."""
+        counted = self.track[self.proven] if self.proven.any() else self.track
+        return float(np.isin(counted, later.track).sum() / max(len(counted), 1))
+
     @property
     def usual_velocity(self) -> Array:
         return np.median(self.velocity, 0) if len(self) else np.zeros(2)
@@ -80,6 +85,7 @@ class CornerTracker:
         self._config = config.tracking
         self._klt = config.klt
         self._keyframes: list[Observations] = []  # Their frames are the sequence's.
+        self._last_keyframe: _Alive
         self._track_count = 0
         self._followed = np.zeros(len(sequence), bool)
 
@@ -94,12 +100,12 @@ class CornerTracker:
         while at < len(frames) - 1:
             stride = min(stride, stops[stops > at][0] - at)
             after = self._step(alive, int(frames[at + stride]), config.levels)
-            if stride > 1 and self._lost_many(alive, after):
+            if stride > 1 and alive.share_in(after) < config.min_skip_survival:
                 stride //= 2
                 continue
-            if len(after) < config.min_step_survival * len(alive):
+            if alive.share_in(after) < config.min_step_survival:
                 after = self._step_far(alive, after)
-            if len(after) < max(config.min_tracks, config.min_link_survival * len(alive)):
+            if len(after) < config.min_tracks or alive.share_in(after) < config.min_link_survival:
                 self._end(alive)
                 alive = self._start(after.frame)
             else:
@@ -109,12 +115,6 @@ class CornerTracker:
             stride = min(2 * stride, self._stride(alive))
         self._end(alive)
         return self._tracks()
-
-    def _lost_many(self, alive: _Alive, after: _Alive) -> bool:
-        """Many new corners are snow or caustics, and never last. So count only older tracks."""
-        older = alive.track[alive.proven] if alive.proven.any() else alive.track
-        kept = np.isin(older, after.track).sum()
-        return bool(kept < self._config.min_skip_survival * len(older))
 
     def _stride(self, alive: _Alive) -> int:
         config = self._config
@@ -142,7 +142,7 @@ class CornerTracker:
         config = self._config
         at_rest = replace(alive, velocity=np.zeros_like(alive.velocity))
         best = max(near, self._step(at_rest, near.frame, config.far_levels), key=len)
-        if len(best) >= config.min_step_survival * len(alive):
+        if alive.share_in(best) >= config.min_step_survival:
             return best
         if (warp := self._matcher.warp(alive.frame, near.frame)) is None:
             return best
@@ -153,9 +153,12 @@ class CornerTracker:
         config = self._config
         flow = (alive.pixel - alive.in_keyframe) / self._matcher.picture(alive.frame).shape[1]
         shift = np.median(flow, 0)
+        time_s = self._sequence.time_s
+        waited = time_s[alive.frame] - time_s[self._last_keyframe.frame] > config.keyframe_wait_s
         return bool(
             alive.frame in self._sequence.clicks
-            or len(alive) < config.keyframe_survival * len(self._keyframes[-1])
+            or len(alive) < config.few_tracks
+            or (waited and self._last_keyframe.share_in(alive) < config.keyframe_survival)
             or norm(shift) > config.keyframe_shift
             or np.quantile(norm(flow - shift), config.deformation_quantile)
             > config.keyframe_deformation
@@ -183,9 +186,9 @@ class CornerTracker:
         self._track_count += len(corners)
         self._keyframes.append(Observations.in_frame(alive.frame, track, pixel))
         velocity = np.r_[alive.velocity, np.tile(alive.usual_velocity, (len(corners), 1))]
-        return _Alive(
-            alive.frame, track, pixel, pixel, velocity, np.arange(len(track)) < len(alive)
-        )
+        proven = np.arange(len(track)) < len(alive)
+        self._last_keyframe = _Alive(alive.frame, track, pixel, pixel, velocity, proven)
+        return self._last_keyframe
 
     def _tracks(self) -> Tracks:
         """Drop the tracks that one keyframe alone has, and the keyframes that are left empty."""
