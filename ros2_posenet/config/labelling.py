@@ -4,6 +4,7 @@ The priors of the calibrated parameters are with those, in labelling/camera_mode
 labelling/imu_calibration.py. Pixels are those of the working resolution.
 """
 
+from ros2_posenet.config.inertial import InertialConfig, TurnFitConfig
 from ros2_posenet.config.thresholds import Thresholds
 
 
@@ -349,22 +350,10 @@ class LensCheckConfig(Thresholds):
     compared_pixels: int = 2000
 
 
-class ImuFitConfig(Thresholds):
+class ImuFitConfig(TurnFitConfig):
     """Comparing the integrated gyro with the motion capture's rotation, over short windows."""
 
-    gravity_tolerance: float = 0.3
-    """The share by which the accelerometer's median may differ from gravity."""
-    window_s: float = 0.4
-    min_windows: int = 12
-    max_windows: int = 3000
-    gap_periods: float = 3.0
-    min_gap_s: float = 0.1
-    gap_margin_s: float = 0.4
-    """A window that comes this near a gap in the samples is left out."""
     search_step_s: float = 0.02
-    search_reach_s: float = 1.5
-    delay_penalty_per_s: float = 0.1
-    """The share by which a delay's residual is raised, so that the given one wins a tie."""
     max_residual_share: float = 0.5
     """Of the rotation. With more, the gyro does not turn as the vehicle does..."""
     min_rotation_rad: float = 0.01
@@ -373,9 +362,6 @@ class ImuFitConfig(Thresholds):
     """A given mount is discarded if it is this far from the best one..."""
     far_off_ratio: float = 3.0
     """...and leaves this many times its residual."""
-    bias_prior_rad_s: float = 0.1
-    min_sigma_rad: float = 1e-5
-    soft_l1_sigmas: float = 3.0
 
 
 class CalibrationConfig(Thresholds):
@@ -397,6 +383,7 @@ class LabellingConfig(Thresholds):
     clocks: ClockConfig = ClockConfig()
     mocap: MocapConfig = MocapConfig()
     calibration: CalibrationConfig = CalibrationConfig()
+    inertial: InertialConfig = InertialConfig()
     imu_margin_s: float = 2.0
     """A segment keeps the IMU's samples for this long before and after its frames."""
 

@@ -76,6 +76,12 @@ def log_rotation(rotation: Array) -> Array:
     return q[..., :3] * (2 * np.arctan2(sine, q[..., 3]) / sine)[..., None]
 
 
+def nearest_rotation(matrix: Array) -> Array:
+    """For targets.T @ vectors, it is what best turns the vectors to their targets (Kabsch)."""
+    left, _, right = np.linalg.svd(matrix)
+    return left * (1, 1, np.linalg.det(left @ right)) @ right
+
+
 @dataclass(frozen=True, eq=False)
 class Pose:
     """One transform, or a batch along the first axis. A missing pose is all NaN."""

@@ -62,6 +62,7 @@ def _values(rig: Rig, lens: Camera | None) -> dict[str, str]:
     if rig.imu and rig.vehicle_from_imu:
         values['IMU delay'] = f'{1e3 * rig.imu.delay_s:.1f}'
         values['IMU mount rotation'] = _numbers(euler_deg(rig.vehicle_from_imu.pose))
+        values['IMU mount position'] = _numbers(1e3 * rig.vehicle_from_imu.pose.xyz, 1)
     if lens:
         k1, k2, *further = lens.coefficients
         p1, p2, k3 = (0, 0, further[0]) if lens.fisheye else further[:3]

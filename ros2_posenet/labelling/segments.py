@@ -36,7 +36,7 @@ def read_imu_samples(
     recording: Recording, rig: Rig, camera: Timeline, lag_ns: int | None, config: ClockConfig
 ) -> tuple[ImuSamples, list[str]]:
     """Return the samples, on the clock that has this lag, and notes on what was repaired."""
-    if not rig.imu:
+    if not (rig.imu and rig.imu.topic):
         return ImuSamples.empty(), []
     stream = recording.imu
     if not len(stream):

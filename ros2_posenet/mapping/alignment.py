@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from ros2_posenet.config.mapping import DEFAULT_MAPPING, AlignmentConfig, MappingConfig
-from ros2_posenet.geometry.pose import Pose, exp_rotation, skew
+from ros2_posenet.geometry.pose import Pose, exp_rotation, nearest_rotation, skew
 from ros2_posenet.geometry.robust import cauchy_weights, median_sigma
 from ros2_posenet.mapping.uncertainty_fit import require_matches
 from ros2_posenet.model.patch_map import PatchMap
@@ -69,8 +69,7 @@ def similarity_between(points: Array, targets: Array) -> Similarity:
     """Return what best takes (N, 3) points to their targets, by Horn's closed form."""
     ours = points - points.mean(0)
     theirs = targets - targets.mean(0)
-    left, _, right = np.linalg.svd(theirs.T @ ours)
-    rotation = left * (1, 1, np.linalg.det(left @ right)) @ right
+    rotation = nearest_rotation(theirs.T @ ours)
     scale = float(np.linalg.norm(theirs) / np.linalg.norm(ours))
     return Similarity(scale, Pose(rotation, targets.mean(0) - scale * rotation @ points.mean(0)))
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ros2_posenet.config.self_calibration import GyroFitConfig, ImuConfig
-from ros2_posenet.geometry.pose import log_rotation
+from ros2_posenet.geometry.pose import log_rotation, nearest_rotation
 from ros2_posenet.geometry.robust import cauchy_weights
 from ros2_posenet.util.arrays import Array, norm
 
@@ -122,7 +122,7 @@ def fit_gyro(
     gyro_scale = math.copysign(scales[scale, delay], used.gyro_scale)
     turned_scale = -gyro_scale if rotation == _MIRRORED else gyro_scale
     mount_prior = used.camera_from_imu * posterior.noise_level[best] / (2 * config.mount_sigma**2)
-    turned = _nearest_rotation(turned_scale * sums.products[delay] + mount_prior)
+    turned = nearest_rotation(turned_scale * sums.products[delay] + mount_prior)
     mount_sigma = config.mount_sigma * math.sqrt((1 / posterior.narrowing[best]).sum())
     angle = float(norm(log_rotation(turned @ used.camera_from_imu.T)))
     if rotation == _MIRRORED:  # The mount may be as given, but then every turn is misread.
@@ -244,8 +244,3 @@ def _rotations(products: Array, used: Array) -> tuple[Array, Array]:
     agreement = np.vstack([(products * used).sum((1, 2)), both.sum(2)])
     firmness = np.maximum(both.sum(2, keepdims=True) - both, 0)
     return agreement, np.concatenate([0 * firmness[:1], firmness])
-
-
-def _nearest_rotation(matrix: Array) -> Array:
-    left, _, right = np.linalg.svd(matrix)
-    return left * (1, 1, np.linalg.det(left @ right)) @ right

@@ -146,6 +146,15 @@ class Rig(Settings):
             return None
         return self.vehicle_from_camera.pose.inverse() @ self.vehicle_from_imu.pose
 
+    def with_camera_from_imu(self, mount: Pose) -> Rig:
+        """Place the IMU by the camera's mount. Without that, the vehicle's frame is the IMU's."""
+        camera = self.vehicle_from_camera
+        if camera.xyzw or camera.rpy_deg:
+            return self.model_copy(update={'vehicle_from_imu': Transform.of(camera.pose @ mount)})
+        camera = Transform.of(mount.inverse())
+        imu = Transform.of(Pose.identity())
+        return self.model_copy(update={'vehicle_from_camera': camera, 'vehicle_from_imu': imu})
+
     def completed_by(self, calibrated: Rig) -> Rig:
         """Where our IMU has no mount, take the mounts that labelling found, and the delays."""
         unmounted = not self.vehicle_from_imu
