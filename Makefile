@@ -1,4 +1,5 @@
-# make demo: the whole job on a simulated dive.  make test: lint, types and every test.
+# make demo: the shipped model on a simulated dive.  make demo-video: a new model from a plain video.
+# make test: lint, types and every test.
 VERSION := $(file < .python-version)
 IS_VERSION := -c 'import sys; sys.exit(not sys.version.startswith("$(VERSION)."))' 2>/dev/null
 PYTHON ?= $(shell for python in python$(VERSION) python3 "$$(uv python find $(VERSION) 2>/dev/null)"; \
@@ -21,7 +22,7 @@ else
 ROS_WHEELS := -r requirements/ros-wheels.txt
 endif
 
-.PHONY: setup demo test lint style types lock demo-model
+.PHONY: setup demo demo-video test lint style types lock demo-model
 
 setup: .venv/installed
 
@@ -47,6 +48,16 @@ setup: .venv/installed
 
 demo: $(or $(wildcard .venv/installed),.venv/demo-installed)
 	$(BIN)/posenet_demo --live -o out/demo
+
+# No motion capture and no calibration: learn from one MP4, and find the valve in another.
+demo-video: OUT := out/demo-video
+demo-video: setup
+	$(BIN)/simulate_dive -o $(OUT)/first --video --overlay --seconds 40 --seed 10 --overwrite
+	$(BIN)/label_bags $(OUT)/first/dive.mp4 --rig $(OUT)/first/rig.yaml -o $(OUT)/set.h5 --overwrite
+	$(BIN)/train_posenet $(OUT)/set.h5 -o $(OUT)/model --minutes 1 --overwrite
+	$(BIN)/simulate_dive -o $(OUT)/second --video --overlay --seconds 15 --seed 8 --overwrite
+	$(BIN)/estimate_bag $(OUT)/second/dive.mp4 --model $(OUT)/model -o $(OUT)/poses
+	$(BIN)/compare_trajectories $(OUT)/second/truth.tum $(OUT)/poses/fused.tum --invert -o $(OUT)/scores
 
 lint: style types
 
