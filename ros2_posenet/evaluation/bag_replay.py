@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from ros2_posenet.data.bag_recording import IMAGE_KINDS, BagRecording, topics_of
 from ros2_posenet.data.bags import Bag
@@ -14,9 +15,11 @@ from ros2_posenet.estimation import replay
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.findings import calibrated_rig, corrections, findings
 from ros2_posenet.estimation.lens_choice import NO_LENS, Lens
+from ros2_posenet.evaluation.bag_log import aligned_log, track_by_vision
 from ros2_posenet.geometry.camera import Camera, same_shape
 from ros2_posenet.localization.results import Estimate
 from ros2_posenet.sensors.images import Frame
+from ros2_posenet.sensors.imu import ImuSamples
 from ros2_posenet.sensors.rig import CameraSource, ImuSource, Rig
 from ros2_posenet.util.errors import BagError
 from ros2_posenet.util.progress import progress
@@ -34,6 +37,10 @@ class Topics(Settings):
     """auto is the one beside the images. With none, the stored calibration is used."""
     imu_topic: str = _AUTO
     """auto is the rig's, or else the only one. With none, poses come from vision alone."""
+
+    def log_of(self, rig: Rig | None) -> Path | None:
+        """Return the imu.file of the user's rig, unless an option overrules it."""
+        return rig.imu.file if rig and rig.imu and self.imu_topic == _AUTO else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +101,17 @@ def _arrivals(recording: Recording, camera: Camera) -> Iterator[replay.Arrival]:
         yield replay.Arrival(recording.imu.drain(), stamp_ns, frame, camera)
 
 
+def _arrivals_with_log(
+    recording: Recording, camera: Camera, estimator: Estimator, imu: ImuSamples
+) -> Iterator[replay.Arrival]:
+    """Play the recording once by vision alone, to align the log. That may set the IMU's mount."""
+    arrivals = progress(_arrivals(recording, camera), 'Aligning', recording.frame_count)
+    track = track_by_vision(estimator, arrivals)
+    imu, rig = aligned_log(track, imu, estimator.rig, recording.name)
+    estimator.reset(rig)
+    return replay.in_order(imu, track.stamp_ns, ((frame, camera) for frame in recording.frames()))
+
+
 def _require_same_shape(recording: FileRecording, lens: Lens) -> None:
     width, height = recording.size
     camera = lens.camera
@@ -106,9 +124,14 @@ def _require_same_shape(recording: FileRecording, lens: Lens) -> None:
 
 
 def play(
-    source: list[Bag] | FileRecording, estimator: Estimator, topics: Topics
+    source: list[Bag] | FileRecording,
+    estimator: Estimator,
+    topics: Topics,
+    imu_log: ImuSamples | None,
 ) -> Generator[Step, None, Rig]:
     """Yield a step for each image of one recording. Return the rig as they have calibrated it."""
+    if imu_log is not None:
+        topics = topics.model_copy(update={'imu_topic': 'none'})
     recording: Recording
     if isinstance(source, list):
         recording = BagRecording(source, _sources(source, estimator, topics))
@@ -125,8 +148,12 @@ def play(
         log.warning(f'{recording.name} has no valid CameraInfo, so the stored calibration is used.')
     unfused = Counter[str]()
     estimator.reset()
-    arrivals = progress(_arrivals(recording, lens.camera), 'Estimating', recording.frame_count)
-    for arrival, estimate in replay.play(estimator, arrivals):
+    if imu_log is None:
+        arrivals = _arrivals(recording, lens.camera)
+    else:
+        arrivals = _arrivals_with_log(recording, lens.camera, estimator, imu_log)
+    shown = progress(arrivals, 'Estimating', recording.frame_count)
+    for arrival, estimate in replay.play(estimator, shown):
         yield Step(arrival.stamp_ns, arrival.frame, estimator.lens.in_use, estimate)
         unfused[estimator.vision_only] += 1
     for reason, count in unfused.items():
