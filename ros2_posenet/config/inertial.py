@@ -83,7 +83,7 @@ class AccelFitConfig(Thresholds):
     scale_prior: float = 1e3
     """So wide that it only serves a camera that never moves."""
     lever_prior_m: float = 0.3
-    bias_prior_m_s2: float = 0.1
+    bias_prior_m_s2: float = 0.3
     gravity_prior_m_s2: float = 0.05
     """Of gravity's size."""
     min_sigma_m_s2: float = 1e-3
@@ -93,7 +93,7 @@ class AccelFitConfig(Thresholds):
     """A row counts half at a residual of so many sigmas."""
     gain_sigma: float = 0.02
     """The share by which an accelerometer's gain, or a slow log's smoothing, biases the scale."""
-    leak_m_s2: float = 0.002
+    leak_m_s2: float = 0.001
     """How much gravity passes for acceleration, through errors of tilt that follow the motion."""
     pose_noise_share: float = 0.25
     """How much of the residual may come from the poses. That part biases the scale low."""
@@ -101,6 +101,8 @@ class AccelFitConfig(Thresholds):
     """The scale is told only where both felt and saw this much acceleration..."""
     min_sigmas: float = 5.0
     """...and it lies so many sigmas from zero."""
+    gross_scale: float = 0.1
+    """A smaller scale counts as this for that acceleration, as no noise looks so violent."""
 
 
 class InertialConfig(Thresholds):

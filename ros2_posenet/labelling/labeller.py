@@ -18,6 +18,7 @@ from ros2_posenet.labelling.findings import Finding
 from ros2_posenet.labelling.frame_index import copy_frames
 from ros2_posenet.labelling.image_times import image_timeline
 from ros2_posenet.labelling.imu_calibration import IMU_DELAY, calibrate_imu
+from ros2_posenet.labelling.inertial.calibrate import read_log
 from ros2_posenet.labelling.lag_search import LagSearch
 from ros2_posenet.labelling.motion_capture import MotionCapture, read_motion_capture
 from ros2_posenet.labelling.pairs import FramePairs, GreyFrames, track_pairs
@@ -28,6 +29,7 @@ from ros2_posenet.labelling.segments import (
     with_image_faults,
 )
 from ros2_posenet.labelling.settings import LabelSettings
+from ros2_posenet.self_calibration.motion_alignment import align_log
 from ros2_posenet.sensors.images import to_grey
 from ros2_posenet.sensors.imu import ImuSamples
 from ros2_posenet.sensors.rig import Rig
@@ -68,6 +70,7 @@ class RecordingLabeller:
         self._given_rig = rig
         self._writer = writer
         self._config = config
+        self._log = read_log(rig)
         self._index = copy_frames(recording, rig, writer)
         self._given_camera = self._index.camera or guess_camera(
             *self._index.size, recording.pixel_aspect
@@ -82,7 +85,7 @@ class RecordingLabeller:
 
     def label(self) -> list[LabelledSegment]:
         calibration = self._align_pose_file(self._as_given())
-        imu, imu_notes = self._read_imu()
+        imu, imu_notes = self._read_imu(calibration.mocap)
         calibration = self._calibrate_imu(calibration.noting(*imu_notes), imu)
         calibration = self._calibrate_camera(calibration)
         imu = at_capture_time(imu, calibration.rig)
@@ -148,7 +151,15 @@ class RecordingLabeller:
         overlaps = first_ns < time_ns.max() and last_ns > time_ns.min()
         return bool(overlaps and (first_ns > _EPOCH_NS or not is_qtm(path)))
 
-    def _read_imu(self) -> tuple[ImuSamples, list[str]]:
+    def _read_imu(self, mocap: MotionCapture) -> tuple[ImuSamples, list[str]]:
+        rig = self._given_rig
+        if rig.imu and self._log:
+            track = mocap.vehicle.smoothed
+            camera = replace(track, poses=track.poses @ rig.vehicle_from_camera.pose)
+            config = self._config.inertial.alignment
+            found = align_log(camera, self._log, rig, self._recording.name, config)
+            stamp_ns = found.imu.stamp_ns + seconds_to_ns(rig.imu.delay_s)
+            return replace(found.imu, stamp_ns=stamp_ns), found.notes
         mocap_lag_ns = self._given_mocap.lag_ns
         lag_ns = self._images.lag_ns if mocap_lag_ns is None else mocap_lag_ns
         return read_imu_samples(
@@ -162,7 +173,7 @@ class RecordingLabeller:
         mocap = calibration.mocap
         result = calibrate_imu(calibration.rig, imu, mocap.vehicle, self._config.calibration.imu)
         if result.problem:
-            calibration = calibration.noting(f'{given.topic}: {result.problem}')
+            calibration = calibration.noting(f'{given.topic or given.file}: {result.problem}')
         if not calibration.own_clock:
             return replace(calibration, rig=result.rig, imu_findings=tuple(result.findings))
         # The IMU then best knows the true time. It keeps its delay, and the file follows it.

@@ -36,8 +36,10 @@ def read_imu_samples(
     recording: Recording, rig: Rig, camera: Timeline, lag_ns: int | None, config: ClockConfig
 ) -> tuple[ImuSamples, list[str]]:
     """Return the samples, on the clock that has this lag, and notes on what was repaired."""
-    if not (rig.imu and rig.imu.topic):
+    if not rig.imu:
         return ImuSamples.empty(), []
+    if not rig.imu.topic:
+        return ImuSamples.empty(), [f'{rig.imu.file} is not read, as only poses can align it']
     stream = recording.imu
     if not len(stream):
         raise BagError(

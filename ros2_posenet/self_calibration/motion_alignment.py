@@ -78,8 +78,8 @@ def align_log(
     except NoMatchError as cause:
         raise DataError(
             f'{rig.imu.file} cannot be aligned with {name}: {cause}. Give the log of the same '
-            'dive, and film 20 s or more of varied turning at its true speed; or leave imu out '
-            'of the rig file.'
+            'dive, best at 25 Hz or more, and 20 s or more of varied turning, uncut and at its '
+            'true frame rate. Or leave imu out of the rig file.'
         ) from None
 
 

@@ -15,12 +15,13 @@ import numpy as np
 from scipy.integrate import cumulative_trapezoid
 from scipy.ndimage import convolve1d
 
-from ros2_posenet.config.inertial import InertialConfig
-from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.config.inertial import AccelFitConfig, InertialConfig
+from ros2_posenet.geometry.pose import skew
 from ros2_posenet.geometry.robust import cauchy_weights, median_sigma
 from ros2_posenet.geometry.trajectory import Trajectory
-from ros2_posenet.self_calibration.turns import interpolate, sampled
-from ros2_posenet.sensors.imu import GRAVITY_M_S2, ImuSamples
+from ros2_posenet.self_calibration.motion_alignment import MotionAlignment
+from ros2_posenet.self_calibration.turns import ROTATION, interpolate, sampled
+from ros2_posenet.sensors.imu import GRAVITY_M_S2
 from ros2_posenet.util.arrays import Array, norm, unit
 
 _SCALE = 0
@@ -51,19 +52,36 @@ class AccelFit:
     scale: Scale | None  # None where the motion is too gentle to tell it.
 
 
+@dataclass(frozen=True)
+class _ScaleEvidence:
+    value: float
+    sigma: float
+    seen: float  # The RMS of the poses' acceleration that only the scale explains, in their unit.
+    residual_m_s2: float
+
+    def scale(self, tilt_noise_rad: float, config: AccelFitConfig) -> Scale | None:
+        """Errors of a pose's tilt and place go together, and may pass for slight motion."""
+        least_m_s2 = max(config.min_signal_m_s2, GRAVITY_M_S2 * tilt_noise_rad)
+        moves = self.seen * max(self.value, config.gross_scale) > least_m_s2
+        if not (moves and self.value > config.min_sigmas * self.sigma):
+            return None
+        signal_m_s2 = self.value * self.seen
+        dilution = (self.residual_m_s2 / signal_m_s2) ** 2
+        leak = config.leak_m_s2 / signal_m_s2
+        chance = math.hypot(self.sigma / self.value, config.gain_sigma, leak)
+        sigma = self.value * math.hypot(chance, config.pose_noise_share * dilution)
+        return Scale(self.value, sigma, self.value * (1 + dilution), chance)
+
+
 def fit_accelerometer(
-    camera: Trajectory,
-    imu: ImuSamples,
-    camera_from_imu: Pose,
-    tilt_noise_rad: float,
-    settings: InertialConfig,
+    camera: Trajectory, alignment: MotionAlignment, lever_m: Array, settings: InertialConfig
 ) -> AccelFit | None:
-    """`camera` is world_from_camera, on the IMU's clock. None if they share too little time."""
+    """`camera` is world_from_camera, and `lever_m` a guess. None if too little time is shared."""
     config = settings.accelerometer
-    rows = _equations(camera[camera.poses.valid].ordered(), imu, camera_from_imu.rotation, settings)
+    rows = _equations(camera[camera.poses.valid].ordered(), alignment, settings)
     if len(rows) < config.min_rows:
         return None
-    prior = _prior(camera_from_imu.xyz, -unit(rows[..., _READING].mean(0)), settings)
+    prior = _prior(lever_m, -unit(rows[..., _READING].mean(0)), alignment, settings)
     weights = np.ones(len(rows))
     sigma = config.min_sigma_m_s2
     for _ in range(config.rounds):
@@ -82,24 +100,20 @@ def fit_accelerometer(
     formal = np.linalg.inv(normal[:_READING, :_READING])
     covariance = formal + np.diag((jackknife - formal).diagonal().clip(0))
 
-    # The acceleration that only the scale explains, and what is left beside it.
-    samples = 3 * len(rows) / config.rows_per_kernel
-    signal_m_s2 = x[_SCALE] * sigma / math.sqrt(formal[_SCALE, _SCALE] * samples)
-    scale = None
-    chance = math.sqrt(covariance[_SCALE, _SCALE]) / abs(x[_SCALE])
-    least_m_s2 = max(config.min_signal_m_s2, GRAVITY_M_S2 * tilt_noise_rad)
-    if signal_m_s2 > least_m_s2 and chance < 1 / config.min_sigmas:
-        dilution = float(np.mean(weights[:, None] * residuals**2)) / signal_m_s2**2
-        chance = math.hypot(chance, config.gain_sigma, config.leak_m_s2 / signal_m_s2)
-        spread = math.hypot(chance, config.pose_noise_share * dilution)
-        value = float(x[_SCALE])
-        scale = Scale(value, value * spread, value * (1 + dilution), chance)
+    samples = residuals.size / config.rows_per_kernel
+    evidence = _ScaleEvidence(
+        value=float(x[_SCALE]),
+        sigma=math.sqrt(covariance[_SCALE, _SCALE]),
+        seen=sigma / math.sqrt(formal[_SCALE, _SCALE] * samples),
+        residual_m_s2=math.sqrt(np.mean(weights[:, None] * residuals**2)),
+    )
+    tilt_noise_rad = alignment.noise_rad / math.sqrt(2)  # A turn has two ends.
     return AccelFit(
         down=unit(x[_GRAVITY]),
         down_sigma_rad=math.sqrt(np.trace(covariance[_GRAVITY, _GRAVITY]) / 2) / GRAVITY_M_S2,
         lever_m=x[_LEVER],
         lever_covariance=covariance[_LEVER, _LEVER],
-        scale=scale,
+        scale=evidence.scale(tilt_noise_rad, config),
     )
 
 
@@ -107,25 +121,31 @@ def _solve(normal: Array) -> Array:
     return np.linalg.solve(normal[:_READING, :_READING], normal[:_READING, _READING])
 
 
-def _prior(lever_m: Array, down: Array, settings: InertialConfig) -> Array:
+def _prior(
+    lever_m: Array, down: Array, alignment: MotionAlignment, settings: InertialConfig
+) -> Array:
     """Return its normal equations, with the right side as their last column."""
     config = settings.accelerometer
     rows = np.zeros((8, _READING + 1))
     rows[:3, _LEVER] = np.eye(3) / config.lever_prior_m
     rows[:3, _READING] = lever_m / config.lever_prior_m
-    rows[3:6, _BIAS] = np.eye(3) / config.bias_prior_m_s2
+    # An error of the mount turns gravity, which passes for a bias.
+    by_mount = skew(alignment.imu.accel.mean(0))
+    bias_covariance = by_mount @ alignment.covariance[ROTATION, ROTATION] @ by_mount.T
+    bias_covariance += np.eye(3) * config.bias_prior_m_s2**2
+    rows[3:6, _BIAS] = np.linalg.inv(np.linalg.cholesky(bias_covariance))
     rows[6, _GRAVITY] = down / config.gravity_prior_m_s2
     rows[6, _READING] = GRAVITY_M_S2 / config.gravity_prior_m_s2
     rows[7, [_SCALE, _READING]] = 1 / config.scale_prior
     return rows.T @ rows
 
 
-def _equations(
-    camera: Trajectory, imu: ImuSamples, camera_from_imu: Array, settings: InertialConfig
-) -> Array:
+def _equations(camera: Trajectory, alignment: MotionAlignment, settings: InertialConfig) -> Array:
     """Return (N, 3, 11): each unknown's factor and the reading, where neither sensor has a gap."""
     config = settings.accelerometer
     step_s = config.step_s
+    imu = alignment.imu
+    camera_from_imu = alignment.camera_from_imu
     world_from_camera = camera.interpolate(imu.stamp_ns, config.max_pose_gap_s)
     posed = world_from_camera.valid
     if posed.sum() < config.min_rows:
@@ -146,8 +166,8 @@ def _equations(
     rows[..., _BIAS] = poses.rotation @ camera_from_imu
     rows[..., _GRAVITY] = -np.eye(3)
     rows[..., _READING] = (speeds[:, 1] - speeds[:, 0]) / step_s
-    alignment = settings.alignment.model_copy(update={'min_gap_s': config.max_pose_gap_s})
-    rows[~sampled(cells_s, sample_s, alignment)] = np.nan
+    gaps = settings.alignment.model_copy(update={'min_gap_s': config.max_pose_gap_s})
+    rows[~sampled(cells_s, sample_s, gaps)] = np.nan
     kernel = np.hanning(round(config.kernel_s / step_s) + 1)
     rows = convolve1d(rows, kernel / kernel.sum(), 0, mode='constant', cval=np.nan)
     rows = rows[:: len(kernel) // config.rows_per_kernel]

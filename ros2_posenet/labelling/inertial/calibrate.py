@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
 from ros2_posenet.config.inertial import InertialConfig
 from ros2_posenet.config.labelling import LabellingConfig
 from ros2_posenet.data.imu_log import read_imu_log
@@ -55,11 +53,12 @@ def calibrate_inertial(
     camera_from_valve: Pose,
     config: LabellingConfig,
     log: ImuSamples | None = None,
+    calibrate: bool = True,
 ) -> InertialCalibration:
     """Take a pose for each of the recording's frames, missing where there is none.
 
     `log` spares reading imu.file again. A log that cannot be aligned is an error, and so is a
-    scale that the IMU contradicts.
+    scale that the IMU contradicts. Without `calibrate`, a topic with a mount is taken as given.
     """
     if not rig.imu:
         return InertialCalibration(rig, ImuSamples.empty())
@@ -73,6 +72,8 @@ def calibrate_inertial(
     else:
         imu, notes = read_imu_samples(recording, rig, images, images.lag_ns, config.clocks)
         result = InertialCalibration(rig, at_capture_time(imu, rig), notes=notes)
+        if not calibrate and rig.camera_from_imu is not None:
+            return result
         try:
             alignment = align_by_motion(camera, result.imu, rig, settings.alignment)
         except NoMatchError as cause:
@@ -121,10 +122,8 @@ def _with_mounts(
     notes = [*given.notes, *alignment.notes]
     fit = None
     if shows_gravity(alignment.imu, config.alignment):
-        mount = given.rig.camera_from_imu or Pose.identity()
-        mount = replace(mount, rotation=alignment.camera_from_imu)
-        tilt_noise_rad = alignment.noise_rad / np.sqrt(2)  # A turn has two ends.
-        fit = fit_accelerometer(camera, alignment.imu, mount, tilt_noise_rad, config)
+        lever_m = (given.rig.camera_from_imu or Pose.identity()).xyz
+        fit = fit_accelerometer(camera, alignment, lever_m, config)
     else:
         notes.append(NO_GRAVITY)
     scale = fit.scale if fit else None
