@@ -31,7 +31,9 @@ setup(
         *(f'{NAME}_training.{name}' for name in find_packages('training')),
     ],
     package_dir={f'{NAME}_training': 'training'},
-    package_data={NAME: ['py.typed', 'demo_model/*', '*/*.html.j2', 'ros/*.xml']},
+    package_data={
+        NAME: ['py.typed', 'demo_model/*', '*/*.html.j2', 'marking/static/*', 'ros/*.xml']
+    },
     data_files=[
         ('share/ament_index/resource_index/packages', [f'resource/{NAME}']),
         (f'share/{NAME}', ['package.xml']),

@@ -91,7 +91,7 @@ def _moved_survey(survey: Survey, new_from_old: Pose) -> Survey:
         origin = (survey.axes and survey.axes.origin) or survey.names[0]
         places[survey.names.index(origin)] = (0, 0, 0)  # As a survey by distances takes it.
     changes = {
-        'points': tuple(map(moved_point, survey.points, places)),
+        'points': tuple(map(moved_point, survey.points, places, strict=True)),
         'tag': moved_pose(survey.tag),
         'mesh': moved_pose(survey.mesh),
         # Squaring would take back a small tilt.

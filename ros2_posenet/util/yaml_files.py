@@ -45,16 +45,19 @@ def read_yaml(path: Path) -> Any:
     return documents[0] if documents else None
 
 
+def with_spaces(text: str) -> str:
+    """Editors indent with tabs, and web pages have no-break spaces. YAML takes neither."""
+    plain = text.replace('\xa0', ' ')
+    indents = re.findall(r'^( +)\w+:', plain, re.MULTILINE)
+    return plain.expandtabs(min(map(len, indents), default=_TAB_WIDTH))  # A tab is one level.
+
+
 def parse_documents(text: str, path: Path) -> Iterator[Any]:
     """Yield those with content. In YAML 1.2, 1e-3 is a number and a repeated key is an error."""
     yaml = YAML(typ='safe', pure=True)
     yaml.Constructor = _Constructor
     yaml.max_depth = MAX_DEPTH
-    # Editors indent with tabs, and text from a web page has no-break spaces. YAML takes neither.
-    plain = text.replace('\xa0', ' ')
-    indents = re.findall(r'^( +)\w+:', plain, re.MULTILINE)
-    plain = plain.expandtabs(min(map(len, indents), default=_TAB_WIDTH))  # A tab is one level.
-    plain = re.sub(r'\A%YAML:1\.0', '', plain)  # As OpenCV 4 and earlier begin a file.
+    plain = re.sub(r'\A%YAML:1\.0', '', with_spaces(text))  # As OpenCV 4 and earlier begin a file.
     try:
         for root in yaml.compose_all(plain):
             _require_small(root, path)

@@ -1,0 +1,218 @@
+"""The survey of a rig file, as the page's marks and back."""
+
+import shutil
+from collections.abc import Mapping
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAMLError
+from ruamel.yaml.comments import CommentedMap
+
+from ros2_posenet.marking.marks import BLANK, ConflictError, MarkedDistance, MarkedPoint, Marks
+from ros2_posenet.marking.typed_numbers import METRES, Form
+from ros2_posenet.marking.yaml_section import in_flow, with_section
+from ros2_posenet.sensors.rig import Rig, load_rig
+from ros2_posenet.sensors.survey import Survey
+from ros2_posenet.util.errors import ConfigError
+from ros2_posenet.util.settings import validate
+from ros2_posenet.util.staging import open_stage
+from ros2_posenet.util.yaml_files import MAX_BYTES, parse_documents, read_small_text, with_spaces
+
+
+class SurveyFile:
+    """The file need not exist yet. Keys that the page does not show stay as they are."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.load()
+
+    def load(self, first_id: int = 0) -> None:
+        content = self._parse(self._read())
+        rig = load_rig(self.path) if content else Rig()
+        if rig.mocap:
+            raise ConfigError(
+                f'{self.path} has mocap, which a survey takes the place of. Name another rig '
+                "file, or give --model to check a finished model's origin."
+            )
+        self.rig = rig
+        self._survey = self._survey_in(content)  # With its paths as they are typed.
+        self.marks = _as_marks(self._survey, first_id, self.path)
+
+    def survey(self, marks: Marks, form: Form) -> Survey:
+        """Leave out what cannot be read, and tell `form` of it."""
+        kept = {
+            mark.id: item.model_dump()
+            for mark, item in zip(
+                (*self.marks.points, *self.marks.distances),
+                (*self._survey.points, *self._survey.distances),
+                strict=True,
+            )
+        }
+        names = {point.id: point.name.strip() or str(n) for n, point in enumerate(marks.points, 1)}
+        points = []
+        for point in marks.points:
+            label = f'Point {names[point.id]}'
+            typed = ''.join(point.place).strip()
+            xyz = form.vector(METRES, point.place, str(point.id), label) if typed else None
+            edits = {'name': point.name.strip() or None, 'xyz': xyz, 'pixels': point.pixels}
+            points.append(kept.get(point.id, {}) | edits)
+        distances = []
+        for distance in marks.distances:
+            between = [names.get(end) for end in distance.between]
+            label = 'The distance from {} to {}'.format(*between)
+            metres = form.number(METRES, distance.length, str(distance.id), label)
+            if metres is not None and metres <= 0:
+                form.faults[str(distance.id)] = f'{label} is not above 0. Type its length.'
+            elif metres:
+                distances.append(kept.get(distance.id, {}) | {'between': between, 'metres': metres})
+        old_names = zip(self._survey.names, self.marks.points, strict=True)
+        renamed = {name: names[point.id] for name, point in old_names if point.id in names}
+        content = self._survey.model_dump()
+        edits = {'points': points, 'distances': distances, 'axes': _axes(content['axes'], renamed)}
+        return validate(Survey, content | edits, 'The survey')
+
+    def save(self, marks: Marks) -> None:
+        """Other keys may have been edited meanwhile, and stay so. The survey must not have been."""
+        survey = self.survey(marks, form := Form())
+        form.require_sound()
+        if len(set(survey.names)) < len(survey.names):
+            raise ConfigError('Two points have the same name. Rename one.')
+        path = self.path.resolve()  # A link stays a link.
+        with open_stage(path.parent, path.name) as stage:
+            stored = self._bytes()
+            text = self._edited(marks, survey)
+            ending = '\r\n' if stored and b'\r' in stored else '\n'
+            (stage.new / path.name).write_text(text, 'utf-8', newline=ending)
+            if stored is not None:
+                shutil.copymode(path, stage.new / path.name)
+            if self._bytes() != stored:
+                raise self._conflict()
+            stage.commit([])
+        self._survey = survey
+        self.marks = marks
+
+    def _edited(self, marks: Marks, survey: Survey) -> str:
+        """Return the file's text with this survey, once that is known to read back right."""
+        text = self._read()
+        content = self._parse(text)
+        if text and self._survey_in(content) != self._survey:
+            raise self._conflict()
+        # A file that has gone holds nothing to keep.
+        old = (self.marks, self._survey) if text else (Marks(), Survey())
+        try:
+            text = with_section(with_spaces(text), 'survey', partial(_update, *old, marks, survey))
+        except YAMLError:
+            text = ''
+        if len(text.encode()) > MAX_BYTES:
+            raise ConfigError(f'{self.path} would be over 1 MB. Remove some clicks.')
+        written = self._parse(text)
+        if self._survey_in(written) != survey or written != content | {
+            'survey': written.get('survey')
+        }:
+            raise ConfigError(
+                f'The survey of {self.path} cannot be edited in place. Write it without aliases '
+                '(*name) and without text that spans lines.'
+            )
+        validate(Rig, written, self.path)
+        return text
+
+    def _conflict(self) -> ConflictError:
+        return ConflictError(
+            f'The survey in {self.path} has changed since it was read, so nothing was saved. '
+            'Load the file to see it. Undo then brings your marks back, to save in its place.'
+        )
+
+    def _bytes(self) -> bytes | None:
+        return self.path.read_bytes() if self.path.exists() else None
+
+    def _read(self) -> str:
+        text = read_small_text(self.path) if self.path.exists() else ''
+        return text.replace('\r\n', '\n').replace('\r', '\n')
+
+    def _parse(self, text: str) -> dict[str, Any]:
+        documents = list(parse_documents(text, self.path))
+        if len(documents) > 1 or not all(isinstance(each, dict) for each in documents):
+            raise ConfigError(f'{self.path} is not a rig file. Name one, or a file to be made.')
+        return documents[0] if documents else {}
+
+    def _survey_in(self, content: dict[str, Any]) -> Survey:
+        return validate(Survey, content.get('survey') or {}, f'{self.path}, survey')
+
+
+def _as_marks(survey: Survey, first_id: int, path: Path) -> Marks:
+    ids = count(first_id)
+    points = [
+        MarkedPoint(
+            id=next(ids),
+            name=point.name or '',
+            place=tuple(map(METRES.write, point.xyz)) if point.xyz else BLANK,
+            pixels=point.pixels,
+        )
+        for point in survey.points
+    ]
+    id_of = {name: point.id for name, point in zip(survey.names, points, strict=True)}
+    if unknown := {name for each in survey.distances for name in each.between} - id_of.keys():
+        raise ConfigError(
+            f'{path}: a distance names {min(unknown)}, which is no point. Correct it.'
+        )
+    distances = [
+        MarkedDistance(
+            id=next(ids),
+            between=[id_of[name] for name in distance.between],
+            length=METRES.write(distance.metres),
+        )
+        for distance in survey.distances
+    ]
+    return Marks(points=points, distances=distances)
+
+
+def _axes(axes: dict[str, Any] | None, renamed: dict[str, str]) -> dict[str, Any] | None:
+    """Follow the points' new names, and drop what has lost its point."""
+    if not axes:
+        return None
+    followed: dict[str, Any] = {'origin': renamed.get(axes['origin'])}
+    for key, fewest in (('panel', 3), ('right', 2), ('down', 2)):
+        names = [renamed[name] for name in axes[key] or () if name in renamed]
+        followed[key] = names if len(names) >= fewest else None
+    return followed if any(followed.values()) else None
+
+
+def _update(old_marks: Marks, old: Survey, marks: Marks, new: Survey, node: CommentedMap) -> None:
+    """Change only what differs, so that the rest keeps its style and its comments."""
+    was = old.model_dump(exclude_defaults=True)
+    now = new.model_dump(exclude_defaults=True)
+    for key in ('points', 'distances'):
+        stored = zip(getattr(old_marks, key), node.get(key, ()), was.pop(key, ()), strict=True)
+        by_id = {mark.id: (item, content) for mark, item, content in stored}
+        items = []
+        for mark, content in zip(getattr(marks, key), now.pop(key, ()), strict=True):
+            item, before = by_id.get(mark.id, (CommentedMap(), {}))
+            _merge(item, before, content)
+            items.append(item)
+        if not items:
+            node.pop(key, None)
+        elif [mark.id for mark in getattr(marks, key)] != list(by_id):
+            node[key] = items
+    _merge(node, was, now)
+
+
+def _merge(node: CommentedMap, old: Mapping[Any, Any], new: Mapping[Any, Any]) -> None:
+    for key in old.keys() - new.keys():
+        node.pop(key, None)
+    for place, (key, value) in enumerate(new.items()):
+        if key not in old:
+            node.insert(min(place, len(node)), key, _as_node(value))
+        elif isinstance(value, dict) and key in node and node[key].keys() >= old[key].keys():
+            _merge(node[key], old[key], value)
+        elif value != old[key]:
+            node[key] = _as_node(value)
+
+
+def _as_node(value: Any) -> Any:
+    if isinstance(value, dict):
+        return in_flow({key: _as_node(each) for key, each in value.items()})
+    if isinstance(value, Path):
+        return str(value)
+    return in_flow(list(value)) if isinstance(value, tuple) else value
