@@ -260,8 +260,9 @@ class MergingConfig(Thresholds):
 class SurveysConfig(Thresholds):
     """When sets from different surveys may go into one map."""
 
-    min_shared: float = 0.1
-    """The share of one set's map points that the other's frames must show too."""
+    bridge_points: int = 20
+    min_bridges: int = 3
+    """So many keyframes must each show that many points from another survey's frames."""
     agreement_sigmas: float = 3.0
     label_error: tuple[float, float] = (0.002, 0.2)
     """What two sets' labels differ by without any survey, in metres and degrees."""

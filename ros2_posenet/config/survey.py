@@ -231,17 +231,20 @@ class MeshChoiceConfig(Thresholds):
     """Without clicks, this share of the frames is left out: those that look most aside."""
     rough_sigma_m: float = 0.005
     rough_sigma_px: float = 3.0
+    rough_spread: SpreadConfig = SpreadConfig(max_error_deg=15.0, max_scale_sigma=0.15)
     starts: int = 6
     clicks_chi2: float = 100.0
     """With clicks, a fit that is further from them is dropped."""
     chance_share: float = 0.25
     min_share: float = 0.5
     """Of the edge points, which agree by chance and which must agree."""
-    central_share: float = 1 / 3
+    part_share: float = 0.25
+    min_relief_share: float = 0.35
+    """The innermost such share must pass too; and of those most in relief, the second share."""
     min_edge_points: int = 200
     min_surface_points: int = 10
     distinct: float = 0.03
-    rival_share: float = 0.85
+    rival_share: float = 0.6
     """A fit that is further from the best, by its size, and has this share of its evidence."""
     max_error_deg: float = 1.5
     max_error_share: float = 0.02

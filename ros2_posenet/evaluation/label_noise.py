@@ -20,7 +20,8 @@ def label_covariances(data: LabelledSet) -> Array | None:
             return None
         # Noise turns the vehicle about its tracked origin, and a wrong mount turns the camera.
         noise = Uncertainty(valve=(0, 0), camera=segment.label_noise)
-        bias = Uncertainty(valve=(0, 0), camera=segment.label_bias)
+        survey = segment.survey.covariance if segment.survey else None
+        bias = Uncertainty(valve=(0, 0), camera=segment.label_bias, survey=survey)
         origin = segment.rig.vehicle_from_camera.pose.inverse().xyz
         for n in labelled:
             label = data.camera_from_valve[n]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from ros2_posenet.config.mapping import SurveysConfig
 from ros2_posenet.geometry.covariance import expected_error, similarity_jacobian
@@ -49,27 +50,31 @@ class Surveys:
     def require_agreement(
         self, reconstruction: Reconstruction, labels: Pose, config: SurveysConfig
     ) -> None:
-        """Surveys that mean different frames would put two copies of the panel on the map."""
+        """Surveys that mean different frames would put two copies of the panel on the map.
+
+        Only a bridge can tell: a keyframe that shows points first seen under another survey.
+        """
         of_keyframe = self.of_view[reconstruction.keyframes]
-        main = int(np.bincount(of_keyframe).argmax())
-        observations = reconstruction.observations
+        adjusted = reconstruction.bundle.valve_from_camera
         labels = labels[reconstruction.keyframes]
-        apart = np.array(reconstruction.bundle.valve_from_camera.inverse().distance(labels))
+        apart = np.array(adjusted.inverse().distance(labels))
+        observations = reconstruction.observations
+        seeds = KDTree(adjusted.xyz).query(reconstruction.patch_map.seen_from)[1]
+        first_seen = of_keyframe[seeds][observations.point]
+        seen_again = of_keyframe[observations.frame]
+        main = int(np.bincount(of_keyframe).argmax())
         for other in np.setdiff1d(of_keyframe, main).tolist():
             both = f'The surveys of {self.names[main]} and {self.names[other]}'
-            ours, theirs = (
-                np.unique(observations.point[of_keyframe[observations.frame] == number])
-                for number in (main, other)
-            )
-            shared = len(np.intersect1d(ours, theirs))
-            if shared <= config.min_shared * min(len(ours), len(theirs)):
+            crossing = observations.frame[(first_seen == other) != (seen_again == other)]
+            bridges = np.flatnonzero(np.bincount(crossing) >= config.bridge_points)
+            if len(bridges) < config.min_bridges:
                 raise DataError(
                     f'{both} cannot be matched: under their labels, the two show almost nothing '
                     f'in common. {_REMEDY}'
                 )
-            # The adjusted map lies between the two, so their distances from it add up.
-            error = sum(np.median(apart[:, of_keyframe == number], 1) for number in (main, other))
-            jacobian = similarity_jacobian(labels[int(np.argmax(of_keyframe == other))])
+            # The adjusted map may lie between the two, so their distances from it add up.
+            error = np.median(apart[:, bridges], 1) + np.median(apart, 1)
+            jacobian = similarity_jacobian(labels[bridges[0]])
             covariance = jacobian @ (self._covariance(main) + self._covariance(other)) @ jacobian.T
             expected = np.hypot(expected_error(covariance), config.label_error)
             if (error > config.agreement_sigmas * expected).any():

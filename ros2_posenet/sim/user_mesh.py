@@ -4,18 +4,18 @@ import numpy as np
 import trimesh
 
 from ros2_posenet.data.mesh import load_mesh
+from ros2_posenet.sensors.survey import METRES_PER_UNIT
 from ros2_posenet.sensors.transform import Transform
 from ros2_posenet.sim.settings import DiveSettings
 from ros2_posenet.util.errors import ConfigError
 
-_METRES = {'m': 1.0, 'cm': 0.01, 'mm': 0.001, 'in': 0.0254}
 _SMALLEST_M = 0.03
 _LARGEST_M = 10.0
 
 
 def place_mesh(settings: DiveSettings) -> trimesh.Trimesh:
     assert settings.mesh
-    mesh = load_mesh(settings.mesh).apply_scale(_METRES[settings.mesh_unit])
+    mesh = load_mesh(settings.mesh).apply_scale(METRES_PER_UNIT[settings.mesh_unit])
     if not _SMALLEST_M <= (size := float(mesh.extents.max())) <= _LARGEST_M:
         raise ConfigError(
             f'{settings.mesh} would be {size:.3g} m across; {_SMALLEST_M:g} to {_LARGEST_M:g} m '

@@ -204,6 +204,7 @@ class _Job:
             raw.tell(f'Beta {beta:g}. {self._checked}, by the network alone')
             config = card.config.mapping.uncertainty
             fitted = fit_to_labels(raw.answers, raw.labels, config.explained_share, config)
+            fitted = fitted.model_copy(update={'survey': calibrated.uncertainty.survey})
             fitted_card = card.model_copy(update={'raw_uncertainty': fitted})
             model = _with_map(Model(fitted_card, model.files), calibrated)
             checked = Check.of(model, self._checking, settings.limits)

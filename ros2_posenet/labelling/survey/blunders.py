@@ -8,74 +8,12 @@ from scipy.special import chdtri
 
 from ros2_posenet.config.survey import BlunderConfig, SurveyConfig
 from ros2_posenet.labelling.survey.checks import MIN_POINTS
-from ros2_posenet.labelling.survey.clicks import Clicks
 from ros2_posenet.labelling.survey.errors import SurveyError, listed, numbered
 from ros2_posenet.labelling.survey.fit import Fit, Measurements, fit_survey
 from ros2_posenet.util.arrays import Array, norm, sum_by
 
 _MIRROR = (1, -1, 1)  # Any other differs from it by a rotation.
 _AXES = 'x is into the panel, y to the right and z down, as seen from the front'
-
-
-def require_rays_to_meet(
-    clicks: Clicks, tolerance_px: Array, names: list[str], config: SurveyConfig
-) -> None:
-    """Judge each point by its own clicks alone."""
-    misfit = _ray_misfit(clicks, tolerance_px, len(names), config)
-    if not (bad := np.flatnonzero(misfit > 1)).size:
-        return
-    for pair in combinations(bad[: config.blunders.suspects], 2):
-        for frame in np.intersect1d(*(clicks.frame[clicks.point == point] for point in pair)):
-            swapped = np.isin(clicks.point, pair) & (clicks.frame == frame)
-            mended = replace(
-                clicks, point=np.where(swapped, sum(pair) - clicks.point, clicks.point)
-            )
-            if _ray_misfit(mended, tolerance_px, len(names), config)[list(pair)].max() <= 1:
-                twice = np.bincount(clicks.point)[list(pair)].max() == 2
-                frames = np.unique(clicks.frame[np.isin(clicks.point, pair)]) if twice else [frame]
-                raise SurveyError(
-                    f'Points {listed(names[point] for point in pair)} are swapped in frame '
-                    f'{listed(frames, "or")}. Exchange their clicks there.'
-                )
-    if len(bad) >= MIN_POINTS:
-        raise SurveyError(
-            f'Points {listed(names[point] for point in bad)} are all misclicked: their rays do not '
-            'meet. Check that frames are counted from 0, that pixels are u then v as filmed, and '
-            'that the survey is of this recording.'
-        )
-    point = int(misfit.argmax())
-    own = clicks.point == point
-    raise _misclicked(clicks[own], tolerance_px[own], names[point], config)
-
-
-def _ray_misfit(clicks: Clicks, tolerance_px: Array, count: int, config: SurveyConfig) -> Array:
-    """Return for each point its chi-square over the critical value."""
-    positions, parallax = clicks.triangulate(count)
-    squares = (norm(clicks.reproject(positions)[0]) / tolerance_px) ** 2
-    # Noise may put a point without parallax behind the cameras.
-    behind = clicks.depths(positions) <= 0
-    squares[behind & (parallax[clicks.point] > np.radians(config.fit.min_parallax_deg))] = np.inf
-    freedom = 2 * np.bincount(clicks.point, minlength=count) - 3
-    critical = chdtri(np.maximum(freedom, 1), config.blunders.false_alarm / count)
-    return np.where(freedom > 0, sum_by(clicks.point, squares, count) / critical, 0)
-
-
-def _misclicked(own: Clicks, tolerance_px: Array, name: str, config: SurveyConfig) -> SurveyError:
-    own = replace(own, point=0 * own.point)
-    remedy = 'Click the same spot in each frame.'
-    if len(own) > 2:
-        others = [np.arange(len(own)) != click for click in range(len(own))]
-        misfits = [_ray_misfit(own[rest], tolerance_px[rest], 1, config)[0] for rest in others]
-        if misfits[click := int(np.argmin(misfits))] <= 1:
-            off_px = norm(own.reproject(own[others[click]].triangulate(1)[0])[0][click])
-            return SurveyError(
-                f'Point {name} is misclicked in frame {own.frame[click]}, {off_px:.0f} px from '
-                f'where its other clicks put it. {remedy}'
-            )
-    return SurveyError(
-        f'Point {name} is misclicked in frame {listed(own.frame, "or")}: its rays do not meet in '
-        f'front of the camera. {remedy}'
-    )
 
 
 def misfit_of(fit: Fit, config: BlunderConfig) -> float:
@@ -127,10 +65,9 @@ class Snooper:
         self._fit = fit_survey(given, config.fit)
 
     def require_agreement(self) -> None:
-        agrees = misfit_of(self._fit, self._rules) <= 1
         if len(self._given.measured):
-            self._require_handedness(agrees)
-        if not agrees:
+            self._require_handedness()
+        if misfit_of(self._fit, self._rules) > 1:
             raise self._swapped() or self._one_wrong() or self._unexplained()
 
     def _refit(self, **changes: object) -> Fit | None:
@@ -152,12 +89,12 @@ class Snooper:
         side = (fit.valve_from_map.of_points(self._cameras) - points.mean(0)) @ normal * normal[0]
         return bool(np.mean(side > 0) >= self._rules.behind_share)
 
-    def _require_handedness(self, agrees: bool) -> None:
+    def _require_handedness(self) -> None:
         """Points in a plane fit their mirror image exactly, but as seen from behind."""
         if not (mirrored := self._refit(xyz=self._given.xyz * _MIRROR)):
             return
         better = self._fit.chi2 - mirrored.chi2
-        if not agrees or better > self._rules.mirror_chi2:
+        if better > self._rules.mirror_chi2:
             raise SurveyError(
                 "The survey's points are mirrored: they fit the images only with one axis "
                 f'reversed, or two exchanged. Check their xyz: {_AXES}.'

@@ -77,9 +77,10 @@ def _check_names(survey: Survey) -> None:
     for name, count in Counter(names).items():
         if count > 1:
             raise SurveyError(f'{count} points of the survey are called {name}. Rename one.')
-    groups = [distance.between for distance in survey.distances]
+    groups: list[tuple[str, ...]] = [distance.between for distance in survey.distances]
     if axes := survey.axes:
-        groups += filter(None, [axes.origin and (axes.origin,), axes.panel, axes.right, axes.down])
+        groups += [group for group in (axes.panel, axes.right, axes.down) if group]
+        groups += [(axes.origin,)] if axes.origin else []
     for group in groups:
         if unknown := [name for name in group if name not in names]:
             raise SurveyError(

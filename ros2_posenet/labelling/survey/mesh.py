@@ -37,7 +37,8 @@ def place_by_mesh(
     edges = MeshEdges(read_mesh(survey.mesh, config.plausible), DEFAULT_MAPPING.mesh)
     rough = None
     if any(point.xyz for point in survey.points):
-        rough = place_by_points(_roughened(survey, scene, rules), scene, config)
+        lenient = config.model_copy(update={'spread': rules.rough_spread})
+        rough = place_by_points(_roughened(survey, scene, rules), scene, lenient)
     views = _views(scene, grey, rough, rules)
     starts = _around(rough, rules) if rough else search_mesh(edges, views, scene.points, config)
     fitter = MeshFitter(edges, views, scene.points, config.mesh_fit)
@@ -148,12 +149,19 @@ def _best(fits: list[MeshFit], name: str, remedy: str, config: MeshChoiceConfig)
 
 
 def _matches(fit: MeshFit, config: MeshChoiceConfig) -> bool:
-    """Another panel may have the same outline, so the innermost edges must match by themselves."""
+    """The innermost edges must match by themselves too, and so must those of the most relief.
+
+    Another panel may have the same outline, and a painted square passes for a box's face.
+    """
     if fit.agrees.sum() < config.min_edge_points or fit.on_surface < config.min_surface_points:
         return False
-    by_distance = norm(fit.edge_points - np.median(fit.edge_points[fit.agrees], 0)).argsort()
-    central = fit.agrees[by_distance[: int(config.central_share * len(by_distance))]]
-    return bool(min(fit.share, central.mean()) >= config.min_share)
+    offsets = fit.edge_points - np.median(fit.edge_points[fit.agrees], 0)
+    count = int(config.part_share * len(offsets))
+    central = fit.agrees[norm(offsets).argsort()[:count]].mean()
+    in_relief = fit.agrees[np.abs(offsets[:, 0]).argsort()[-count:]].mean()
+    return bool(
+        min(fit.share, central) >= config.min_share and in_relief >= config.min_relief_share
+    )
 
 
 def _is_loose(covariance: Array, points: Array, config: MeshChoiceConfig) -> bool:

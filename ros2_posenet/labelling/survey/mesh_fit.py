@@ -149,4 +149,4 @@ class MeshFitter:
                 information += jacobian.T * weights @ jacobian
                 gradient += jacobian.T @ (weights * kind.pixels[found])
             step = np.linalg.lstsq(information, gradient, config.least_information)[0]
-        return step * min(1, config.max_step / max(norm(step[3:]), 1e-12)), information
+        return step / max(float(norm(step[3:])) / config.max_step, 1), information

@@ -148,15 +148,14 @@ def _matches(
     """Yield the score and valve_from_plane of the best shift, at each size and roll."""
     size = config.transform_px
     for side in np.geomspace(*config.face_ranges, config.sizes):
-        px_per_range = config.face_px / side
-        shrunk_px = round(px_per_range * config.picture_ranges)
+        shrunk_px = round(config.face_px / side * config.picture_ranges)
         px_per_range = shrunk_px / config.picture_ranges
         shrunk = cv2.resize(picture, (shrunk_px, shrunk_px), interpolation=cv2.INTER_AREA)
         # Shrinking dims a thin line by as much.
         shrunk = cv2.GaussianBlur(shrunk, (0, 0), config.blur_px) * (len(picture) / shrunk_px)
         first = max((shrunk_px - size) // 2, 0)
         field = shrunk[first : first + size, first : first + size] @ np.array([1, 1j], np.complex64)
-        scores = fft.ifft2(face.spectra * fft.fft2(field, (size, size))).real
+        scores = fft.ifft2(face.spectra * fft.fft2(field, (size, size)), overwrite_x=True).real
         scores = scores[:, : len(field), : len(field)]
         for score, roll in zip(scores, _rolls(config), strict=True):
             row, column = np.unravel_index(score.argmax(), score.shape)

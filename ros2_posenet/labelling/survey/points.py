@@ -7,13 +7,14 @@ import numpy as np
 from ros2_posenet.config.survey import SurveyConfig
 from ros2_posenet.labelling.sfm.scene import Scene
 from ros2_posenet.labelling.survey.axes import with_axes
-from ros2_posenet.labelling.survey.blunders import Snooper, require_rays_to_meet
+from ros2_posenet.labelling.survey.blunders import Snooper
 from ros2_posenet.labelling.survey.checks import MIN_POINTS, in_a_line
 from ros2_posenet.labelling.survey.clicks import Clicks
 from ros2_posenet.labelling.survey.errors import SurveyError, listed, located_stretches, numbered
 from ros2_posenet.labelling.survey.fit import Fit, Measurements, fit_survey
 from ros2_posenet.labelling.survey.placement import DistanceResidual, Placement, point_residuals
 from ros2_posenet.labelling.survey.plausibility import require_metres, require_tight
+from ros2_posenet.labelling.survey.rays import require_rays_to_meet
 from ros2_posenet.sensors.survey import Survey
 from ros2_posenet.util.arrays import Array, norm
 
@@ -146,7 +147,7 @@ def _with_tolerances(
     # The median, so that one point in millimetres does not widen its own tolerance.
     places = given.xyz[given.measured]
     size_m = np.median(norm(places - np.median(places, 0)) if len(places) else given.lengths_m)
-    bent_m = size_m * np.hypot(rules.distortion, scene.lens_sigmas[0])
+    bent_m = size_m * np.hypot(rules.distortion, rules.tolerance_sigmas * scene.lens_sigmas[0])
 
     def tolerance(sigma_m: Array) -> Array:
         return np.hypot(np.maximum(rules.tolerance_sigmas * sigma_m, rules.min_tolerance_m), bent_m)

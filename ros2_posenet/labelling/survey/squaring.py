@@ -33,7 +33,7 @@ def squared_to_panel(placement: Placement, scene: Scene, config: SurveyConfig) -
     if not plane or plane.inliers.mean() < rules.min_share:
         return placement
     turn = np.cross(plane.normal * np.sign(plane.normal[0]), _X)[1:]
-    tilt_deg = np.degrees(np.arcsin(min(norm(turn), 1)))
+    tilt_deg = np.degrees(np.arctan2(norm(turn), abs(plane.normal[0])))
     if tilt_deg > rules.max_tilt_deg:
         return placement
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.special import chdtri
 
 from ros2_posenet.config.survey import SurveyConfig, TagConfig
 from ros2_posenet.geometry.covariance import similarity_covariance_in
@@ -20,6 +21,7 @@ from ros2_posenet.sensors.survey import Survey, Tag
 from ros2_posenet.sensors.surveyed import Sheet
 from ros2_posenet.util.arrays import Array, norm
 
+_SHAPE_FREEDOM = 5  # Twelve coordinates, less a similarity.
 _FILM_AGAIN = 'Film it from nearer, while moving sideways and up and down, or print it larger.'
 
 
@@ -42,21 +44,28 @@ def place_by_tag(
     in_tag = np.c_[np.zeros(len(CORNERS)), tag.size_m * (UNIT_SQUARE - 0.5)]
     sigma_px = np.full(len(clicks), with_pose_noise(rules.sigma_px * reduction, scene))
     sigma_m = np.full(len(CORNERS), rules.shape_sigma * tag.size_m)
-    fit = fit_survey(Measurements(clicks, sigma_px, in_tag, sigma_m), config.fit)
-    fit = fit.widened(config.fit)
+    given = Measurements(clicks, sigma_px, in_tag, sigma_m)
+    fit = fit_survey(given, config.fit)
     depths = clicks.depths(fit.positions)
     require_metres(fit.valve_from_map, depths, config.plausible)
-    if (bent := fit.given.sigma_m[0] / tag.size_m) > rules.shape_tolerance:
+    # What the rays cost by themselves, and what it adds to make them meet in a square.
+    of_rays = np.sum((norm(clicks.reproject(found)[0]) / sigma_px) ** 2)
+    noise = max(1, of_rays / (2 * len(clicks) - found.size))
+    tolerant = fit_survey(given.widened(1, rules.shape_tolerance / rules.shape_sigma), config.fit)
+    if tolerant.chi2 - of_rays > noise * chdtri(_SHAPE_FREEDOM, config.blunders.false_alarm):
+        off_m = norm(tolerant.valve_from_map.of_points(found) - in_tag).max()
         raise SurveyError(
-            f'Tag {number} is not a flat square: its corners are off by {bent:.1%} of its side. '
-            'Print it without stretching, and glue it to something stiff.'
+            f'Tag {number} is not a flat square in the video: a corner is {1e3 * off_m:.1f} mm '
+            'off. Print it without stretching, and glue it to something stiff. If it is flat, the '
+            'map is bent: film while moving further sideways and up and down.'
         )
+    widening = max(noise, (fit.chi2 - of_rays) / _SHAPE_FREEDOM)
     _require_upright(tag, fit.valve_from_map.of_cameras(clicks.camera_from_map), rules)
 
     side_px = scene.camera.focal * tag.size_m / (fit.valve_from_map.scale * np.median(depths))
     of_size = np.hypot(tag.size_sigma_m / tag.size_m, rules.bias_px * reduction / side_px)
     of_mounting = np.r_[np.repeat([survey.sigma_m, np.radians(tag.sigma_deg)], 3), of_size]
-    covariance = fit.similarity_covariance + np.diag(of_mounting**2)
+    covariance = widening * fit.similarity_covariance + np.diag(of_mounting**2)
     require_tight(
         covariance, f'Tag {number} is too small in the video. {_FILM_AGAIN}', config.spread
     )
