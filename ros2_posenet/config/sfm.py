@@ -91,6 +91,8 @@ class WideBaselineConfig(Thresholds):
     min_correlation: float = 0.75
     voting_features: int = 150
     """Of each frame, when the likest frames are sought."""
+    video_references: int = 30
+    """They are sought among this many keyframes, or among all stills."""
     candidates: int = 3
 
 
@@ -122,11 +124,19 @@ class InitialisationConfig(Thresholds):
     """...until this share of the keyframes is registered."""
 
 
+class ForegroundConfig(Thresholds):
+    rank: int = 20
+    """A camera's range is its distance to the nearest so many points."""
+    reach: float = 2.2
+    """The foreground lies within this many median ranges of some camera."""
+
+
 class IncrementalConfig(Thresholds):
     """Registering keyframes, triangulating and adjusting, in turn."""
 
     min_points: int = 10
-    """That agree on a keyframe's pose."""
+    """Of the foreground, that agree on a keyframe's pose."""
+    foreground: ForegroundConfig = ForegroundConfig()
     batch_share: float = 0.6
     """Keyframes are registered together if they see this share of the points that the best does."""
     tolerance_px: float = 4.0
@@ -182,6 +192,8 @@ class SharpeningConfig(Thresholds):
     still_seeds: int = 200
     """Stills lie further apart, so more of them are needed."""
     points_per_seed: int = 80
+    twist_points: int = 120
+    """How many are followed out of a keyframe, to tell its motion."""
     steps: int = 8
     """Of each adjustment, at most."""
     damping: float = 0.3

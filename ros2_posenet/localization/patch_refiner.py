@@ -19,7 +19,6 @@ from ros2_posenet.localization.results import (
     Surroundings,
 )
 from ros2_posenet.model.patch_map import PatchMap
-from ros2_posenet.model.valve_map import Region
 from ros2_posenet.sensors.images import to_grey
 from ros2_posenet.util.arrays import Array
 
@@ -29,11 +28,12 @@ class PatchRefiner:
 
     needs_colour = False
 
-    def __init__(self, patch_map: PatchMap, region: Region, config: LocalizationConfig) -> None:
+    def __init__(self, patch_map: PatchMap, in_region: Array, config: LocalizationConfig) -> None:
+        """`in_region` marks the points that may vouch for a pose."""
         self._map = patch_map
         self._localization = config
         self._config = config.patches
-        self._in_region = region.contains(patch_map.points)
+        self._in_region = in_region
         self._extra_cost = self._config.surroundings_cost * ~self._in_region
 
     def select(self, camera: Camera, pose: Pose) -> Array:

@@ -36,4 +36,5 @@ class Refiner(Protocol):
 def make_refiner(valve_map: ValveMap, config: LocalizationConfig = DEFAULT_LOCALIZATION) -> Refiner:
     if isinstance(valve_map.features, EdgeMap):
         return EdgeRefiner(valve_map.features, valve_map.region, config)
-    return PatchRefiner(valve_map.features, valve_map.region, config)
+    in_region = valve_map.region.contains(valve_map.features.points)
+    return PatchRefiner(valve_map.features, in_region, config)

@@ -3,76 +3,27 @@
 import cv2
 import numpy as np
 
-from ros2_posenet.config.sfm import IncrementalConfig, SfmConfig
+from ros2_posenet.config.sfm import SfmConfig
 from ros2_posenet.geometry.observations import Observations
 from ros2_posenet.geometry.pose import Pose
-from ros2_posenet.labelling.sfm import errors
-from ros2_posenet.labelling.sfm.initialisation import (
-    initialise,
-    lens_priors,
-    parallax_px,
-    rank_pairs,
-)
-from ros2_posenet.labelling.sfm.scene import ImageSequence
-from ros2_posenet.labelling.sfm.structure import Structure, resect
+from ros2_posenet.labelling.sfm.structure import Structure
 from ros2_posenet.labelling.sfm.tracks import Tracks
 from ros2_posenet.labelling.sfm.wide_baseline import FrameMatcher
+from ros2_posenet.mapping.views import farthest_first
 from ros2_posenet.util.arrays import Array, norm
-
-
-def build_structure(
-    sequence: ImageSequence, tracks: Tracks, matcher: FrameMatcher, config: SfmConfig
-) -> Structure:
-    """Grow from the best pair of keyframes, and from others while much is left out."""
-    rules = config.initialisation
-    camera = sequence.first_camera.working()
-    priors = lens_priors(sequence, config)
-    if not (pairs := rank_pairs(tracks, camera, rules)):
-        raise (errors.no_parallax if matcher.shows_only_overlay else errors.only_water)(
-            sequence.name
-        )
-    clicked = np.isin(tracks.keyframes, list(sequence.clicks))
-
-    def merit(structure: Structure) -> tuple[int, int]:
-        return structure.registered[clicked].sum(), structure.registered.sum()
-
-    structures = []
-    moved = False
-    for _ in range(rules.attempts):
-        likely = pairs[: rules.pairs_tried]
-        pair = next((p for p in likely if parallax_px(p, camera) > rules.min_parallax_px), None)
-        if pair is None:
-            break
-        moved = True
-        tried = np.isin(np.arange(len(tracks.keyframes)), range(pair.first, pair.second + 1))
-        if structure := initialise(tracks, pair, priors, config):
-            IncrementalMapper(structure, tracks.keyframes, matcher, config.incremental).grow()
-            structures.append(structure)
-            registered = structure.registered
-            has_clicks = not clicked.any() or registered[clicked].any()
-            if has_clicks and registered.mean() >= rules.enough_share:
-                break
-            tried |= registered
-        pairs = [each for each in pairs if not (tried[each.first] or tried[each.second])]
-    if not moved:
-        raise errors.no_parallax(sequence.name)
-    best = max(structures, key=merit, default=None)
-    if best is None or best.registered.sum() < rules.min_keyframes:
-        raise errors.too_little_texture(sequence.name)
-    return best
 
 
 class IncrementalMapper:
     def __init__(
-        self, structure: Structure, frames: Array, matcher: FrameMatcher, config: IncrementalConfig
+        self, structure: Structure, tracks: Tracks, matcher: FrameMatcher, config: SfmConfig
     ) -> None:
-        """`frames` has each keyframe's number in the sequence."""
         self._structure = structure
-        self._frames = frames
+        self._frames = tracks.keyframes
+        self._references = tracks.references(config.wide_baseline)
         self._matcher = matcher
-        self._config = config
-        self._failed_with = np.zeros(len(frames), int)  # The points that a keyframe then saw.
-        self._looped = np.zeros(len(frames), bool)
+        self._config = config.incremental
+        self._failed_with = np.zeros(len(self._frames), int)  # The points that a keyframe then saw.
+        self._looped = np.zeros(len(self._frames), bool)
         self._bridges_tried: set[tuple[int, int]] = set()
 
     def grow(self) -> None:
@@ -109,42 +60,47 @@ class IncrementalMapper:
         others = np.flatnonzero(~structure.registered)
         if not len(registered):
             return False
+        diverse = registered[farthest_first(structure.viewpoints()[registered], self._references)]
+        apart = np.abs(others[:, None] - registered)
         # Those that were filmed nearest to the registered ones are likeliest to look alike.
-        for keyframe in others[np.abs(others[:, None] - registered).min(1).argsort()].tolist():
-            frame = int(self._frames[keyframe])
-            for like in self._matcher.likest(frame, self._frames[registered]):
-                if (frame, like) in self._bridges_tried:
-                    continue
-                self._bridges_tried.add((frame, like))
-                warp = self._matcher.warp(like, frame)
-                source = int(np.searchsorted(self._frames, like))
-                if warp is not None and (pose := self._link(source, keyframe, warp)):
-                    structure.place(keyframe, pose)
-                    self._link_neighbours(keyframe)
-                    return True
+        for row in apart.min(1).argsort().tolist():
+            keyframe = int(others[row])
+            if self._bridge(int(registered[apart[row].argmin()]), keyframe):
+                return True
+            likest = self._matcher.likest(int(self._frames[keyframe]), self._frames[diverse])
+            if any(self._bridge(each, keyframe) for each in self._frames.searchsorted(likest)):
+                return True
         return False
 
-    def _link_neighbours(self, keyframe: int) -> None:
-        """One pose triangulates nothing, so hand the points on to the keyframes beside it."""
+    def _bridge(self, source: int, target: int) -> bool:
+        if (source, target) in self._bridges_tried:
+            return False
+        self._bridges_tried.add((source, target))
+        warp = self._matcher.warp(*self._frames[[source, target]].tolist())
+        if warp is None or not (pose := self._link(source, target, warp)):
+            return False
+        self._structure.place(target, pose)
+        for direction in (-1, 1):
+            self._hand_on(target, direction)
+        return True
+
+    def _hand_on(self, keyframe: int, direction: int) -> None:
+        """One pose triangulates nothing, so link the next keyframes too, until tracks take over."""
         structure = self._structure
-        for neighbour in (keyframe - 1, keyframe + 1):
-            if not 0 <= neighbour < len(self._frames) or structure.registered[neighbour]:
-                continue
+        for neighbour in range(
+            keyframe + direction, len(self._frames) if direction > 0 else -1, direction
+        ):
+            if structure.registered[neighbour] or structure.register(neighbour):
+                return
             own = structure.observations[structure.observations.frame == keyframe]
             theirs = structure.observations[structure.observations.frame == neighbour]
             _, rows, columns = np.intersect1d(own.point, theirs.point, True, True)
             warp = self._fit_warp(own.pixel[rows], theirs.pixel[columns])
-            if warp is not None and (pose := self._link(keyframe, neighbour, warp)):
-                structure.place(neighbour, pose)
-                structure.triangulate(np.array([neighbour]))
-                self._link_neighbours(neighbour) if self._is_stuck(neighbour) else None
-
-    def _is_stuck(self, keyframe: int) -> bool:
-        beside = slice(max(keyframe - 1, 0), keyframe + 2)
-        waiting = ~self._structure.registered[beside]
-        return bool(
-            (self._structure.point_counts()[beside][waiting] < self._config.min_points).any()
-        )
+            if warp is None or not (pose := self._link(keyframe, neighbour, warp)):
+                return
+            structure.place(neighbour, pose)
+            structure.triangulate(np.array([neighbour]))
+            keyframe = neighbour
 
     def _fit_warp(self, source: Array, target: Array) -> Array | None:
         if len(source) < self._config.min_points:
@@ -160,7 +116,7 @@ class IncrementalMapper:
         frames = self._frames[[source, target]].tolist()
         pixels, found = self._matcher.follow(*frames, seen.pixel, warp)
         links = Observations.in_frame(target, seen.point, pixels)[found]
-        fit = resect(structure.camera, structure.points[links.point], links.pixel, self._config)
+        fit = structure.resect(links)
         if fit is None or fit[1].sum() < self._config.min_link_share * len(seen):
             return None
         structure.add(links[fit[1]])

@@ -14,7 +14,7 @@ from scipy.optimize import least_squares
 from ros2_posenet.config.sfm import InitialisationConfig, SfmConfig
 from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.geometry.observations import Observations
-from ros2_posenet.geometry.pose import Pose, exp_rotation, log_rotation
+from ros2_posenet.geometry.pose import Pose, exp_rotation, log_rotation, nearest_rotation
 from ros2_posenet.labelling.sfm.scene import ImageSequence
 from ros2_posenet.labelling.sfm.structure import LensPrior, Structure
 from ros2_posenet.labelling.sfm.tracks import Tracks
@@ -55,8 +55,7 @@ def rank_pairs(tracks: Tracks, camera: Camera, config: InitialisationConfig) -> 
 
 
 def _rotation(source: Array, target: Array) -> Array:
-    u, _, vt = np.linalg.svd(target.T @ source)
-    return u @ np.diag([1, 1, np.linalg.det(u @ vt)]) @ vt
+    return nearest_rotation(target.T @ source)
 
 
 def parallax_px(pair: Pair, camera: Camera) -> float:

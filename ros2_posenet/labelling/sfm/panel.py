@@ -12,8 +12,8 @@ import numpy as np
 from ros2_posenet.config.sfm import PanelConfig, SfmConfig
 from ros2_posenet.geometry.observations import Observations
 from ros2_posenet.geometry.triangulation import triangulate
-from ros2_posenet.labelling.sfm.incremental import build_structure
 from ros2_posenet.labelling.sfm.scene import ImageSequence
+from ros2_posenet.labelling.sfm.starts import build_structure
 from ros2_posenet.labelling.sfm.structure import Structure
 from ros2_posenet.labelling.sfm.tracks import Tracks
 from ros2_posenet.labelling.sfm.wide_baseline import FrameMatcher

@@ -13,18 +13,19 @@ from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.geometry.observations import Observations
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.geometry.triangulation import triangulate
-from ros2_posenet.labelling.camera_model import CameraModel
 from ros2_posenet.labelling.findings import Fit
 from ros2_posenet.labelling.lens_check import LensCheck
 from ros2_posenet.labelling.sfm.errors import too_little_texture
+from ros2_posenet.labelling.sfm.lens import lens_model
 from ros2_posenet.labelling.sfm.scene import ImageSequence
 from ros2_posenet.labelling.sfm.structure import Structure
+from ros2_posenet.labelling.sfm.tracks import Tracks
 from ros2_posenet.mapping.build import judge_points
 from ros2_posenet.mapping.bundle_adjustment import Bundle, adjust_freely
 from ros2_posenet.mapping.matching import match_keyframes
 from ros2_posenet.mapping.normals import fit_normals
 from ros2_posenet.mapping.seeds import on_rays
-from ros2_posenet.mapping.views import Views
+from ros2_posenet.mapping.views import Views, farthest_first
 from ros2_posenet.model.patch_map import SIDE, PatchMap, cut_patches
 from ros2_posenet.util.arrays import Array
 
@@ -43,30 +44,23 @@ class _Patches:
 
 class Sharpener:
     def __init__(
-        self,
-        sequence: ImageSequence,
-        structure: Structure,
-        keyframes: Array,
-        seeds: int,
-        frames: Array,
-        model: CameraModel,
-        x: Array,
-        config: SfmConfig,
+        self, sequence: ImageSequence, tracks: Tracks, structure: Structure, config: SfmConfig
     ) -> None:
-        """Take some of the structure's `keyframes`, which are these `frames` of the sequence.
-
-        The first of them are the seeds. `x` is the structure's lens, in the model's terms.
-        """
         self._sequence = sequence
-        self._config = config.sharpening
+        self._config = counts = config.sharpening
         self._mapping = config.sharpening.mapping
         self._localization = config.localization
-        self._model = model
-        self.frames = frames
-        self._greys = [sequence.grey(frame) for frame in frames.tolist()]
-        self._patches, points = self._cut(structure, keyframes[:seeds])
-        poses = structure.camera_from_map[keyframes].inverse()
-        self._bundle = Bundle(poses, points, x, np.full(6, self._config.damping))
+        self._model, x = lens_model(sequence, structure.camera)
+        most = counts.still_keyframes if tracks.stills else counts.keyframes
+        seeds = counts.still_seeds if tracks.stills else counts.seeds
+        registered = np.flatnonzero(structure.registered)
+        # Numbers in the structure. Each is the most unlike those before it.
+        self.keyframes = registered[farthest_first(structure.viewpoints()[registered], most)]
+        self.frames = tracks.keyframes[self.keyframes]
+        self._greys = [sequence.grey(frame) for frame in self.frames.tolist()]
+        self._patches, points = self._cut(structure, self.keyframes[:seeds])
+        poses = structure.camera_from_map[self.keyframes].inverse()
+        self._bundle = Bundle(poses, points, x, np.full(6, counts.damping))
         self._observations = self._patches.in_seed
 
     def _cut(self, structure: Structure, seeds: Array) -> tuple[_Patches, Array]:
@@ -108,6 +102,9 @@ class Sharpener:
         """Tell which keyframes see enough of the map."""
         counts = np.bincount(self._observations.frame, minlength=len(self.frames))
         return counts >= self._config.min_frame_observations
+
+    def points_in(self, keyframe: int) -> Array:
+        return self._bundle.points[self._observations.point[self._observations.frame == keyframe]]
 
     def set_twists(self, twists: Array) -> None:
         self._bundle = replace(self._bundle, twists=twists)

@@ -11,6 +11,7 @@ from ros2_posenet.geometry.observations import Observations
 from ros2_posenet.geometry.pnp import ransac_pnp
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.geometry.triangulation import triangulate
+from ros2_posenet.labelling.sfm.foreground import in_foreground
 from ros2_posenet.mapping.bundle_adjustment import Bundle, adjust_freely
 from ros2_posenet.util.arrays import Array, norm, sum_by
 
@@ -62,6 +63,7 @@ class Structure:
         self.camera = prior.camera
         self.camera_from_map = Pose.from_row(np.full((keyframes, 7), np.nan))
         self.points = np.full((tracks, 3), np.nan)
+        self._foreground = np.zeros(tracks, bool)
         self._prior = prior
         self._lens = np.zeros(len(_FREE_LENS))
         self._config = config
@@ -100,9 +102,17 @@ class Structure:
         frames = self.observations.frame[self.triangulated[self.observations.point]]
         return np.bincount(frames, minlength=len(self.registered))
 
+    def resect(self, seen: Observations) -> tuple[Pose, Array] | None:
+        """Return the pose and the inliers of one keyframe, if the foreground bears it out."""
+        near = self._foreground[seen.point]
+        if near.sum() < self._config.min_points:
+            return None
+        found = resect(self.camera, self.points[seen.point], seen.pixel, self._config)
+        return found if found and near[found[1]].sum() >= self._config.min_points else None
+
     def register(self, keyframe: int) -> bool:
         seen = self.seen_in(keyframe)
-        found = resect(self.camera, self.points[seen.point], seen.pixel, self._config)
+        found = self.resect(seen)
         if found:
             self.place(keyframe, found[0])
         return found is not None
@@ -124,6 +134,8 @@ class Structure:
         good = parallax > np.radians(config.min_parallax_deg)
         good &= residual * self.camera.focal < config.max_residual_px
         self.points[np.flatnonzero(wanted)[good]] = points[good]
+        centres = self.camera_from_map[self.registered].inverse().xyz
+        self._foreground = in_foreground(self.points, centres, config.foreground)
 
     def _placed(self) -> Observations:
         observations = self.observations

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.spatial import KDTree
 
-from ros2_posenet.config.sfm import SfmConfig, TrackingConfig
+from ros2_posenet.config.sfm import SfmConfig, TrackingConfig, WideBaselineConfig
 from ros2_posenet.features.klt import find_corners
 from ros2_posenet.geometry.observations import Observations
 from ros2_posenet.labelling.sfm.scene import ImageSequence
@@ -22,6 +22,11 @@ class Tracks:
     observations: Observations  # Its frames follow `keyframes`. A point is a track.
     count: int
     followed: Array  # For each frame of the sequence: whether tracks run through it.
+    stills: bool  # Whether the frames lie too far apart to be a video.
+
+    def references(self, config: WideBaselineConfig) -> int:
+        """Return with how many keyframes, at most, a lost frame is compared."""
+        return len(self.keyframes) if self.stills else config.video_references
 
     def by_keyframe(self) -> list[Observations]:
         bounds = np.searchsorted(self.observations.frame, np.arange(len(self.keyframes) + 1))
@@ -197,4 +202,5 @@ class CornerTracker:
         observations = observations.of_points(lengths > 1)
         keyframes, numbers = np.unique(observations.frame, return_inverse=True)
         renumbered = Observations(numbers, observations.point, observations.pixel)
-        return Tracks(keyframes, renumbered, int((lengths > 1).sum()), self._followed)
+        stills = bool(len(keyframes) > self._config.stills_share * self._followed.sum())
+        return Tracks(keyframes, renumbered, int((lengths > 1).sum()), self._followed, stills)
