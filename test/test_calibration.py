@@ -33,7 +33,7 @@ SHORT = 240  # Frames. They get the smallest map that calibration builds.
 
 
 def changed(rig, **changes):
-    return rig.model_dump() | changes
+    return rig.model_dump(exclude_none=True) | changes
 
 
 def median_error(data, truth):

@@ -33,7 +33,7 @@ def estimator():
 @pytest.fixture(scope='module')
 def short_dive(tmp_path_factory, jpegs):
     folder = tmp_path_factory.mktemp('short')
-    label([folder / 'bag'], folder, write_start(folder, jpegs, SHORT).model_dump(), calibrate=False)
+    label([folder / 'bag'], folder, write_start(folder, jpegs, SHORT), calibrate=False)
     return folder
 
 

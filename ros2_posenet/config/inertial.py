@@ -61,7 +61,7 @@ class AlignmentConfig(TurnFitConfig):
     growth: float = 3.0
     """Each round of the fit reaches so many times further from the piece that matched."""
     block_s: float = 5.0
-    block_share: float = 0.5
+    block_share: float = 0.3
     """A block of time disagrees if this share of its turns miss by `max_miss`..."""
     block_sigmas: float = 5.0
     """...and by so many times the noise."""

@@ -45,6 +45,7 @@ def summary(segments: Sequence[LabelledSegment]) -> list[str]:
         rejected = ''.join(f'; {count} {text}' for text, count in reasons.items())
         lines.append(f'{each.segment.name}: {kept} of {len(each.reason)} frames labelled{rejected}')
         lines += [f'  warning: {note}' for note in each.notes]
+        lines += [f'  {remark}' for remark in each.remarks]
         for finding in each.findings:
             if finding.change.any():
                 change = f'{_short(finding.change)} (+- {_short(finding.sigma)}) {finding.unit}'
@@ -100,6 +101,8 @@ def write_report(
         for note in each.notes:
             report.warning(note)
         _calibration(report, each, given)
+        for remark in each.remarks:
+            report.text(remark)
         _gallery(report, data, each, pictures)
     report.write(path)
 

@@ -30,6 +30,7 @@ class LabelledSegment:
     findings: list[Finding]
     notes: list[str]
     given_camera: Camera | None  # Before calibration.
+    remarks: tuple[str, ...] = ()  # What else was measured. Unlike notes, they are no warnings.
 
 
 def read_imu_samples(

@@ -9,6 +9,7 @@ from ros2_posenet.config.labelling import LabellingConfig
 from ros2_posenet.data.labelled_set import Reason, Segment, SetWriter
 from ros2_posenet.data.recording import Recording
 from ros2_posenet.geometry.pose import Pose
+from ros2_posenet.labelling.inertial.calibrate import calibrate_inertial, read_log
 from ros2_posenet.labelling.segments import LabelledSegment, with_image_faults
 from ros2_posenet.labelling.sequences import CopiedRecording, as_sequence, copy_recordings
 from ros2_posenet.labelling.settings import LabelSettings
@@ -21,6 +22,7 @@ from ros2_posenet.sensors.imu import ImuSamples
 from ros2_posenet.sensors.rig import Rig
 from ros2_posenet.util.arrays import Array
 from ros2_posenet.util.errors import BagError
+from ros2_posenet.util.stamps import seconds_to_ns
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,7 @@ def label_by_survey(
     config: LabellingConfig,
 ) -> tuple[list[LabelledSegment], PlacedScene]:
     assert rig.survey
+    log = read_log(rig)
     copies = copy_recordings(recordings, rig, writer, config.clocks)
     sequence = replace(as_sequence(copies, writer, rig.survey), fixed_lens=not settings.calibrate)
     if sequence.fixed_lens and sequence.camera is None:
@@ -59,13 +62,14 @@ def label_by_survey(
     if scene.camera != sequence.camera:
         source = rig.camera.model_copy(update={'calibration': None, 'intrinsics': scene.camera})
         rig = rig.model_copy(update={'camera': source})
-    return [_segment(each, rig, placed, settings, config) for each in copies], placed
+    return [_segment(each, rig, placed, log, settings, config) for each in copies], placed
 
 
 def _segment(
     copied: CopiedRecording,
     rig: Rig,
     placed: PlacedScene,
+    log: ImuSamples | None,
     settings: LabelSettings,
     config: LabellingConfig,
 ) -> LabelledSegment:
@@ -75,22 +79,26 @@ def _segment(
     reason = np.where(poses.valid, Reason.LABELLED, Reason.NOT_LOCATED)
     reason = with_image_faults(reason, images, copied.index, slice(None))
     poses = poses.only(reason == Reason.LABELLED)
+    inertial = calibrate_inertial(
+        copied.recording, rig, images, poses, config, log, settings.calibrate
+    )
     segment = Segment(
         name=copied.recording.name,
         start=copied.frames.start,
         stop=copied.frames.stop,
         camera=scene.camera,
-        rig=rig,
+        rig=inertial.rig,
         lens_checked=scene.lens_checked,
     )
     return LabelledSegment(
         segment=placed.placement.fill(segment, scene),
         stamp_ns=images.stamp_ns,
-        capture_ns=images.time_ns,
+        capture_ns=images.time_ns - seconds_to_ns(inertial.rig.camera.delay_s),
         camera_from_valve=poses,
         reason=reason,
-        imu=ImuSamples.empty(),
-        findings=scene.findings,
-        notes=[*images.notes(copied.recording.source), *scene.notes],
+        imu=inertial.imu,
+        findings=[*scene.findings, *inertial.findings],
+        notes=[*images.notes(copied.recording.source), *scene.notes, *inertial.notes],
         given_camera=copied.index.camera,
+        remarks=inertial.remarks,
     )

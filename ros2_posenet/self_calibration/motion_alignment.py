@@ -44,6 +44,10 @@ class MotionAlignment:
     disagreeing_s: float  # For how long the gyro contradicts the camera.
 
     @property
+    def offset_sigma_s(self) -> float:
+        return math.sqrt(self.covariance[DELAY, DELAY].item())
+
+    @property
     def notes(self) -> list[str]:
         notes = []
         if self.one_axis:
@@ -157,7 +161,7 @@ def _fit(turns: Turns, drifts: bool, config: AlignmentConfig) -> _Fit:
 
 
 def _disagreeing_blocks(turns: Turns, fit: _Fit, config: AlignmentConfig) -> Array:
-    """Return the numbers of the blocks of time in which the gyro mostly misses the camera."""
+    """Return the numbers of the blocks of time in which the gyro often misses the camera."""
     missed = norm(turns.felt(bias=fit.bias) @ fit.rotation.T - turns.seen)
     limit = np.maximum(config.max_miss * norm(turns.seen), config.block_sigmas * fit.noise_rad)
     blocks, block = np.unique(turns.bounds_s[:, 0] // config.block_s, return_inverse=True)

@@ -102,7 +102,7 @@ def gather_episodes(sets: Sequence[LabelledSet], estimator: Estimator) -> list[E
 def _unseen_stretches(sets: Sequence[LabelledSet], card: ModelCard) -> list[_Stretch]:
     if not any(len(data.imu(segment)) for data in sets for segment in data.segments):
         raise DataError(
-            'These sets hold no IMU samples. Add imu and vehicle_from_imu to the rig file and '
+            'These sets hold no IMU samples. Add imu to the rig file and '
             'label again, or skip this step: the model works on vision alone.'
         )
     stretches: list[_Stretch] = []

@@ -40,6 +40,31 @@ class InertialCalibration:
     scale: float | None = None  # The true length of the survey's metre, by the accelerometer.
     scale_sigma: float | None = None
 
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """What was measured besides the rig, in sentences."""
+        if not (self.alignment and self.rig.imu):
+            return ()
+        said = []
+        if self.rig.imu.file:
+            said.append(
+                f'The log is aligned by motion, to within {1e3 * self.alignment.offset_sigma_s:.1f} ms. '
+                f'Its clock drifts by {1e6 * self.alignment.drift:+.0f} ppm.'
+            )
+        if self.gravity_in_valve is not None and self.gravity_sigma_rad:
+            x, y, z = self.gravity_in_valve
+            said.append(
+                f'Gravity is along ({x:.3f}, {y:.3f}, {z:.3f}) in the valve frame: '
+                f'{np.degrees(np.arctan2(np.hypot(x, y), z)):.1f} '
+                f'(+- {np.degrees(self.gravity_sigma_rad):.1f}) degrees from its z axis.'
+            )
+        if self.scale and self.scale_sigma:
+            length = f'{self.scale:.3f} (+- {self.scale_sigma:.3f}) m'
+            said.append(f'By the accelerometer, a metre of the survey is {length}.')
+        else:
+            said.append("The accelerometer cannot check the survey's scale in this motion.")
+        return tuple(said)
+
 
 def read_log(rig: Rig) -> ImuSamples | None:
     """Read imu.file, if there is one. Do so before any slow work, so that a bad one fails early."""
