@@ -44,6 +44,7 @@ def test_only_the_page_itself_is_served(tmp_path):
         assert ask(url + '../server.py')[0] == 404
         assert ask(url + 'frames/12')[0] == 400
         assert ask(url + 'save', 'marks')[0] == 400
+        assert ask(url + 'save', json.dumps({'over': {'points': [{'id': 0}]}}))[0] == 409
         assert ask(url + 'save', '', **{'Content-Length': str(1 << 30)})[0] == 413
     assert not (tmp_path / 'rig.yaml').exists()
 

@@ -112,6 +112,7 @@ def test_removing_points_keeps_the_comments_around_them(file):
         b'',
         b'# Only a comment',
         b'survey: {}  # To do.\ncamera: {delay_s: 0.1}',
+        b'camera:\n  # calibration: ost.yaml\nsurvey:  # To do.\n# points:\n',
         b'---\n  camera:\n    delay_s: 0.1\n...\n',
         b'{"camera": {"delay_s": 0.1}}',
         b'camera:\r\n\tdelay_s: 0.1 # bl\xe5\r\n',

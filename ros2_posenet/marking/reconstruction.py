@@ -31,15 +31,16 @@ _CRASHED = "The reconstruction has crashed, or run out of memory. See mark_panel
 
 
 def _working(stage: str = '', share: float | None = None) -> Job:
-    text = f'Finding the camera in each frame. You can mark meanwhile. {stage}'
-    return Job(Remark(text.strip()), True, share)
+    text = f'Reconstructing: {(stage or "working").lower()}.\nYou can mark points meanwhile.'
+    return Job(Remark(text), True, share)
 
 
 def finished(scene: Scene) -> Job:
     count = len(scene.located)
-    text = ' '.join([f'Located {count} of {len(scene.camera_from_map)} frames.', *scene.notes])
+    lines = [f'Located {count} of {len(scene.camera_from_map)} frames: green under the slider.']
+    text = '\n'.join([*lines, *(f'Note: {note}.' for note in scene.notes)])
     located = runs(scene.camera_from_map.valid)
-    return Job(Remark(text, 'good'), can_restart=True, located=located)
+    return Job(Remark(text, 'quiet' if scene.notes else 'good'), can_restart=True, located=located)
 
 
 class Reconstruction:

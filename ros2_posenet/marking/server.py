@@ -25,6 +25,7 @@ from ros2_posenet.util.errors import ConfigError, PoseNetError
 from ros2_posenet.util.settings import Settings, validate
 
 _LOOPBACK = '127.0.0.1'
+_OTHER_TAB = 'Another tab has saved since this one was opened. Load the file to see what it saved.'
 _STATIC = {path.name: path for path in (Path(__file__).parent / 'static').iterdir()}
 _TYPES = {
     '.css': 'text/css; charset=utf-8',
@@ -44,6 +45,8 @@ type _Reply = tuple[str, bytes]  # The content's type, and the content.
 
 class _Request(Settings):
     marks: Marks = Marks()
+    over: Marks = Marks()
+    """What the page takes to be saved."""
     frame: int = 0
     first_id: int = 0
 
@@ -110,6 +113,8 @@ class PageServer(ThreadingHTTPServer):
                     self._draft = request.marks
                     return _as_json(session.review(request.marks, request.frame))
                 case ['save']:
+                    if request.over != session.saved:
+                        raise ConflictError(_OTHER_TAB)
                     receipt = session.save(request.marks)
                     self._draft = session.saved
                     return _as_json(receipt)

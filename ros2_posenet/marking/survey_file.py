@@ -13,7 +13,7 @@ from ruamel.yaml.comments import CommentedMap
 from ros2_posenet.marking.marks import BLANK, ConflictError, MarkedDistance, MarkedPoint, Marks
 from ros2_posenet.marking.typed_numbers import METRES, Form
 from ros2_posenet.marking.yaml_section import in_flow, with_section
-from ros2_posenet.sensors.rig import Rig, load_rig
+from ros2_posenet.sensors.rig import Rig, as_rig
 from ros2_posenet.sensors.survey import Survey
 from ros2_posenet.util.errors import ConfigError
 from ros2_posenet.util.settings import validate
@@ -30,7 +30,9 @@ class SurveyFile:
 
     def load(self, first_id: int = 0) -> None:
         content = self._parse(self._read())
-        rig = load_rig(self.path) if content else Rig()
+        if not content.get('survey'):  # A blank key is waiting for this page.
+            content.pop('survey', None)
+        rig = as_rig(content, self.path)
         if rig.mocap:
             raise ConfigError(
                 f'{self.path} has mocap, which a survey takes the place of. Name another rig '

@@ -180,7 +180,12 @@ def _map_paths(content: Any, change: Callable[[Path], object]) -> Any:
 
 def load_rig(path: Path) -> Rig:
     """Read a rig file, with the files that it names made absolute."""
-    rig = validate(Rig, read_yaml(path), path)
+    return as_rig(read_yaml(path), path)
+
+
+def as_rig(given: object, path: Path) -> Rig:
+    """Like load_rig, for what has been parsed from the file."""
+    rig = validate(Rig, given, path)
     if rig.camera.intrinsics:
         require_whole_decimals(rig.camera.intrinsics, path)
     content = _map_paths(

@@ -11,13 +11,19 @@ WATCHER: ContextVar[Watcher | None] = ContextVar('watcher', default=None)
 
 
 def progress[T](items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
-    if watcher := WATCHER.get():
-        return _watched(items, label, total, watcher)
+    if WATCHER.get():
+        return _watched(items, label, total)
     return tqdm(items, label, total, leave=False, disable=None, delay=0.5)
 
 
-def _watched[T](items: Iterable[T], label: str, total: int | None, tell: Watcher) -> Iterator[T]:
+def tell(label: str, share: float | None = None) -> None:
+    """Tell the watcher, if there is one, of work that has no bar."""
+    if watcher := WATCHER.get():
+        watcher(label, share)
+
+
+def _watched[T](items: Iterable[T], label: str, total: int | None) -> Iterator[T]:
     for done, item in enumerate(items):
         tell(label, done / total if total else None)
         yield item
-    tell('', None)
+    tell('')

@@ -12,6 +12,7 @@ from ros2_posenet.geometry.observations import Observations
 from ros2_posenet.labelling.sfm.scene import ImageSequence
 from ros2_posenet.labelling.sfm.wide_baseline import FrameMatcher
 from ros2_posenet.util.arrays import Array, norm
+from ros2_posenet.util.progress import tell
 
 _CANDIDATES_PER_CORNER = 2  # Many fall on the overlay, or on corners that are followed already.
 
@@ -103,6 +104,7 @@ class CornerTracker:
         at = 0
         stride = 1
         while at < len(frames) - 1:
+            tell('Following corners', at / len(frames))
             stride = min(stride, stops[stops > at][0] - at)
             after = self._step(alive, int(frames[at + stride]), config.levels)
             if stride > 1 and alive.share_in(after) < config.min_skip_survival:
@@ -119,6 +121,7 @@ class CornerTracker:
             at += stride
             stride = min(2 * stride, self._stride(alive))
         self._end(alive)
+        tell('Building the map')
         return self._tracks()
 
     def _stride(self, alive: _Alive) -> int:

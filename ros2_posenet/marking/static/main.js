@@ -100,7 +100,7 @@ async function save() {
   saving = true;
   show();
   try {
-    const { remark, listing, fresh } = await api.post('save', { marks });
+    const { remark, listing, fresh } = await api.post('save', { marks, over: store.saved });
     if (fresh) store.open(fresh, fresh);
     else store.saved = marks;
     notify({ ...remark, listing });

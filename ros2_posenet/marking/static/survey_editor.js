@@ -98,6 +98,7 @@ export function surveyEditor(store) {
 
   function hint() {
     const point = store.chosen;
+    if (store.review?.frame_note) return 'Go to a frame that is green under the slider.';
     if (!point) return 'Find a sharp spot on the panel, such as a corner or a bolt. Zoom in, and click it.';
     const name = `“${store.nameOf(point)}”`;
     const count = clickedFrames(point).length;
@@ -124,7 +125,8 @@ export function surveyEditor(store) {
     listSection(
       'Distances',
       distanceButton,
-      'Measured between two points. They give the scale where you know no places.',
+      'Where you know no places, they give the scale. The first point is then the origin, and all ' +
+        'should lie flat on the panel.',
       () => store.marks.distances,
       (id) => distanceCard(store, id),
     ),
