@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -62,6 +63,7 @@ def test_a_tlog_gives_the_clock_the_mount_gravity_and_the_scale(tmp_path):
     assert_allclose(found.gravity_in_valve, DOWN_IN_VALVE, atol=0.003)
     assert abs(found.scale - 1) < 2 * found.scale_sigma < 0.12
     assert not found.notes
+    assert re.search(r'(9\.9|10\.[01]) .* degrees from its z axis', found.remarks[1])
 
 
 def test_a_drifting_clock_is_followed_and_a_cut_is_left_out():

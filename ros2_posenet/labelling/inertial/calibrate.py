@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from ros2_posenet.config.inertial import InertialConfig
 from ros2_posenet.config.labelling import LabellingConfig
 from ros2_posenet.data.imu_log import read_imu_log
@@ -48,7 +50,7 @@ class InertialCalibration:
         said = []
         if self.rig.imu.file:
             said.append(
-                f'The log is aligned by motion, to within {1e3 * self.alignment.offset_sigma_s:.1f} ms. '
+                f'The log is aligned by motion (+- {1e3 * self.alignment.offset_sigma_s:.1f} ms). '
                 f'Its clock drifts by {1e6 * self.alignment.drift:+.0f} ppm.'
             )
         if self.gravity_in_valve is not None and self.gravity_sigma_rad:
