@@ -12,6 +12,8 @@ from ros2_posenet.marking.footage import Footage
 from ros2_posenet.marking.origin_session import OriginSession
 from ros2_posenet.model.valve_model import DEMO_MODEL, Model
 from ros2_posenet.sensors.rig import Rig, load_rig
+from ros2_posenet.sensors.survey import Axes
+from ros2_posenet.util.yaml_files import write_yaml
 from test.marking_rig import (
     CORNERS,
     LOST_FRAME,
@@ -143,6 +145,21 @@ def test_a_survey_from_the_first_click_to_the_rig_file(open_page, tmp_path):
     page.click('#undo')
     pilot.save()
     assert load_rig(rig).survey == survey.model_copy(update={'distances': ()})
+
+
+def test_a_survey_by_distances_is_loaded_and_given_its_axes(open_page, tmp_path):
+    points = [{'pixels': {n: pixel_of(xyz, n).tolist() for n in (0, 11)}} for xyz in CORNERS]
+    survey = {'points': points, 'distances': [{'between': [1, 2], 'metres': 0.3}]}
+    write_yaml(tmp_path / 'rig.yaml', {'survey': survey})
+    pilot = open_page(serving_survey(tmp_path))
+    for label, point in (('Origin', 2), ('Line from', 2), ('Line to', 3)):
+        pilot.page.get_by_label(label).select_option(label=f'point {point}')
+    pilot.page.get_by_label('Direction').select_option('down')
+    pilot.page.get_by_role('checkbox', name='point 4').uncheck()
+    pilot.reads('.point:last-child .remark', 'Found at 20.0, -300.0, 200.0 mm')
+    pilot.save()
+    axes = Axes(origin='2', panel=('1', '2', '3'), down=('2', '3'))
+    assert load_rig(tmp_path / 'rig.yaml').survey.axes == axes
 
 
 def test_a_models_origin_moves_to_where_it_is_clicked(open_page, tmp_path, dive, truth):

@@ -37,9 +37,19 @@ class MarkedDistance(_AsTyped):
     length: Text = ''
 
 
+class MarkedAxes(_AsTyped):
+    """sensors.survey.Axes, by the points' ids. One whose point is gone counts as not given."""
+
+    origin: int | None = None
+    panel: tuple[int, ...] | None = None
+    line: tuple[int | None, int | None] = (None, None)
+    direction: Literal['right', 'down'] = 'right'
+
+
 class Marks(_AsTyped):
     points: Annotated[tuple[MarkedPoint, ...], Field(max_length=MAX_POINTS)] = ()
     distances: Annotated[tuple[MarkedDistance, ...], Field(max_length=10 * MAX_POINTS)] = ()
+    axes: MarkedAxes = MarkedAxes()
     shift: Triple = BLANK
     turn: Triple = BLANK
 
@@ -47,7 +57,7 @@ class Marks(_AsTyped):
 @dataclass(frozen=True)
 class Remark:
     text: str
-    tone: Literal['good', 'bad', 'quiet'] = 'quiet'
+    tone: Literal['good', 'weak', 'bad', 'quiet'] = 'quiet'
 
 
 @dataclass(frozen=True)

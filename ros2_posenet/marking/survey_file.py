@@ -10,11 +10,18 @@ from typing import Any
 from ruamel.yaml import YAMLError
 from ruamel.yaml.comments import CommentedMap
 
-from ros2_posenet.marking.marks import BLANK, ConflictError, MarkedDistance, MarkedPoint, Marks
+from ros2_posenet.marking.marks import (
+    BLANK,
+    ConflictError,
+    MarkedAxes,
+    MarkedDistance,
+    MarkedPoint,
+    Marks,
+)
 from ros2_posenet.marking.typed_numbers import METRES, Form
-from ros2_posenet.marking.yaml_section import in_flow, with_section
+from ros2_posenet.marking.yaml_section import merge, with_section
 from ros2_posenet.sensors.rig import Rig, as_rig
-from ros2_posenet.sensors.survey import Survey
+from ros2_posenet.sensors.survey import Axes, Survey
 from ros2_posenet.util.errors import ConfigError
 from ros2_posenet.util.settings import validate
 from ros2_posenet.util.staging import open_stage
@@ -69,11 +76,8 @@ class SurveyFile:
                 form.faults[str(distance.id)] = f'{label} is not above 0. Type its length.'
             elif metres:
                 distances.append(kept.get(distance.id, {}) | {'between': between, 'metres': metres})
-        old_names = zip(self._survey.names, self.marks.points, strict=True)
-        renamed = {name: names[point.id] for name, point in old_names if point.id in names}
-        content = self._survey.model_dump()
-        edits = {'points': points, 'distances': distances, 'axes': _axes(content['axes'], renamed)}
-        return validate(Survey, content | edits, 'The survey')
+        edits = {'points': points, 'distances': distances, 'axes': _axes(marks.axes, names)}
+        return validate(Survey, self._survey.model_dump() | edits, 'The survey')
 
     def save(self, marks: Marks) -> None:
         """Other keys may have been edited meanwhile, and stay so. The survey must not have been."""
@@ -155,10 +159,12 @@ def _as_marks(survey: Survey, first_id: int, path: Path) -> Marks:
         for point in survey.points
     ]
     id_of = {name: point.id for name, point in zip(survey.names, points, strict=True)}
-    if unknown := {name for each in survey.distances for name in each.between} - id_of.keys():
-        raise ConfigError(
-            f'{path}: a distance names {min(unknown)}, which is no point. Correct it.'
-        )
+    axes = survey.axes or Axes()
+    line = axes.right or axes.down or ()
+    ends = [name for distance in survey.distances for name in distance.between]
+    for name in filter(None, [*ends, axes.origin, *(axes.panel or ()), *line]):
+        if name not in id_of:
+            raise ConfigError(f'{path}: the survey has no point {name}. Correct that name.')
     distances = [
         MarkedDistance(
             id=next(ids),
@@ -167,18 +173,23 @@ def _as_marks(survey: Survey, first_id: int, path: Path) -> Marks:
         )
         for distance in survey.distances
     ]
-    return Marks(points=points, distances=distances)
+    marked_axes = MarkedAxes(
+        origin=axes.origin and id_of[axes.origin],
+        panel=axes.panel and [id_of[name] for name in axes.panel],
+        line=[id_of[name] for name in line] or (None, None),
+        direction='down' if axes.down else 'right',
+    )
+    return Marks(points=points, distances=distances, axes=marked_axes)
 
 
-def _axes(axes: dict[str, Any] | None, renamed: dict[str, str]) -> dict[str, Any] | None:
-    """Follow the points' new names, and drop what has lost its point."""
-    if not axes:
-        return None
-    followed: dict[str, Any] = {'origin': renamed.get(axes['origin'])}
-    for key, fewest in (('panel', 3), ('right', 2), ('down', 2)):
-        names = [renamed[name] for name in axes[key] or () if name in renamed]
-        followed[key] = names if len(names) >= fewest else None
-    return followed if any(followed.values()) else None
+def _axes(marked: MarkedAxes, names: Mapping[Any, str]) -> dict[str, Any] | None:
+    line = [names.get(end) for end in marked.line]
+    axes = {
+        'origin': names.get(marked.origin),
+        'panel': [names[each] for each in marked.panel or () if each in names] or None,
+        marked.direction: line if all(line) else None,
+    }
+    return axes if any(axes.values()) else None
 
 
 def _update(old_marks: Marks, old: Survey, marks: Marks, new: Survey, node: CommentedMap) -> None:
@@ -191,30 +202,10 @@ def _update(old_marks: Marks, old: Survey, marks: Marks, new: Survey, node: Comm
         items = []
         for mark, content in zip(getattr(marks, key), now.pop(key, ()), strict=True):
             item, before = by_id.get(mark.id, (CommentedMap(), {}))
-            _merge(item, before, content)
+            merge(item, before, content)
             items.append(item)
         if not items:
             node.pop(key, None)
         elif [mark.id for mark in getattr(marks, key)] != list(by_id):
             node[key] = items
-    _merge(node, was, now)
-
-
-def _merge(node: CommentedMap, old: Mapping[Any, Any], new: Mapping[Any, Any]) -> None:
-    for key in old.keys() - new.keys():
-        node.pop(key, None)
-    for place, (key, value) in enumerate(new.items()):
-        if key not in old:
-            node.insert(min(place, len(node)), key, _as_node(value))
-        elif isinstance(value, dict) and key in node and node[key].keys() >= old[key].keys():
-            _merge(node[key], old[key], value)
-        elif value != old[key]:
-            node[key] = _as_node(value)
-
-
-def _as_node(value: Any) -> Any:
-    if isinstance(value, dict):
-        return in_flow({key: _as_node(each) for key, each in value.items()})
-    if isinstance(value, Path):
-        return str(value)
-    return in_flow(list(value)) if isinstance(value, tuple) else value
+    merge(node, was, now)

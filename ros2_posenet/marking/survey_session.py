@@ -10,6 +10,7 @@ from ros2_posenet.labelling.survey.checks import MIN_POINTS, check_survey
 from ros2_posenet.labelling.survey.clicks import ClickedPoint, triangulate_point
 from ros2_posenet.labelling.survey.place import place
 from ros2_posenet.labelling.survey.placement import Placement
+from ros2_posenet.localization.limits import Limits
 from ros2_posenet.marking import sightings
 from ros2_posenet.marking.marks import Job, MarkedPoint, Marks, Receipt, Remark, Review
 from ros2_posenet.marking.reconstruction import Reconstruction
@@ -24,6 +25,11 @@ _BEGIN = Remark(
     'a distance between two of them.'
 )
 _WAITING = Remark('The survey is checked once the frames are located.')
+_LIMITS = Limits()
+_TOO_LOOSE = (
+    f'By default a pose must be within {1e3 * _LIMITS.max_error_m:g} mm and '
+    f'{_LIMITS.max_error_deg:g}°. Spread the points wider, and click them from further apart.'
+)
 _NOT_LOCATED = 'This frame was not located, so clicks in it do not count.'
 
 
@@ -131,7 +137,9 @@ def _judge(survey: Survey, scene: Scene | None) -> tuple[Remark, Placement | Non
         f'Placed by {placement.source}, to about {1e3 * metres:.1f} mm and {degrees:.2f}°. '
         f'The camera was typically {norm(pose.apply(placement.centre)):.2f} m away.'
     )
-    return Remark('\n'.join([summary, *placement.notes]), 'good'), placement
+    if metres < _LIMITS.max_error_m and degrees < _LIMITS.max_error_deg:
+        return Remark('\n'.join([summary, *placement.notes]), 'good'), placement
+    return Remark('\n'.join([summary, _TOO_LOOSE, *placement.notes]), 'weak'), placement
 
 
 def _residuals(marks: Marks, survey: Survey, placement: Placement) -> dict[int, Remark]:

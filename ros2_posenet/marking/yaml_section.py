@@ -9,7 +9,8 @@ import io
 import re
 import textwrap
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -19,13 +20,6 @@ _NO_WRAPPING = 1 << 20
 _USUAL_INDENT = 2
 
 
-def in_flow(content: list[Any] | dict[Any, Any]) -> CommentedSeq | CommentedMap:
-    """Return a collection that is written on one line."""
-    node = CommentedMap(content) if isinstance(content, dict) else CommentedSeq(content)
-    node.fa.set_flow_style()
-    return node
-
-
 def with_section(text: str, key: str, change: Callable[[CommentedMap], None]) -> str:
     """Return the text after `change` has edited the mapping at `key`, which may be new."""
     lines = [f'{line}\n' for line in text.removesuffix('\n').split('\n')] if text else []
@@ -33,6 +27,34 @@ def with_section(text: str, key: str, change: Callable[[CommentedMap], None]) ->
     section = textwrap.dedent(''.join(lines[start:stop]))
     edited = textwrap.indent(_edited(section, key, change), ' ' * column)
     return ''.join([*lines[:start], edited, *lines[stop:]])
+
+
+def merge(node: CommentedMap, old: Mapping[Any, Any], new: Mapping[Any, Any]) -> None:
+    """Bring a node that holds `old` to `new`. What is the same keeps its style and comments."""
+    for key in old.keys() - new.keys():
+        node.pop(key, None)
+    for place, (key, value) in enumerate(new.items()):
+        if key not in old:
+            node.insert(min(place, len(node)), key, _as_node(value))
+        elif isinstance(value, dict) and key in node and node[key].keys() >= old[key].keys():
+            merge(node[key], old[key], value)
+        elif value != old[key]:
+            node[key] = _as_node(value)
+
+
+def _as_node(value: Any) -> Any:
+    if isinstance(value, dict):
+        return _in_flow({key: _as_node(each) for key, each in value.items()})
+    if isinstance(value, Path):
+        return str(value)
+    return _in_flow(list(value)) if isinstance(value, tuple) else value
+
+
+def _in_flow(content: list[Any] | dict[Any, Any]) -> CommentedSeq | CommentedMap:
+    """Return a collection that is written on one line."""
+    node = CommentedMap(content) if isinstance(content, dict) else CommentedSeq(content)
+    node.fa.set_flow_style()
+    return node
 
 
 def _has_content(line: str) -> bool:

@@ -1,5 +1,7 @@
 // Builds elements. Children that are strings become text, never markup.
 
+const TONES = ['good', 'weak', 'bad', 'quiet'];
+
 export const byId = (id) => document.getElementById(id);
 
 function fill(element, attributes, children) {
@@ -19,10 +21,10 @@ export function svg(tag, attributes = {}, ...children) {
   return fill(document.createElementNS('http://www.w3.org/2000/svg', tag), attributes, children);
 }
 
-/** Shows the server's {text, tone}, where the tone is good, bad or quiet. */
+/** Shows the server's {text, tone}. */
 export function say(element, remark) {
   element.textContent = remark?.text ?? '';
-  for (const tone of ['good', 'bad', 'quiet']) element.classList.toggle(tone, tone === remark?.tone);
+  for (const tone of TONES) element.classList.toggle(tone, tone === remark?.tone);
 }
 
 /** Assigning even the same text would move the caret. */

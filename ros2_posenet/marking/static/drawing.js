@@ -45,7 +45,7 @@ function drawPoint(viewer, store, point) {
   const click = point.pixels[store.shownFrame];
   const error = click ? seen.errors_px?.[store.shownFrame] : seen.error_px;
   const text = store.nameOf(point) + (error == null ? '' : ` · ${error.toFixed(1)} px`);
-  const group = svg('g', { 'data-point': point.id, opacity: chosen ? 1 : 0.75 });
+  const group = svg('g', { 'data-point': point.id });
   if (chosen && !click && seen.epipolar) {
     group.append(svg('g', { class: 'epipolar' }, ...polyline(viewer, seen.epipolar, colour, 'dashed')));
   }

@@ -1,6 +1,6 @@
 // The parts that editors are made of. Each is {element, show}, and `show` brings it up to date.
 
-import { html, say, setValue } from './dom.js';
+import { html, keyedRows, say, setValue } from './dom.js';
 import { clickedFrames, withId } from './store.js';
 
 /** A text box for `holder(marks)[key]`. All that is typed in one go is undone together. */
@@ -38,6 +38,25 @@ export function vectorBoxes(store, holder, { path, label, ...options }) {
     return numberBox(store, holder, index, { ...own, ...options });
   });
   return group('div', { class: 'row' }, ...boxes);
+}
+
+/** A list of the points, for the id in `holder(marks)[key]`. `none` names the choice of no point. */
+export function pointChoice(store, holder, key, label, none) {
+  const element = html('select', {
+    'aria-label': label,
+    'onchange': () => store.edit((marks) => (holder(marks)[key] = JSON.parse(element.value))),
+  });
+  const showOptions = keyedRows(element, (id) => {
+    const option = html('option', { value: id });
+    return { element: option, show: (item) => (option.label = id === null ? none : store.nameOf(item)) };
+  });
+  return {
+    element,
+    show() {
+      showOptions([...(none ? [{ id: null }] : []), ...store.marks.points]);
+      element.value = String(withId(store.marks.points, holder(store.marks)[key])?.id ?? null);
+    },
+  };
 }
 
 /** A button for each frame in which a point is marked, with the mark's error. It goes there. */

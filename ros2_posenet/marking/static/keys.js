@@ -43,7 +43,7 @@ export function followKeys(viewer, store, addPoint, save) {
 
   document.addEventListener('keydown', (event) => {
     const key = event.key.toLowerCase();
-    const typing = event.target.matches('input:not([type=range]), select');
+    const typing = event.target.matches('input:not([type=range], [type=checkbox]), select');
     if (typing && (key === 'enter' || key === 'escape')) event.target.blur();
     // Many keyboards type [ and ] with AltGr, which Windows reports as Control and Alt.
     const control = (event.ctrlKey && !event.altKey) || event.metaKey;

@@ -1,7 +1,17 @@
 // The side panel for a survey: points with their places, and distances between them.
 
+import { axesSection } from './axes_section.js';
 import { html, keyedRows } from './dom.js';
-import { frameChips, group, numberBox, remark, removeButton, textBox, vectorBoxes } from './fields.js';
+import {
+  frameChips,
+  group,
+  numberBox,
+  pointChoice,
+  remark,
+  removeButton,
+  textBox,
+  vectorBoxes,
+} from './fields.js';
 import { clickedFrames, colourOf, withId } from './store.js';
 
 const LETTERS = [...'ABCDEFGHIJKLMNOPQRSTUVWXYZ'];
@@ -29,39 +39,27 @@ function pointCard(store, id) {
       card.show();
       name.element.placeholder = store.nameOf(item);
       card.element.style.setProperty('--colour', colourOf(item));
-      card.element.setAttribute('aria-current', item === store.chosen);
-    },
-  };
-}
-
-function endChoice(store, distance, end) {
-  const element = html('select', {
-    'aria-label': end ? 'To' : 'From',
-    'onchange': () => store.edit((marks) => (distance(marks).between[end] = Number(element.value))),
-  });
-  const showOptions = keyedRows(element, (id) => {
-    const option = html('option', { value: id });
-    return { element: option, show: (point) => (option.label = store.nameOf(point)) };
-  });
-  return {
-    element,
-    show() {
-      showOptions(store.marks.points);
-      element.value = distance(store.marks).between[end];
+      const chosen = item === store.chosen;
+      // Under the mouse it is in view already, and a scroll would move it from under a click.
+      if (chosen && card.element.matches(':not([aria-current=true], :hover)')) {
+        card.element.scrollIntoView({ block: 'nearest' });
+      }
+      card.element.setAttribute('aria-current', chosen);
     },
   };
 }
 
 function distanceCard(store, id) {
   const distance = (marks) => withId(marks.distances, id);
+  const ends = (marks) => distance(marks).between;
   const remove = () =>
     store.edit((marks) => (marks.distances = marks.distances.filter((each) => each.id !== id)));
   const row = group(
     'div',
     { class: 'row' },
-    endChoice(store, distance, 0),
+    pointChoice(store, ends, 0, 'From'),
     'to',
-    endChoice(store, distance, 1),
+    pointChoice(store, ends, 1, 'To'),
     numberBox(store, distance, 'length', { path: id, label: 'Distance', unit: 'mm' }),
     removeButton('Remove this distance', remove),
   );
@@ -74,7 +72,7 @@ function listSection(title, button, advice, items, makeCard) {
   return group(
     'section',
     {},
-    html('div', { class: 'row' }, html('h2', {}, title), button),
+    html('div', { class: 'row heading' }, html('h2', {}, title), button),
     html('p', { class: 'quiet small' }, advice),
     { element: cards, show: () => showCards(items()) },
   );
@@ -87,7 +85,6 @@ export function surveyEditor(store) {
     const name = LETTERS.find((letter) => !taken.includes(letter)) ?? `P${id}`;
     store.edit((marks) => marks.points.push({ id, name, place: ['', '', ''], pixels: {} }), gesture);
     store.choose(id);
-    panel.element.querySelector('.point:last-child').scrollIntoView({ block: 'nearest' });
   }
 
   function addDistance() {
@@ -103,8 +100,9 @@ export function surveyEditor(store) {
     const name = `“${store.nameOf(point)}”`;
     const count = clickedFrames(point).length;
     if (!(store.shownFrame in point.pixels)) {
-      const guided = store.review?.points[point.id]?.epipolar;
-      return `Click ${name} in this frame.${guided ? ' It lies on the dashed line.' : ''}`;
+      const seen = store.review?.points[point.id];
+      if (seen?.pixel) return `The diamond should be on ${name}. If it is off, click the true spot.`;
+      return `Click ${name} in this frame.${seen?.epipolar ? ' It lies on the dashed line.' : ''}`;
     }
     if (count < 2) return `Now go to a frame that shows ${name} from another side, and click it there.`;
     return `${name} is marked in ${count} frames. Type its place if you know it, or add the next point (N).`;
@@ -125,11 +123,11 @@ export function surveyEditor(store) {
     listSection(
       'Distances',
       distanceButton,
-      'Where you know no places, they give the scale. The first point is then the origin, and all ' +
-        'should lie flat on the panel.',
+      'Measured between two points. They give the scale where you know no places.',
       () => store.marks.distances,
       (id) => distanceCard(store, id),
     ),
+    axesSection(store),
   );
 
   return {
