@@ -177,9 +177,9 @@ class PanelConfig(Thresholds):
     capped_error_px: float = 5.0
     quantile: float = 0.9
     """Of the keyframes, by their mean error. The panel may move in only a part of the video."""
-    min_error_px: float = 1.0
+    min_error_px: float = 0.5
     """The panel's mean error must be this large with the surroundings..."""
-    min_gain: float = 1.7
+    min_gain: float = 2.0
     """...and this many times what it is without them."""
 
 

@@ -34,9 +34,9 @@ def write_video(
     }
     with av.open(path, 'w') as file:
         stream = file.add_stream('libx264', hertz, options)
-        stream.width = camera.width
-        stream.height = camera.height
-        stream.pix_fmt = 'yuv420p'
+        stream.codec_context.width = camera.width
+        stream.codec_context.height = camera.height
+        stream.codec_context.pix_fmt = 'yuv420p'
         stream.codec_context.thread_count = 1  # The same file on any machine.
         for image in images:
             file.mux(stream.encode(av.VideoFrame.from_ndarray(image, 'bgr24')))
