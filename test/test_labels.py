@@ -76,7 +76,7 @@ def test_a_config_replaces_the_default_thresholds(tmp_path):
 
 
 def test_an_older_set_passes_through_each_later_migration(tmp_path, monkeypatch):
-    of_version_2 = label([write_bag(tmp_path / 'a')], tmp_path).path
+    of_version_3 = label([write_bag(tmp_path / 'a')], tmp_path).path
 
     def step(number):
         def rename(stored):
@@ -84,10 +84,10 @@ def test_an_older_set_passes_through_each_later_migration(tmp_path, monkeypatch)
 
         return rename
 
-    names = [LabelledSet(path).segments[0].name for path in (VERSION_1 / 'set.h5', of_version_2)]
-    monkeypatch.setattr(labelled_set, 'MIGRATIONS', (step(2), step(3)))
-    assert LabelledSet(VERSION_1 / 'set.h5').segments[0].name == f'{names[0]} 2 3'
-    assert LabelledSet(of_version_2).segments[0].name == f'{names[1]} 3'
+    names = [LabelledSet(path).segments[0].name for path in (VERSION_1 / 'set.h5', of_version_3)]
+    monkeypatch.setattr(labelled_set, 'MIGRATIONS', (step(2), step(3), step(4)))
+    assert LabelledSet(VERSION_1 / 'set.h5').segments[0].name == f'{names[0]} 2 3 4'
+    assert LabelledSet(of_version_3).segments[0].name == f'{names[1]} 4'
 
 
 @pytest.mark.parametrize(('version', 'words'), [(99, 'newer.*Upgrade'), (0, 'not a whole')])
