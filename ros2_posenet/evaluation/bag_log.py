@@ -51,7 +51,7 @@ def aligned_log(track: Trajectory, imu: ImuSamples, rig: Rig, name: str) -> tupl
     log.info(f'Aligned {rig.imu.file} with {name}.')
     for note in alignment.notes:
         log.warning(f'In {name}, {note}.')
+    stamp_ns = alignment.imu.stamp_ns + seconds_to_ns(rig.imu.delay_s)
     if rig.camera_from_imu is None:
         rig = rig.with_camera_from_imu(Pose(alignment.camera_from_imu, np.zeros(3)))
-    stamp_ns = alignment.imu.stamp_ns + seconds_to_ns(rig.imu.delay_s)
     return replace(alignment.imu, stamp_ns=stamp_ns), rig
