@@ -36,6 +36,8 @@ class TrackingConfig(Thresholds):
     """A longer video is tracked in stretches that add up to this..."""
     stretch_s: float = 20.0
     """...and last this long each."""
+    max_keyframes: int = 700
+    """Tracking ends there. Later frames are only located on the map."""
     shading_px: int = 41
     """A picture is divided by its mean over this width, which takes out lamps and exposure..."""
     shading_floor: int = 12

@@ -59,7 +59,8 @@ class PathFinder:
         if not self._stills:
             slots = self._sequence.time_s[missing] // config.retry_s
             missing = missing[np.unique(slots, return_index=True)[1]]
-        for frame in missing[evenly_spaced(len(missing), config.max_retries)].tolist():
+            missing = missing[evenly_spaced(len(missing), config.max_retries)]
+        for frame in missing.tolist():
             if self.camera_from_map[frame].valid:
                 continue
             if pose := self._locator.relocalise(frame, keyframes, matcher):

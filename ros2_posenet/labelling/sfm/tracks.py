@@ -103,7 +103,7 @@ class CornerTracker:
         alive = self._start(int(frames[0]))
         at = 0
         stride = 1
-        while at < len(frames) - 1:
+        while at < len(frames) - 1 and len(self._keyframes) < config.max_keyframes:
             tell('Following corners', at / len(frames))
             stride = min(stride, stops[stops > at][0] - at)
             after = self._step(alive, int(frames[at + stride]), config.levels)
@@ -177,7 +177,10 @@ class CornerTracker:
         return self._keyframe(_Alive(frame, np.empty(0, int), none, none, none, np.empty(0, bool)))
 
     def _end(self, alive: _Alive) -> None:
-        if len(alive) and alive.frame != self._keyframes[-1].frame[0]:
+        """Make the tracks' last frame a keyframe. One whose corners led nowhere is taken back."""
+        if alive.frame == self._last_keyframe.frame and not alive.proven.any():
+            self._keyframes.pop()
+        if len(alive) and alive.frame != self._last_keyframe.frame:
             self._keyframes.append(Observations.in_frame(alive.frame, alive.track, alive.pixel))
 
     def _keyframe(self, alive: _Alive) -> _Alive:

@@ -16,6 +16,7 @@ from ros2_posenet.features.klt import follow, normalised_patches
 from ros2_posenet.util.arrays import Array, unit
 
 _CACHED_FEATURES = 2000
+_CACHED_VOTES = 200_000
 _CACHED_PICTURES = 200
 _MID_GREY = 128
 _BORDER_PX = 6
@@ -41,6 +42,7 @@ class FrameMatcher:
         self._max_overlay_share = config.overlay.max_share
         self.picture = lru_cache(_CACHED_PICTURES)(self._without_shading)
         self._features = lru_cache(_CACHED_FEATURES)(self._detect)
+        self._votes = lru_cache(_CACHED_VOTES)(self._count_matches)
 
     def _without_shading(self, frame: int) -> Array:
         """KLT takes brightness as constant, which it is not under the vehicle's own lamps."""
@@ -88,11 +90,13 @@ class FrameMatcher:
 
     def likest(self, frame: int, others: Array) -> list[int]:
         """Return the few of `others` with the most matches, the best first."""
-        most = self._config.voting_features
-        own = self._features(frame).descriptors[:most]
-        theirs = (self._features(other).descriptors[:most] for other in others.tolist())
-        votes = np.array([len(self._match(own, descriptors)[0]) for descriptors in theirs])
+        votes = np.array([self._votes(frame, other) for other in others.tolist()])
         return others[np.argsort(-votes, kind='stable')[: self._config.candidates]].tolist()
+
+    def _count_matches(self, frame: int, other: int) -> int:
+        most = self._config.voting_features
+        own, theirs = (self._features(each).descriptors[:most] for each in (frame, other))
+        return len(self._match(own, theirs)[0])
 
     def warp(self, source: int, target: int) -> Array | None:
         """Return a homography that takes the source's pixels roughly to the target's."""
