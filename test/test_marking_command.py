@@ -15,13 +15,13 @@ import numpy as np
 import pytest
 
 from ros2_posenet.cli.mark_panel import mark_panel
-from ros2_posenet.marking.footage import Footage
+from ros2_posenet.marking.footage import Footage, usual_topics
 from ros2_posenet.marking.marks import ConflictError
 from ros2_posenet.marking.origin_session import OriginSession
 from ros2_posenet.model.valve_model import DEMO_MODEL, Model
 from ros2_posenet.sensors.rig import Rig
 from ros2_posenet.util.errors import PoseNetError
-from test.helpers import WITHOUT_ROS_OR_TORCH, command_line, write_bag
+from test.helpers import CAMERA, WITHOUT_ROS_OR_TORCH, command_line, write_bag
 from test.marking_rig import serving_survey, write_frames
 
 
@@ -71,6 +71,15 @@ def test_it_shows_frames_and_the_reconstructions_error_and_ends_cleanly(tmp_path
     assert (command.returncode, errors) == (0, '')
     assert 'not saved' in printed
     assert not list(scratch.iterdir())
+
+
+def test_a_bag_gives_a_model_its_own_lens(tmp_path):
+    paths = [write_bag(tmp_path / 'bag')]
+    with ExitStack() as stack:
+        footage = Footage(paths, usual_topics(paths, Model.load(DEMO_MODEL).card.rig.camera), stack)
+        footage.wait()
+        part, number = footage.part_of(2)
+    assert (part.camera.fx, number) == (CAMERA.fx, 2)
 
 
 def test_a_model_alone_is_refused_with_the_reason():

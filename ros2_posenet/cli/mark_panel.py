@@ -9,7 +9,7 @@ from pathlib import Path
 import tyro
 
 from ros2_posenet.cli.common import run
-from ros2_posenet.marking.footage import SET_SUFFIXES, Footage
+from ros2_posenet.marking.footage import Footage, are_sets, usual_topics
 from ros2_posenet.marking.marks import Session
 from ros2_posenet.marking.origin_session import OriginSession
 from ros2_posenet.marking.reconstruction import Reconstruction
@@ -17,12 +17,12 @@ from ros2_posenet.marking.server import PageServer
 from ros2_posenet.marking.survey_file import SurveyFile
 from ros2_posenet.marking.survey_session import SurveySession
 from ros2_posenet.model.valve_model import Model
-from ros2_posenet.sensors.rig import Rig, fixed_intrinsics, load_rig
+from ros2_posenet.sensors.rig import fixed_intrinsics, load_rig
 from ros2_posenet.util.errors import ConfigError
 
 
 def _open_survey(paths: list[Path], rig: Path, stack: ExitStack) -> tuple[Session, Footage]:
-    if any(path.suffix in SET_SUFFIXES for path in paths):
+    if are_sets(paths):
         raise ConfigError('A survey is marked on the recording, not on a set. Give the recording.')
     file = SurveyFile(rig)
     fixed_intrinsics(file.rig.camera)  # So that a bad calibration fails at once.
@@ -39,7 +39,7 @@ def _open_model(
     given = load_rig(rig) if rig else None
     if given:
         fixed_intrinsics(given.camera)
-    footage = Footage(paths, given or Rig(), stack)
+    footage = Footage(paths, given or usual_topics(paths, model.card.rig.camera), stack)
     return stack.enter_context(closing(OriginSession(folder, model, footage, given))), footage
 
 

@@ -10,19 +10,20 @@ from pathlib import Path
 
 import cv2
 
-from ros2_posenet.data.bag_recording import BagRecording
+from ros2_posenet.data.bag_recording import IMAGE_KINDS, BagRecording, topics_of, with_image_topic
+from ros2_posenet.data.camera_topics import infos_beside
 from ros2_posenet.data.file_recording import FileRecording
 from ros2_posenet.data.labelled_set import LabelledSet, Segment, SetWriter, create_set
 from ros2_posenet.data.recording import Recording
-from ros2_posenet.data.sources import open_recordings
+from ros2_posenet.data.sources import open_recordings, open_sources
 from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.marking.marks import Job, Remark
 from ros2_posenet.sensors.images import Frame
-from ros2_posenet.sensors.rig import Rig
+from ros2_posenet.sensors.rig import CameraSource, Rig
 from ros2_posenet.util.arrays import Array
 from ros2_posenet.util.errors import ConfigError, ImageError, PoseNetError
 
-SET_SUFFIXES = ('.h5', '.hdf5')
+_SET_SUFFIXES = ('.h5', '.hdf5')
 _CACHED_PICTURES = 4
 
 
@@ -53,7 +54,7 @@ class Footage:
         self._error = ''
         self._stack = stack.enter_context(ExitStack())
         recordings: list[Recording] = []
-        if all(path.suffix in SET_SUFFIXES for path in paths):
+        if are_sets(paths):
             for path in paths:
                 data = stack.enter_context(closing(LabelledSet(path)))
                 self._parts += [_part_of_set(data, segment) for segment in data.segments]
@@ -127,6 +128,27 @@ class Footage:
                     return
                 copy.append(frame)
                 part.count += 1
+
+
+def usual_topics(paths: Sequence[Path], usual: CameraSource) -> Rig:
+    """Return a rig for bags: the usual images or else the only ones, and their CameraInfo."""
+    if are_sets(paths):
+        return Rig()
+    with ExitStack() as stack:
+        sources = open_sources(paths, Rig(), stack)
+        bags = [bag for source in sources if isinstance(source, list) for bag in source]
+        if not bags:
+            return Rig()
+        known = usual.topic if usual.topic in topics_of(bags, IMAGE_KINDS) else None
+        topic = known or with_image_topic(Rig(), bags).camera.topic or ''
+        infos = infos_beside(topic, topics_of(bags, ['CameraInfo']))
+    return Rig(
+        camera=CameraSource(topic=topic, info_topic=infos.pop() if len(infos) == 1 else None)
+    )
+
+
+def are_sets(paths: Sequence[Path]) -> bool:
+    return all(path.suffix in _SET_SUFFIXES for path in paths)
 
 
 class _Copy:

@@ -1,18 +1,14 @@
 """The poses that a finished model gives for the frames of some footage."""
 
 import threading
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-
-import numpy as np
 
 from ros2_posenet.config.marking import MARKING
 from ros2_posenet.estimation.estimator import Estimator
 from ros2_posenet.estimation.lens_choice import NO_LENS, LensChoice
 from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.geometry.pose import Pose
-from ros2_posenet.labelling.sfm.scene import Scene
 from ros2_posenet.localization.results import Rejected
 from ros2_posenet.marking.footage import Footage
 from ros2_posenet.marking.marks import Job, Remark
@@ -30,12 +26,6 @@ _LOOKING = Remark('Looking for the valve. You can scrub meanwhile.')
 class View:
     camera: Camera
     camera_from_valve: Pose
-
-
-def scene_of(views: Sequence[View], camera: Camera) -> Scene:
-    """Return a scene of just these views, whose map frame is the valve's."""
-    poses = Pose.stack([view.camera_from_valve for view in views])
-    return Scene(camera, poses, np.zeros((len(views), 6)), np.empty((0, 3)))
 
 
 class ModelViews:

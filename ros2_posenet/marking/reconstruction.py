@@ -22,6 +22,7 @@ from ros2_posenet.labelling.sfm.reconstruct import reconstruct
 from ros2_posenet.labelling.sfm.scene import Scene
 from ros2_posenet.marking.marks import Job, Remark
 from ros2_posenet.sensors.rig import Rig
+from ros2_posenet.sensors.survey import Survey
 from ros2_posenet.util.arrays import runs
 from ros2_posenet.util.errors import PoseNetError
 from ros2_posenet.util.progress import WATCHER
@@ -65,7 +66,7 @@ class Reconstruction:
             worker = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()], process_group=0
             )
-        order = self._paths, Rig(camera=rig.camera, survey=rig.survey or {}), Path(folder)
+        order = self._paths, Rig(camera=rig.camera, survey=rig.survey or Survey()), Path(folder)
         listener = threading.Thread(target=self._listen, args=[ours, order], daemon=True)
         listener.start()
         self._running.callback(listener.join)

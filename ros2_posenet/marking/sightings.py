@@ -18,7 +18,7 @@ def sighting(
     """`point` is what the pixels triangulate to. `range_m` is the usual one, in the map's unit."""
     if point is None:
         return Sighting(epipolar=_epipolar_line(scene, pixels, frame, range_m))
-    (pixel,) = _drawable(scene, point.position[None], frame) or [None]
+    pixel = next(iter(_drawable(scene, point.position[None], frame)), None)
     return Sighting(pixel, None, rms_px(point), point.errors_px)
 
 

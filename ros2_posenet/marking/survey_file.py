@@ -14,8 +14,6 @@ from ros2_posenet.marking.marks import (
     BLANK,
     ConflictError,
     MarkedAxes,
-    MarkedDistance,
-    MarkedPoint,
     Marks,
 )
 from ros2_posenet.marking.typed_numbers import METRES, Form
@@ -51,14 +49,9 @@ class SurveyFile:
 
     def survey(self, marks: Marks, form: Form) -> Survey:
         """Leave out what cannot be read, and tell `form` of it."""
-        kept = {
-            mark.id: item.model_dump()
-            for mark, item in zip(
-                (*self.marks.points, *self.marks.distances),
-                (*self._survey.points, *self._survey.distances),
-                strict=True,
-            )
-        }
+        stored = self._survey.model_dump()
+        ids = [each.id for each in self.marks.points] + [each.id for each in self.marks.distances]
+        kept = dict(zip(ids, stored['points'] + stored['distances'], strict=True))
         names = {point.id: point.name.strip() or str(n) for n, point in enumerate(marks.points, 1)}
         points = []
         for point in marks.points:
@@ -76,8 +69,8 @@ class SurveyFile:
                 form.faults[str(distance.id)] = f'{label} is not above 0. Type its length.'
             elif metres:
                 distances.append(kept.get(distance.id, {}) | {'between': between, 'metres': metres})
-        edits = {'points': points, 'distances': distances, 'axes': _axes(marks.axes, names)}
-        return validate(Survey, self._survey.model_dump() | edits, 'The survey')
+        marked = {'points': points, 'distances': distances, 'axes': _axes(marks.axes, names)}
+        return validate(Survey, stored | marked, 'The survey')
 
     def save(self, marks: Marks) -> None:
         """Other keys may have been edited meanwhile, and stay so. The survey must not have been."""
@@ -150,36 +143,36 @@ class SurveyFile:
 def _as_marks(survey: Survey, first_id: int, path: Path) -> Marks:
     ids = count(first_id)
     points = [
-        MarkedPoint(
-            id=next(ids),
-            name=point.name or '',
-            place=tuple(map(METRES.write, point.xyz)) if point.xyz else BLANK,
-            pixels=point.pixels,
-        )
+        {
+            'id': next(ids),
+            'name': point.name or '',
+            'place': list(map(METRES.write, point.xyz)) if point.xyz else BLANK,
+            'pixels': point.pixels,
+        }
         for point in survey.points
     ]
-    id_of = {name: point.id for name, point in zip(survey.names, points, strict=True)}
-    axes = survey.axes or Axes()
-    line = axes.right or axes.down or ()
-    ends = [name for distance in survey.distances for name in distance.between]
-    for name in filter(None, [*ends, axes.origin, *(axes.panel or ()), *line]):
-        if name not in id_of:
+
+    def id_of(name: str) -> int:
+        if name not in survey.names:
             raise ConfigError(f'{path}: the survey has no point {name}. Correct that name.')
+        return first_id + survey.names.index(name)
+
     distances = [
-        MarkedDistance(
-            id=next(ids),
-            between=[id_of[name] for name in distance.between],
-            length=METRES.write(distance.metres),
-        )
+        {
+            'id': next(ids),
+            'between': list(map(id_of, distance.between)),
+            'length': METRES.write(distance.metres),
+        }
         for distance in survey.distances
     ]
-    marked_axes = MarkedAxes(
-        origin=axes.origin and id_of[axes.origin],
-        panel=axes.panel and [id_of[name] for name in axes.panel],
-        line=[id_of[name] for name in line] or (None, None),
-        direction='down' if axes.down else 'right',
-    )
-    return Marks(points=points, distances=distances, axes=marked_axes)
+    given = survey.axes or Axes()
+    axes = {
+        'origin': given.origin and id_of(given.origin),
+        'panel': given.panel and list(map(id_of, given.panel)),
+        'line': list(map(id_of, given.right or given.down or ())) or (None, None),
+        'direction': 'down' if given.down else 'right',
+    }
+    return Marks.model_validate({'points': points, 'distances': distances, 'axes': axes})
 
 
 def _axes(marked: MarkedAxes, names: Mapping[Any, str]) -> dict[str, Any] | None:

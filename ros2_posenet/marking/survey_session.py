@@ -93,7 +93,7 @@ class SurveySession:
         return self._last
 
     def _fit_anew(self, marks: Marks, scene: Scene | None) -> _Fit:
-        points = {each.id: scene and triangulate_point(scene, each.pixels) for each in marks.points}
+        points = {each.id: triangulate_point(scene, each.pixels) for each in marks.points if scene}
         form = Form()
         remarks = {}
         map_from_valve = None
@@ -135,7 +135,7 @@ def _judge(survey: Survey, scene: Scene | None) -> tuple[Remark, Placement | Non
     metres, degrees = placement.expected_error(pose)
     summary = (
         f'Placed by {placement.source}, to about {1e3 * metres:.1f} mm and {degrees:.2f}°. '
-        f'The camera was typically {norm(pose.apply(placement.centre)):.2f} m away.'
+        f'The camera was typically {norm(pose.apply(placement.centre)):.2f}\xa0m away.'
     )
     if metres < _LIMITS.max_error_m and degrees < _LIMITS.max_error_deg:
         return Remark('\n'.join([summary, *placement.notes]), 'good'), placement

@@ -31,7 +31,7 @@ def moved_model(model: Model, old_from_new: Pose, sigma_m: float = 0.0) -> Model
         return uncertainty.in_frame(new_from_old).model_copy(update={'valve': valve})
 
     move = card.move or Move(rig_before=card.rig)
-    changes = {
+    changes: dict[str, object] = {
         'rig': moved_rig(card.rig, old_from_new),
         'uncertainty': widened(card.uncertainty),
         'raw_uncertainty': card.raw_uncertainty and widened(card.raw_uncertainty),

@@ -45,7 +45,10 @@ export function axesSection(store) {
     'section',
     {},
     html('h2', {}, 'Axes'),
-    row('Origin', pointChoice(store, (marks) => marks.axes, 'origin', 'Origin', 'the first point')),
+    row(
+      'Origin',
+      pointChoice(store, (marks) => marks.axes, 'origin', 'Origin', 'the first point'),
+    ),
     row(end(0, 'Line from'), 'to', end(1, 'Line to'), 'points', directionChoice(store)),
     row('Flat on the panel', { element: ticks, show: () => showTicks(store.marks.points) }),
   );

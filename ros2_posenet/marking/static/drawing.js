@@ -15,8 +15,14 @@ function stroke(d, colour, kind = '') {
   ];
 }
 
-function label([x, y], text, colour) {
-  return svg('text', { x: x + 12, y: y - 10, fill: colour }, text);
+/** Points are named to their left, since the axes run to the right. */
+function label([x, y], text, colour, side = 1) {
+  const anchor = side > 0 ? 'start' : 'end';
+  return svg(
+    'text',
+    { 'x': x + 12 * side, 'y': y - 10, 'fill': colour, 'text-anchor': anchor },
+    text,
+  );
 }
 
 function polyline(viewer, pixels, colour, kind) {
@@ -47,7 +53,9 @@ function drawPoint(viewer, store, point) {
   const text = store.nameOf(point) + (error == null ? '' : ` · ${error.toFixed(1)} px`);
   const group = svg('g', { 'data-point': point.id });
   if (chosen && !click && seen.epipolar) {
-    group.append(svg('g', { class: 'epipolar' }, ...polyline(viewer, seen.epipolar, colour, 'dashed')));
+    group.append(
+      svg('g', { class: 'epipolar' }, ...polyline(viewer, seen.epipolar, colour, 'dashed')),
+    );
   }
   if (seen.pixel && click) group.append(...polyline(viewer, [click, seen.pixel], colour));
   if (click) {
@@ -56,7 +64,8 @@ function drawPoint(viewer, store, point) {
   } else if (seen.pixel) {
     group.append(symbol(viewer, seen.pixel, { class: 'predicted' }, ...stroke(DIAMOND, colour)));
   }
-  if (click ?? seen.pixel) group.append(label(viewer.toScreen(click ?? seen.pixel), text, colour));
+  const pixel = click ?? seen.pixel;
+  if (pixel) group.append(label(viewer.toScreen(pixel), text, colour, -1));
   return group;
 }
 

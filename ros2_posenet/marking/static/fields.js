@@ -48,7 +48,10 @@ export function pointChoice(store, holder, key, label, none) {
   });
   const showOptions = keyedRows(element, (id) => {
     const option = html('option', { value: id });
-    return { element: option, show: (item) => (option.label = id === null ? none : store.nameOf(item)) };
+    return {
+      element: option,
+      show: (item) => (option.label = id === null ? none : store.nameOf(item)),
+    };
   });
   return {
     element,

@@ -9,7 +9,8 @@ const STRIDE = 10; // Frames, with Shift.
 
 export function followKeys(viewer, store, addPoint, save) {
   const marked = () => store.marks.points.flatMap(clickedFrames).toSorted((a, b) => a - b);
-  const step = (frames) => (event) => store.goTo(store.frame + frames * (event.shiftKey ? STRIDE : 1));
+  const step = (frames) => (event) =>
+    store.goTo(store.frame + frames * (event.shiftKey ? STRIDE : 1));
   const removeClick = () => store.chosen && store.removeClick(store.chosen.id);
 
   const withControl = {

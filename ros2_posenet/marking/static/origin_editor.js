@@ -28,16 +28,22 @@ export function originEditor(store) {
       'Along the saved axes: x into the panel, y right, z down. If you have clicked, from there.',
       typed('shift', 'Shift', 'mm'),
     ),
-    section('Turn', 'About the saved x, then y, then z: roll, pitch and yaw.', typed('turn', 'Turn', '°')),
+    section(
+      'Turn',
+      'About the saved x, then y, then z: roll, pitch and yaw.',
+      typed('turn', 'Turn', '°'),
+    ),
   );
 
   function hint() {
     const [origin] = store.marks.points;
     const count = clickedFrames(origin).length;
     if (store.review?.frame_note) return 'Go to a frame that is green under the slider.';
-    if (count === 0) return 'Do the axes meet at the valve’s hub? If not, click the hub, or type a shift.';
+    if (count === 0)
+      return 'Do the axes meet at the valve’s hub? If not, click the hub, or type a shift.';
     if (count > 1) return 'Scrub through the frames to check the new axes, then save.';
-    if (store.shownFrame in origin.pixels) return 'Now go to a frame from another side, and click it there too.';
+    if (store.shownFrame in origin.pixels)
+      return 'Now go to a frame from another side, and click it there too.';
     return 'Click the same spot in this frame. It lies on the dashed line.';
   }
 

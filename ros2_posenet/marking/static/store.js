@@ -28,6 +28,7 @@ export class Store extends EventTarget {
   /** Starts from these marks, with no history. */
   open(marks, saved) {
     this.saved = saved;
+    this.review = null;
     this.#past = [];
     this.#future = [];
     this.#take(marks);

@@ -83,7 +83,10 @@ export function surveyEditor(store) {
     const id = store.newId();
     const taken = store.marks.points.map((point) => point.name);
     const name = LETTERS.find((letter) => !taken.includes(letter)) ?? `P${id}`;
-    store.edit((marks) => marks.points.push({ id, name, place: ['', '', ''], pixels: {} }), gesture);
+    store.edit(
+      (marks) => marks.points.push({ id, name, place: ['', '', ''], pixels: {} }),
+      gesture,
+    );
     store.choose(id);
   }
 
@@ -96,15 +99,18 @@ export function surveyEditor(store) {
   function hint() {
     const point = store.chosen;
     if (store.review?.frame_note) return 'Go to a frame that is green under the slider.';
-    if (!point) return 'Find a sharp spot on the panel, such as a corner or a bolt. Zoom in, and click it.';
+    if (!point)
+      return 'Find a sharp spot on the panel, such as a corner or a bolt. Zoom in, and click it.';
     const name = `“${store.nameOf(point)}”`;
     const count = clickedFrames(point).length;
     if (!(store.shownFrame in point.pixels)) {
       const seen = store.review?.points[point.id];
-      if (seen?.pixel) return `The diamond should be on ${name}. If it is off, click the true spot.`;
+      if (seen?.pixel)
+        return `The diamond should be on ${name}. If it is off, click the true spot.`;
       return `Click ${name} in this frame.${seen?.epipolar ? ' It lies on the dashed line.' : ''}`;
     }
-    if (count < 2) return `Now go to a frame that shows ${name} from another side, and click it there.`;
+    if (count < 2)
+      return `Now go to a frame that shows ${name} from another side, and click it there.`;
     return `${name} is marked in ${count} frames. Type its place if you know it, or add the next point (N).`;
   }
 

@@ -64,7 +64,9 @@ export class Viewer {
 
   fit() {
     this.#scale = this.#fitScale;
-    this.#corner = this.#middle.map((middle, axis) => middle - (this.#size[axis] * this.#scale) / 2);
+    this.#corner = this.#middle.map(
+      (middle, axis) => middle - (this.#size[axis] * this.#scale) / 2,
+    );
     this.#fitted = true;
     this.#paint();
   }
