@@ -61,7 +61,10 @@ def test_it_shows_frames_and_the_reconstructions_error_and_ends_cleanly(tmp_path
             while (status := json.loads(ask(url + 'status')[1]))['job']['working']:
                 time.sleep(0.1)
             picture = cv2.imdecode(np.frombuffer(ask(url + 'frames/4')[1], np.uint8), 1)
-            ask(url + 'review', json.dumps({'marks': {'points': [{'id': 0}]}}))
+            marks = json.dumps({'marks': {'points': [{'id': 0}]}})
+            ask(url + 'review', marks)
+            ask(url + 'restart', marks)  # So that Ctrl-C meets a reconstruction at work.
+            assert json.loads(ask(url + 'status')[1])['job']['working']
         finally:
             command.send_signal(signal.SIGINT)
         printed, errors = command.communicate(timeout=30)

@@ -47,13 +47,12 @@ def test_fused_poses_are_the_old_ones_times_the_move(model, move, dive_set, tmp_
         for sample in samples:
             before.add_imu(*sample)
             after.add_imu(*sample)
-        old, new = (e.add_image(int(stamps[n]), dive_set.frame(n)).fused for e in (before, after))
-        metres, degrees = new.camera_from_valve.distance(old.camera_from_valve @ move)
+        old, new = (each.add_image(int(stamps[n]), dive_set.frame(n)) for each in (before, after))
+        metres, degrees = new.fused.camera_from_valve.distance(old.fused.camera_from_valve @ move)
         assert metres < 2e-5
         assert degrees < 2e-3
-        expected = carried(old.covariance, old.camera_from_valve, move)
-        # After the far move, the LSTM no longer adjusts the noise.
-        assert_allclose(new.covariance.diagonal(), expected.diagonal(), rtol=0.1)
+        expected = carried(old.vision.covariance, old.vision.camera_from_valve, move)
+        assert_allclose(new.vision.covariance.diagonal(), expected.diagonal(), rtol=0.05)
 
 
 def test_a_posenets_own_answer_follows_two_moves(model, tmp_path):
