@@ -86,6 +86,8 @@ class AccelFitConfig(Thresholds):
     bias_prior_m_s2: float = 0.3
     gravity_prior_m_s2: float = 0.05
     """Of gravity's size."""
+    axes_sigma_deg: float = 0.1
+    """How far the accelerometer's axes may be from the gyro's, which turns gravity as far."""
     min_sigma_m_s2: float = 1e-3
     rounds: int = 4
     """Of reweighting."""

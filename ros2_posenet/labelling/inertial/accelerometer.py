@@ -108,9 +108,10 @@ def fit_accelerometer(
         residual_m_s2=math.sqrt(np.mean(weights[:, None] * residuals**2)),
     )
     tilt_noise_rad = alignment.noise_rad / math.sqrt(2)  # A turn has two ends.
+    tilt_sigma_rad = math.sqrt(np.trace(covariance[_GRAVITY, _GRAVITY]) / 2) / GRAVITY_M_S2
     return AccelFit(
         down=unit(x[_GRAVITY]),
-        down_sigma_rad=math.sqrt(np.trace(covariance[_GRAVITY, _GRAVITY]) / 2) / GRAVITY_M_S2,
+        down_sigma_rad=math.hypot(tilt_sigma_rad, math.radians(config.axes_sigma_deg)),
         lever_m=x[_LEVER],
         lever_covariance=covariance[_LEVER, _LEVER],
         scale=evidence.scale(tilt_noise_rad, config),
