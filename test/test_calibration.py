@@ -21,10 +21,12 @@ from ros2_posenet.sim.dive import Dive
 from ros2_posenet.sim.render import Renderer, make_camera
 from ros2_posenet.sim.sensors import measure_imu, measure_poses
 from ros2_posenet.sim.settings import DiveSettings, Faults
+from ros2_posenet.sim.tlog import write_tlog
 from ros2_posenet.sim.vehicle import VEHICLE_FROM_CAMERA, VEHICLE_FROM_IMU, Path3D
 from ros2_posenet.util.errors import BagError, ConfigError
 from test.conftest import DIVE
 from test.helpers import at, label
+from test.inertial_dive import feel
 from test.short_dive import write_start
 from test.test_qtm import qtm_text
 
@@ -102,6 +104,20 @@ def test_an_imu_that_is_on_time_but_askew_is_corrected():
     assert result.rig.vehicle_from_imu.pose.distance(VEHICLE_FROM_IMU)[1] < 0.5
     in_degrees = ImuSamples(stamps, np.degrees(gyro), accel)
     assert 'rad/s' in calibrate_imu(dive.rig(), in_degrees, track, ImuFitConfig()).problem
+
+
+def test_a_log_is_aligned_with_the_motion_capture(tmp_path, jpegs, truth):
+    given = write_start(tmp_path, jpegs, SHORT)
+    path = Path3D(DIVE).valve_from_vehicle
+    log = feel(path, np.arange(-20, 30, 0.04), mount=VEHICLE_FROM_IMU)
+    write_tlog(tmp_path / 'a.tlog', log)
+    rig = changed(given, imu={'file': tmp_path / 'a.tlog'})
+    data = label([tmp_path / 'bag'], tmp_path, rig, calibrate=False)
+    imu = data.imu(data.segments[0])
+    time_s = (imu.stamp_ns - truth.stamp_ns[0]) / 1e9
+    felt = feel(path, time_s, mount=VEHICLE_FROM_IMU)
+    assert len(imu) > 400
+    assert np.std(imu.gyro - felt.gyro, 0).max() < 0.004
 
 
 def test_missing_intrinsics_are_estimated(tmp_path, jpegs, truth):
