@@ -77,6 +77,8 @@ class MatchingConfig(Thresholds):
     """Finding the map's patches in a keyframe."""
 
     max_patches: int = 900
+    likest_share: float = 1.0
+    """Of those, which are the likest. The rest are from all other views, and tie those together."""
     iterations: int = 6
     enough_share: float = 0.6
     """Until more than this share match, the pose is taken to be off, and is searched for."""

@@ -71,6 +71,10 @@ class TrackingConfig(Thresholds):
     """...or this far against each other..."""
     deformation_quantile: float = 0.8
     """...at this quantile, since the panel may hold only a few of them."""
+    least_keyframes: int = 40
+    """A short video gets this many anyway, since a lens needs them..."""
+    least_interval_frames: int = 3
+    """...if they can be this far apart."""
     stills_share: float = 0.6
     """If more of the frames become keyframes, they are stills and not a video."""
 
@@ -198,11 +202,13 @@ class SharpeningConfig(Thresholds):
     """How many are followed out of a keyframe, to tell its motion."""
     steps: int = 8
     """Of each adjustment, at most."""
-    damping: float = 0.3
+    damping: float = 0.05
     min_frame_observations: int = 12
     mapping: MappingConfig = MappingConfig(
-        matching=MatchingConfig(max_patches=400, search_radii_px=(8,)),
-        reconstruction=ReconstructionConfig(min_parallax_deg=2.0),
+        matching=MatchingConfig(
+            max_patches=400, likest_share=0.25, enough_share=0.4, search_radii_px=(8,)
+        ),
+        reconstruction=ReconstructionConfig(turns_deg=(24.0, 32.0, 32.0), min_parallax_deg=2.0),
     )
 
 

@@ -15,7 +15,7 @@ from ros2_posenet.localization.results import Fix, Rejected
 from ros2_posenet.mapping.views import Views
 from ros2_posenet.model.patch_map import PatchMap
 from ros2_posenet.model.valve_map import ValveMap
-from ros2_posenet.util.arrays import Array
+from ros2_posenet.util.arrays import Array, evenly_spaced
 from ros2_posenet.util.progress import progress
 from ros2_posenet.util.threads import thread_map
 
@@ -42,7 +42,7 @@ def match_keyframes(
         camera = views.cameras[frame]
         grey = views.grey(frame).astype(np.float32)
         pose = camera_from_valve[frame]
-        sought = patch_map.visible(camera, pose, turn_deg, alignment)[: config.max_patches]
+        sought = _some(patch_map.visible(camera, pose, turn_deg, alignment), config)
 
         def align(start: Pose) -> Observations:
             twist = views.twist(frame)
@@ -70,6 +70,12 @@ def match_keyframes(
     sought, found, poses = zip(*results, strict=True)
     times_sought = np.bincount(np.concatenate(sought), minlength=len(patch_map))
     return KeyframeMatches(Observations.join(found), times_sought, Pose.stack(poses))
+
+
+def _some(ranked: Array, config: MatchingConfig) -> Array:
+    likest = round(config.likest_share * config.max_patches)
+    others = ranked[likest:]
+    return np.r_[ranked[:likest], others[evenly_spaced(len(others), config.max_patches - likest)]]
 
 
 def refine_views(views: Views, valve_map: ValveMap, localization: LocalizationConfig) -> Answers:

@@ -34,6 +34,19 @@ def lens_model(sequence: ImageSequence, rough: Camera) -> tuple[CameraModel, Arr
     return model, x
 
 
+def concluded(check: LensCheck) -> Array:
+    """Return the parameters to keep: only significant changes, unless the whole lens is new.
+
+    A lens that the images tell well is kept whole. Holding its small terms at zero would push
+    their effect into the centre, which turns every pose.
+    """
+    significant, _ = check.conclude()
+    if not (check.replaced and check.settled):
+        return significant
+    held = [] if READOUT.of(significant).any() else [READOUT]
+    return check.fit.holding(check.fit.mask(held)).x
+
+
 def with_lens(scene: Scene, check: LensCheck, name: str) -> Scene:
     """Add what was found of the lens. Refuse one that is contradicted, but cannot be estimated."""
     check.require_settled(name)
@@ -46,7 +59,9 @@ def with_lens(scene: Scene, check: LensCheck, name: str) -> Scene:
         centre_px = findings[CENTRE.name].sigma.max() / 100 * camera.width
         sigmas = findings[FOCAL.name].sigma.item() / 100, float(centre_px / camera.focal)
     if check.model.lens_is_guess:
-        findings = {name: _as_estimate(finding) for name, finding in findings.items()}
+        findings = {
+            name: _as_estimate(finding, check.settled) for name, finding in findings.items()
+        }
     if check.model.lens_is_guess and not check.settled:
         notes = [
             f'the video tells the focal length only to {sigmas[0]:.1%}; film the panel from '
@@ -61,8 +76,12 @@ def with_lens(scene: Scene, check: LensCheck, name: str) -> Scene:
     )
 
 
-def _as_estimate(finding: Finding) -> Finding:
+def _as_estimate(finding: Finding, whole: bool) -> Finding:
     """No value was given, so none was kept or corrected."""
-    estimated = finding.change.any() or finding.name == FOCAL.name
+    estimated = (
+        finding.change.any()
+        or finding.name == FOCAL.name
+        or (whole and finding.name != READOUT.name)
+    )
     verdict = 'estimated' if estimated else 'as in an ideal camera'
     return replace(finding, change=np.zeros_like(finding.change), verdict=verdict)

@@ -7,6 +7,8 @@ here, and a rolling shutter's readout time with it.
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
 from ros2_posenet.config.sfm import SfmConfig
 from ros2_posenet.geometry.camera import Camera
@@ -16,7 +18,7 @@ from ros2_posenet.geometry.triangulation import triangulate
 from ros2_posenet.labelling.findings import Fit
 from ros2_posenet.labelling.lens_check import LensCheck
 from ros2_posenet.labelling.sfm.errors import too_little_texture
-from ros2_posenet.labelling.sfm.lens import lens_model
+from ros2_posenet.labelling.sfm.lens import concluded, lens_model
 from ros2_posenet.labelling.sfm.scene import ImageSequence
 from ros2_posenet.labelling.sfm.structure import Structure
 from ros2_posenet.labelling.sfm.tracks import Tracks
@@ -171,17 +173,30 @@ class Sharpener:
         parallax = triangulate(observations.point, rays, poses, len(keep))[1]
         keep &= parallax > np.radians(rules.min_parallax_deg)
         keep &= self._bundle.in_camera(camera, self._patches.in_seed)[:, 2] > 0
+        keep &= self._in_largest_part(
+            observations[keep[observations.point] & (errors_px < rules.max_error_px)]
+        )
         if keep.sum() < rules.min_points:
             raise too_little_texture(self._sequence.name)
         self._patches = replace(self._patches, noise_px=noise_px).only(keep)
         self._bundle = replace(self._bundle, points=self._bundle.points[keep])
         self._observations = observations[errors_px < rules.max_error_px].of_points(keep)
 
+    def _in_largest_part(self, observations: Observations) -> Array:
+        """Mark the points of the most keyframes that hang together. Others could lie anywhere."""
+        shape = len(self.frames), len(self._bundle.points)
+        sees = csr_array(
+            (np.ones(len(observations)), (observations.frame, observations.point)), shape
+        )
+        linked = sees @ sees.T >= self._config.min_frame_observations
+        part = connected_components(linked, directed=False)[1]
+        return (part == np.bincount(part).argmax())[self._patches.in_seed.frame]
+
     def settle_lens(self) -> LensCheck:
-        """Keep only those changes of the lens that the images call for, and adjust to that."""
+        """Decide on the lens, and adjust to that."""
         assert self._bundle.shared_covariance is not None
         fit = Fit(self._bundle.shared, self._bundle.shared_covariance)
         check = LensCheck(self._model, fit, True, self._observations.pixel)
-        self._bundle = replace(self._bundle, shared=check.conclude()[0])
+        self._bundle = replace(self._bundle, shared=concluded(check))
         self._adjust(free_lens=False)
         return check

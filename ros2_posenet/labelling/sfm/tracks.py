@@ -92,6 +92,8 @@ class CornerTracker:
         self._klt = config.klt
         self._keyframes: list[Observations] = []  # Their frames are the sequence's.
         self._last_keyframe: _Alive
+        interval = len(sequence) / self._config.least_keyframes
+        self._longest_interval = max(interval, self._config.least_interval_frames)
         self._track_count = 0
         self._followed = np.zeros(len(sequence), bool)
 
@@ -165,6 +167,7 @@ class CornerTracker:
         waited = time_s[alive.frame] - time_s[self._last_keyframe.frame] > config.keyframe_wait_s
         return bool(
             alive.frame in self._sequence.clicks
+            or alive.frame - self._last_keyframe.frame >= self._longest_interval
             or len(alive) < config.few_tracks
             or (waited and self._last_keyframe.share_in(alive) < config.keyframe_survival)
             or norm(shift) > config.keyframe_shift
