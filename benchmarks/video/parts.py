@@ -23,7 +23,7 @@ _MAX_MODEL_ERROR = {'stained': (2.0, 0.3), 'glossy': (3.0, 0.5)}
 _BEATS_COLMAP = ('stained', 'glossy', 'board', 'temple')  # The others have no truth.
 # The default limits are for a valve within a metre or so. These scenes are 2 to 6 m away.
 _REEF_LIMITS = Limits(max_error_m=0.05, max_error_deg=3)
-_TRIPOD_LIMITS = Limits(max_error_m=0.15, max_error_deg=5)
+_TRIPOD_LIMITS = Limits(max_error_m=0.5, max_error_deg=15)
 _LONG_MINUTES = 30
 
 

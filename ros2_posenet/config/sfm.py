@@ -3,6 +3,7 @@
 Pixels are those of the working resolution. Lengths are in the map's unit, the median depth.
 """
 
+from ros2_posenet.config.labelling import LensCheckConfig
 from ros2_posenet.config.localization import LocalizationConfig, PatchRefinerConfig
 from ros2_posenet.config.mapping import (
     AdjustmentConfig,
@@ -204,6 +205,13 @@ class SharpeningConfig(Thresholds):
     """Of each adjustment, at most."""
     damping: float = 0.05
     min_frame_observations: int = 12
+    given_lens_doubt: float = 3.0
+    """The fit's sigmas are widened by this before it may overrule a given calibration.
+
+    On real videos, its focal length has been about so many sigmas off.
+    """
+    unsettled_lens: LensCheckConfig = LensCheckConfig(max_turn_deg=5.0, max_warp=0.08)
+    """An estimate that is itself in doubt replaces only a calibration that is grossly wrong."""
     mapping: MappingConfig = MappingConfig(
         matching=MatchingConfig(
             max_patches=400, likest_share=0.25, enough_share=0.4, search_radii_px=(8,)

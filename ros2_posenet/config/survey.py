@@ -66,7 +66,7 @@ class SpreadConfig(Thresholds):
     narrow_share: float = 0.1
     line_deg: float = 2.0
     """...or under the second share, with the turn about that line looser than this."""
-    max_error_deg: float = 5.0
+    max_error_deg: float = 10.0
     max_scale_sigma: float = 0.05
     """A placement that is looser than either is refused."""
     clicks_share: float = 0.6

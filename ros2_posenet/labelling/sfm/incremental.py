@@ -68,7 +68,10 @@ class IncrementalMapper:
             if self._bridge(int(registered[apart[row].argmin()]), keyframe):
                 return True
             likest = self._matcher.likest(int(self._frames[keyframe]), self._frames[diverse])
-            if any(self._bridge(each, keyframe) for each in self._frames.searchsorted(likest)):
+            if any(
+                self._bridge(each, keyframe)
+                for each in np.searchsorted(self._frames, likest).tolist()
+            ):
                 return True
         return False
 
@@ -76,7 +79,7 @@ class IncrementalMapper:
         if (source, target) in self._bridges_tried:
             return False
         self._bridges_tried.add((source, target))
-        warp = self._matcher.warp(*self._frames[[source, target]].tolist())
+        warp = self._matcher.warp(int(self._frames[source]), int(self._frames[target]))
         if warp is None or not (pose := self._link(source, target, warp)):
             return False
         self._structure.place(target, pose)
@@ -113,7 +116,7 @@ class IncrementalMapper:
         seen = structure.seen_in(source)
         if len(seen) < self._config.min_points:
             return None
-        frames = self._frames[[source, target]].tolist()
+        frames = int(self._frames[source]), int(self._frames[target])
         pixels, found = self._matcher.follow(*frames, seen.pixel, warp)
         links = Observations.in_frame(target, seen.point, pixels)[found]
         fit = structure.resect(links)

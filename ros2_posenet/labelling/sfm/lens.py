@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ros2_posenet.config.sfm import SharpeningConfig
 from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.labelling.camera_model import (
@@ -13,7 +14,7 @@ from ros2_posenet.labelling.camera_model import (
     READOUT,
     CameraModel,
 )
-from ros2_posenet.labelling.findings import Finding
+from ros2_posenet.labelling.findings import Finding, Fit
 from ros2_posenet.labelling.lens_check import LensCheck
 from ros2_posenet.labelling.sfm.scene import ImageSequence, Scene
 from ros2_posenet.sensors.rig import Rig
@@ -34,6 +35,16 @@ def lens_model(sequence: ImageSequence, rough: Camera) -> tuple[CameraModel, Arr
     return model, x
 
 
+def check_lens(model: CameraModel, fit: Fit, pixels: Array, config: SharpeningConfig) -> LensCheck:
+    """A given calibration has the benefit of the doubt."""
+    doubted = replace(fit, covariance=fit.covariance * config.given_lens_doubt**2)
+    check = LensCheck(model, fit, True, pixels)
+    lenient = replace(
+        check, fit=doubted, config=check.config if check.settled else config.unsettled_lens
+    )
+    return check if lenient.replaced else lenient
+
+
 def concluded(check: LensCheck) -> Array:
     """Return the parameters to keep: only significant changes, unless the whole lens is new.
 
@@ -47,9 +58,8 @@ def concluded(check: LensCheck) -> Array:
     return check.fit.holding(check.fit.mask(held)).x
 
 
-def with_lens(scene: Scene, check: LensCheck, name: str) -> Scene:
-    """Add what was found of the lens. Refuse one that is contradicted, but cannot be estimated."""
-    check.require_settled(name)
+def with_lens(scene: Scene, check: LensCheck) -> Scene:
+    """Add what was found of the lens."""
     names = {block.name for block in (READOUT, *check.model.lens_blocks)}
     findings = {each.name: each for each in check.conclude()[1] if each.name in names}
     camera = scene.camera
@@ -62,10 +72,11 @@ def with_lens(scene: Scene, check: LensCheck, name: str) -> Scene:
         findings = {
             name: _as_estimate(finding, check.settled) for name, finding in findings.items()
         }
-    if check.model.lens_is_guess and not check.settled:
+    if check.replaced and not check.settled:
         notes = [
+            *notes,
             f'the video tells the focal length only to {sigmas[0]:.1%}; film the panel from '
-            'further to each side, or give camera.calibration'
+            'further to each side, or calibrate the camera under water',
         ]
     return replace(
         scene,

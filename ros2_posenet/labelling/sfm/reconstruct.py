@@ -55,7 +55,7 @@ def reconstruct(sequence: ImageSequence, config: SfmConfig = DEFAULT_SFM) -> Sce
         twists[poses.valid] = twists_of(poses[poses.valid], sequence.time_s[poses.valid])
     sigmas = path.usual_sigmas()
     scene = Scene(sharpener.camera, poses, twists, patch_map.points, sigmas, notes=notes)
-    return with_lens(scene, lens, sequence.name) if lens else scene
+    return with_lens(scene, lens) if lens else scene
 
 
 def _keyframe_twists(

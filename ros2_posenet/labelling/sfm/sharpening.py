@@ -18,7 +18,7 @@ from ros2_posenet.geometry.triangulation import triangulate
 from ros2_posenet.labelling.findings import Fit
 from ros2_posenet.labelling.lens_check import LensCheck
 from ros2_posenet.labelling.sfm.errors import too_little_texture
-from ros2_posenet.labelling.sfm.lens import concluded, lens_model
+from ros2_posenet.labelling.sfm.lens import check_lens, concluded, lens_model
 from ros2_posenet.labelling.sfm.scene import ImageSequence
 from ros2_posenet.labelling.sfm.structure import Structure
 from ros2_posenet.labelling.sfm.tracks import Tracks
@@ -196,7 +196,7 @@ class Sharpener:
         """Decide on the lens, and adjust to that."""
         assert self._bundle.shared_covariance is not None
         fit = Fit(self._bundle.shared, self._bundle.shared_covariance)
-        check = LensCheck(self._model, fit, True, self._observations.pixel)
+        check = check_lens(self._model, fit, self._observations.pixel, self._config)
         self._bundle = replace(self._bundle, shared=concluded(check))
         self._adjust(free_lens=False)
         return check
