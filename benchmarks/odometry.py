@@ -31,7 +31,9 @@ _KITCHEN_SHARE = 1 / 5  # Of the minutes.
 
 def _without_mocap(folder: Path) -> Path:
     def make(draft: Path) -> None:
-        given = load_rig(folder / 'rig.yaml').model_dump(exclude={'mocap', 'template_from_valve'})
+        given = load_rig(folder / 'rig.yaml').model_dump(
+            exclude={'mocap', 'template_from_valve'}, exclude_none=True
+        )
         rig = draft.with_name('rig.yaml')
         save_rig(rig, Rig.model_validate(given))
         command('label_bags', folder / 'bag', '--rig', rig, '-o', draft)

@@ -90,9 +90,8 @@ class IncrementalMapper:
     def _hand_on(self, keyframe: int, direction: int) -> None:
         """One pose triangulates nothing, so link the next keyframes too, until tracks take over."""
         structure = self._structure
-        for neighbour in range(
-            keyframe + direction, len(self._frames) if direction > 0 else -1, direction
-        ):
+        end = len(self._frames) if direction > 0 else -1
+        for neighbour in range(keyframe + direction, end, direction):
             if structure.registered[neighbour] or structure.register(neighbour):
                 return
             own = structure.observations[structure.observations.frame == keyframe]

@@ -7,13 +7,7 @@ import numpy as np
 from ros2_posenet.config.sfm import SharpeningConfig
 from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.geometry.pose import Pose
-from ros2_posenet.labelling.camera_model import (
-    CENTRE,
-    FOCAL,
-    RADIAL,
-    READOUT,
-    CameraModel,
-)
+from ros2_posenet.labelling.camera_model import CENTRE, FOCAL, RADIAL, READOUT, CameraModel
 from ros2_posenet.labelling.findings import Finding, Fit
 from ros2_posenet.labelling.lens_check import LensCheck
 from ros2_posenet.labelling.sfm.scene import ImageSequence, Scene
@@ -39,9 +33,8 @@ def check_lens(model: CameraModel, fit: Fit, pixels: Array, config: SharpeningCo
     """A given calibration has the benefit of the doubt."""
     doubted = replace(fit, covariance=fit.covariance * config.given_lens_doubt**2)
     check = LensCheck(model, fit, True, pixels)
-    lenient = replace(
-        check, fit=doubted, config=check.config if check.settled else config.unsettled_lens
-    )
+    thresholds = check.config if check.settled else config.unsettled_lens
+    lenient = replace(check, fit=doubted, config=thresholds)
     return check if lenient.replaced else lenient
 
 

@@ -25,9 +25,8 @@ def build_structure(
     camera = sequence.first_camera.working()
     priors = lens_priors(sequence, config)
     if not (pairs := rank_pairs(tracks, camera, rules)):
-        raise (errors.no_parallax if matcher.shows_only_overlay else errors.only_water)(
-            sequence.name
-        )
+        cause = errors.no_parallax if matcher.shows_only_overlay else errors.only_water
+        raise cause(sequence.name)
     clicked = np.isin(tracks.keyframes, list(sequence.clicks))
 
     def merit(structure: Structure) -> tuple[int, int]:

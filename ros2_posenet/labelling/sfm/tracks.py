@@ -65,14 +65,8 @@ class _Alive:
 
     def moved_to(self, frame: int, pixel: Array, found: Array) -> _Alive:
         velocity = (pixel - self.pixel) / (frame - self.frame)
-        return _Alive(
-            frame,
-            self.track[found],
-            pixel[found],
-            self.in_keyframe[found],
-            velocity[found],
-            found[found],
-        )
+        kept = self.track[found], pixel[found], self.in_keyframe[found], velocity[found]
+        return _Alive(frame, *kept, proven=np.ones(found.sum(), bool))
 
     def share_in(self, later: _Alive) -> float:
         """Many new corners are snow or noise, and never last. So only proven tracks count."""
@@ -163,6 +157,7 @@ class CornerTracker:
         config = self._config
         flow = (alive.pixel - alive.in_keyframe) / self._matcher.picture(alive.frame).shape[1]
         shift = np.median(flow, 0)
+        deformation = np.quantile(norm(flow - shift), config.deformation_quantile)
         time_s = self._sequence.time_s
         waited = time_s[alive.frame] - time_s[self._last_keyframe.frame] > config.keyframe_wait_s
         return bool(
@@ -171,8 +166,7 @@ class CornerTracker:
             or len(alive) < config.few_tracks
             or (waited and self._last_keyframe.share_in(alive) < config.keyframe_survival)
             or norm(shift) > config.keyframe_shift
-            or np.quantile(norm(flow - shift), config.deformation_quantile)
-            > config.keyframe_deformation
+            or deformation > config.keyframe_deformation
         )
 
     def _start(self, frame: int) -> _Alive:
