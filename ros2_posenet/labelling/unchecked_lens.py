@@ -28,7 +28,10 @@ def require_sound_lenses(
     views = frames.views()
     sources = (frames.sources[source] for source in np.unique(frames.source))
     unchecked = {
-        segment.camera: (data, segment) for data, segment in sources if not segment.lens_checked
+        segment.camera: (data, segment)
+        for data, segment in sources
+        # A survey's labels come from the images through this very lens, so they cannot check it.
+        if not (segment.lens_checked or segment.survey)
     }
     for data, segment in unchecked.values():
         with suppress(MappingError):  # So few keyframes neither show a lens nor shape the map.

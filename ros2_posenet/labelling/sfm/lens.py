@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ros2_posenet.config.labelling import DEFAULT_LABELLING
 from ros2_posenet.config.sfm import SharpeningConfig
 from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.geometry.pose import Pose
@@ -58,6 +59,9 @@ def with_lens(scene: Scene, check: LensCheck) -> Scene:
     camera = scene.camera
     sigmas = (0.0, 0.0)
     notes = check.notes
+    strict = replace(check, config=DEFAULT_LABELLING.calibration.lens)
+    if strict.rejected and not check.replaced:
+        notes = [f'the camera calibration is kept, but is in doubt: {strict.difference}']
     if check.replaced:
         centre_px = findings[CENTRE.name].sigma.max() / 100 * camera.width
         sigmas = findings[FOCAL.name].sigma.item() / 100, float(centre_px / camera.focal)
