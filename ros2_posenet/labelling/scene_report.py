@@ -48,6 +48,7 @@ def _draw(report: Report, placed: PlacedScene) -> None:
     space.plot(0, 0, 0, 'o', color='tab:orange', label='origin')
     space.set(title='In 3D', xlabel='y (m)', ylabel='x (m)', zlabel='-z (m)')
     space.set_aspect('equal')
+    space.set_box_aspect(space.get_box_aspect(), zoom=0.85)  # Leaves room for the labels.
     space.locator_params(nbins=4)
     space.legend(loc='upper left')
 
