@@ -9,6 +9,7 @@ from ros2_posenet.geometry.pose import Pose, exp_rotation
 from ros2_posenet.labelling.sfm.foreground import in_foreground
 from ros2_posenet.labelling.sfm.reconstruct import reconstruct
 from ros2_posenet.labelling.sfm.tracks import frames_to_track
+from ros2_posenet.labelling.sfm.wide_baseline import FrameMatcher
 from ros2_posenet.labelling.viewpoints import Viewpoints, what_to_film
 from ros2_posenet.util.errors import DataError
 from test.filmed_planes import CAMERA, HZ, TEXELS, draw, film, orbit, sequence, texture, water
@@ -112,3 +113,12 @@ def test_the_report_asks_for_the_side_that_was_not_filmed():
         'from 20 degrees or more to the right',
         'from 10 degrees or more below',
     ]
+
+
+def test_many_matches_on_one_wheel_do_not_link_two_frames():
+    matcher = FrameMatcher(None, np.zeros((360, 640), bool), DEFAULT_SFM)
+    rng = np.random.default_rng(0)
+    wheel = rng.uniform((300, 160), (350, 210), (60, 2))
+    bolts = rng.uniform((100, 50), (540, 310), (20, 2))
+    assert not matcher.covers(wheel, np.r_[wheel, bolts])
+    assert matcher.covers(bolts[:12], np.r_[wheel, bolts])

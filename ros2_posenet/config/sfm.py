@@ -96,6 +96,10 @@ class WideBaselineConfig(Thresholds):
     levels: tuple[int, ...] = (1, 3)
     """Coarse pyramid levels catch parallax, but where the background changes they lead astray."""
     min_correlation: float = 0.75
+    columns: int = 20
+    min_cells: int = 7
+    min_cell_share: float = 0.3
+    """Of a grid with so many columns, the cells in which two frames must agree to be linked."""
     voting_features: int = 150
     """Of each frame, when the likest frames are sought."""
     video_references: int = 30
@@ -144,6 +148,8 @@ class IncrementalConfig(Thresholds):
     min_points: int = 10
     """Of the foreground, that agree on a keyframe's pose."""
     foreground: ForegroundConfig = ForegroundConfig()
+    max_error_deg: float = 1.0
+    """A keyframe whose pose is less sure is not registered."""
     batch_share: float = 0.6
     """Keyframes are registered together if they see this share of the points that the best does."""
     tolerance_px: float = 4.0
@@ -165,8 +171,6 @@ class IncrementalConfig(Thresholds):
     """...from within this distance of its viewpoint..."""
     max_loop_shared: int = 10
     """...with which it shares no more tracks than this."""
-    min_link_share: float = 0.15
-    """Of a keyframe's points, which must be found in another for the two to be linked."""
     adjustment: AdjustmentConfig = AdjustmentConfig(min_median_px=0.4)
     """Tracks drift, and a loop starts with some pixels of error."""
 

@@ -119,7 +119,7 @@ class IncrementalMapper:
         pixels, found = self._matcher.follow(*frames, seen.pixel, warp)
         links = Observations.in_frame(target, seen.point, pixels)[found]
         fit = structure.resect(links)
-        if fit is None or fit[1].sum() < self._config.min_link_share * len(seen):
+        if fit is None or not self._matcher.covers(seen.pixel[found][fit[1]], seen.pixel):
             return None
         structure.add(links[fit[1]])
         return fit[0]

@@ -120,11 +120,12 @@ class FrameLocator:
             points = self._map.points[self._refiner.select(self._camera, pose)]
             if len(points) < self._sfm.incremental.min_points:
                 continue
-            pixels, found = matcher.follow(
-                like, frame, self._camera.project(pose.apply(points)), warp
-            )
+            sought = self._camera.project(pose.apply(points))
+            pixels, found = matcher.follow(like, frame, sought, warp)
             start = resect(self._camera, points[found], pixels[found], self._sfm.incremental)
-            fix = self.refine(frame, start[0]) if start else None
+            if start is None or not matcher.covers(sought[found][start[1]], sought):
+                continue
+            fix = self.refine(frame, start[0])
             if fix and fix.match_share > self._config.min_share:
                 return fix.camera_from_valve
         return None

@@ -7,8 +7,9 @@ import numpy as np
 from ros2_posenet.config.sfm import IncrementalConfig
 from ros2_posenet.geometry import lens
 from ros2_posenet.geometry.camera import Camera
+from ros2_posenet.geometry.covariance import expected_error
 from ros2_posenet.geometry.observations import Observations
-from ros2_posenet.geometry.pnp import ransac_pnp
+from ros2_posenet.geometry.pnp import ransac_pnp, refine_pnp, resolve_planar_ambiguity
 from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.geometry.triangulation import triangulate
 from ros2_posenet.labelling.sfm.foreground import in_foreground
@@ -24,10 +25,19 @@ _MAX_LENS_SIGMAS = 12  # Keeps a fit that runs away a valid camera.
 def resect(
     camera: Camera, points: Array, pixels: Array, config: IncrementalConfig
 ) -> tuple[Pose, Array] | None:
-    """Return camera_from_map and its inliers, if enough of the points agree on one."""
+    """Return camera_from_map and its inliers, if enough of the points agree on one alone.
+
+    A sliver of a flat panel also fits its mirror pose, from which a whole false map would grow.
+    """
+    rays = camera.unproject(pixels)
     sigma = np.full(len(points), 1 / camera.focal)
-    fit = ransac_pnp(points, camera.unproject(pixels), sigma, config.tolerance_px / camera.focal)
-    if fit is None:
+    if (fit := ransac_pnp(points, rays, sigma, config.tolerance_px / camera.focal)) is None:
+        return None
+    if (kept := fit.inliers).sum() < config.min_points:
+        return None
+    fit = refine_pnp(fit.camera_from_valve, points[kept], rays[kept], sigma[kept])
+    fit, decisive = resolve_planar_ambiguity(fit, points[kept], rays[kept], sigma[kept])
+    if not decisive or expected_error(fit.covariance)[1] > config.max_error_deg:
         return None
     pose = fit.camera_from_valve
     inliers = norm(camera.project(pose.apply(points)) - pixels) < config.tolerance_px

@@ -62,6 +62,15 @@ class FrameMatcher:
         u, v = np.where(inside[:, None], pixels, 0).astype(int).T
         return inside & ~self._overlay[v, u]
 
+    def covers(self, found: Array, sought: Array) -> bool:
+        """Tell whether the found pixels are spread over enough of those that were sought.
+
+        Counting them would not do. A wheel has many corners, and looks the same when it is turned.
+        """
+        cell_px = max(self._overlay.shape) / self._config.columns
+        cells, all_cells = (len(np.unique(each // cell_px, axis=0)) for each in (found, sought))
+        return cells >= max(self._config.min_cells, self._config.min_cell_share * all_cells)
+
     def _detect(self, frame: int) -> _Features:
         picture = self.picture(frame)
         zoom = min(self._config.width_px / max(picture.shape), 1)
