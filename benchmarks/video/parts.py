@@ -122,7 +122,9 @@ class Parts:
         targets.note('    pairs with both poses', int(right_from_left.valid.sum()))
         if right_from_left.valid.any():
             middle, spread = scatter(right_from_left[right_from_left.valid])
-            targets.note("    baseline at the survey's rough scale, mm", 1e3 * norm(middle.xyz))
+            targets.note(
+                "    baseline at the survey's rough scale, mm", 1e3 * float(norm(middle.xyz))
+            )
             self._report('    scatter of right_from_left', spread)
 
     def peer(self, name: str) -> contest.Entry:
