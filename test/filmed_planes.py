@@ -6,6 +6,7 @@ import numpy as np
 from ros2_posenet.geometry.camera import Camera
 from ros2_posenet.geometry.pose import Pose, exp_rotation
 from ros2_posenet.labelling.sfm.scene import ImageSequence
+from ros2_posenet.sensors.rig import Rig
 
 CAMERA = Camera(256, 192, 230, 230, 127.5, 95.5)
 HZ = 15
@@ -64,3 +65,28 @@ def sequence(images, **others):
     return ImageSequence(
         'dive.mp4', images.__getitem__, time_s, np.ones(count, bool), size, **given
     )
+
+
+# The panel's own x, y and z are right, down and into it.
+PANEL_FROM_VALVE = Pose(np.array([[0.0, 1, 0], [0, 0, 1], [1, 0, 0]]), np.array([0.05, 0, 0]))
+PLACES = np.array([[0, -0.3, -0.2], [0, 0.2, -0.2], [0, 0.2, 0.2], [0, -0.3, 0.2]])
+LABELS = orbit(40) @ PANEL_FROM_VALVE
+
+
+def colour_film():
+    """The video that LABELS belongs to."""
+    return [cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR) for grey in film(orbit(len(LABELS)))]
+
+
+def surveyed_rig(places=PLACES):
+    points = [
+        {
+            'name': f'<b>${number}',
+            'xyz': place.tolist(),
+            'pixels': {
+                n: CAMERA.project(LABELS[n].apply(PLACES[number])).tolist() for n in (9, 30)
+            },
+        }
+        for number, place in enumerate(places)
+    ]
+    return Rig.model_validate({'survey': {'points': points}})

@@ -7,10 +7,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cv2
 import pytest
 
 from ros2_posenet.model.valve_model import DEMO_MODEL
+from ros2_posenet.sensors.rig import save_rig
+from ros2_posenet.sim.pilot import write_video
+from ros2_posenet.sim.render import make_camera
 from ros2_posenet.util.yaml_files import read_yaml, write_yaml
+from test.filmed_planes import CAMERA, HZ, colour_film, surveyed_rig
 from test.helpers import succeed
 from test.short_dive import write_start
 
@@ -58,18 +63,31 @@ def lab(tmp_path, jpegs):
     return tmp_path
 
 
-def test_the_quick_commands_run(lab):
+@pytest.fixture
+def sea(tmp_path_factory, jpegs):
+    """The same for the commands on videos, whose rig.yaml has a survey."""
+    folder = tmp_path_factory.mktemp('sea')
+    write_video(folder / 'dive.mp4', colour_film(), HZ, CAMERA, mbps=2)
+    other = [cv2.imdecode(jpeg, cv2.IMREAD_COLOR) for jpeg in jpegs[:5]]
+    write_video(folder / 'other.mp4', other, HZ, make_camera(640))
+    save_rig(folder / 'rig.yaml', surveyed_rig())
+    shutil.copytree(DEMO_MODEL, folder / 'model')
+    return folder
+
+
+def test_the_quick_commands_run(lab, sea):
     succeed('label_bags', 'tuesday', '--rig', 'rig.yaml', '-o', 'tuesday.h5', cwd=lab)
     quick = dict.fromkeys(tuple(line) for line in LINES if line and line[0] in QUICK)
     assert {line[0] for line in quick} == set(QUICK)
     for line in quick:
+        folder = sea if line[1].endswith('.mp4') else lab
         if '>' in line:
-            assert 'vehicle_from_camera' in succeed(*line[: line.index('>')], cwd=lab)
-        elif (output := lab / line[line.index('-o') + 1]).suffix == '.h5':
+            assert 'vehicle_from_camera' in succeed(*line[: line.index('>')], cwd=folder)
+        elif (output := folder / line[line.index('-o') + 1]).suffix == '.h5':
             output.unlink(missing_ok=True)
-            assert 'Wrote' in succeed(*line, cwd=lab)
+            assert 'Wrote' in succeed(*line, cwd=folder)
         else:
-            assert output.name in succeed(*line, cwd=lab)
+            assert output.name in succeed(*line, cwd=folder)
 
 
 def test_the_python_example_finds_the_valve(lab, truth):

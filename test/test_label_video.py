@@ -1,50 +1,30 @@
 """label_bags on an MP4 with a survey: no motion capture, and no calibration."""
 
-import cv2
-import numpy as np
 import pytest
 
 from ros2_posenet.data.labelled_set import LabelledSet
-from ros2_posenet.geometry.pose import Pose
 from ros2_posenet.labelling.label import label_recordings
 from ros2_posenet.labelling.settings import LabelSettings
-from ros2_posenet.sensors.rig import Rig, load_rig
+from ros2_posenet.sensors.rig import load_rig
 from ros2_posenet.sim.pilot import write_video
 from ros2_posenet.util.errors import PoseNetError
-from test.filmed_planes import CAMERA, HZ, film, orbit
-
-# The panel's own x, y and z are right, down and into it.
-PANEL_FROM_VALVE = Pose(np.array([[0.0, 1, 0], [0, 0, 1], [1, 0, 0]]), np.array([0.05, 0, 0]))
-PLACES = np.array([[0, -0.3, -0.2], [0, 0.2, -0.2], [0, 0.2, 0.2], [0, -0.3, 0.2]])
-TRUTH = orbit(40) @ PANEL_FROM_VALVE
+from test.filmed_planes import CAMERA, HZ, LABELS, PLACES, colour_film, surveyed_rig
 
 
 @pytest.fixture(scope='module')
 def videos(tmp_path_factory):
     """One dive, which the camera has split into two files."""
     folder = tmp_path_factory.mktemp('videos')
-    images = [cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR) for grey in film(orbit(40))]
+    images = colour_film()
     write_video(folder / 'first.mp4', images[:25], HZ, CAMERA, mbps=2)
     write_video(folder / 'second.mp4', images[25:], HZ, CAMERA, mbps=2)
     return [folder / 'first.mp4', folder / 'second.mp4']
 
 
-def rig(places):
-    points = [
-        {
-            'name': f'<b>${number}',
-            'xyz': place.tolist(),
-            'pixels': {n: CAMERA.project(TRUTH[n].apply(PLACES[number])).tolist() for n in (9, 30)},
-        }
-        for number, place in enumerate(places)
-    ]
-    return Rig.model_validate({'survey': {'points': points}})
-
-
 def test_every_frame_is_labelled_in_the_valve_frame(videos, tmp_path):
-    label_recordings(videos, rig(PLACES), tmp_path / 'set.h5', LabelSettings())
+    label_recordings(videos, surveyed_rig(), tmp_path / 'set.h5', LabelSettings())
     data = LabelledSet(tmp_path / 'set.h5')
-    metres, degrees = data.camera_from_valve.distance(TRUTH)
+    metres, degrees = data.camera_from_valve.distance(LABELS)
     assert metres.max() < 0.006
     assert degrees.max() < 0.5
     assert [(each.start, each.stop) for each in data.segments] == [(0, 25), (25, 40)]
@@ -58,5 +38,5 @@ def test_every_frame_is_labelled_in_the_valve_frame(videos, tmp_path):
 
 def test_a_survey_in_millimetres_leaves_nothing_behind(videos, tmp_path):
     with pytest.raises(PoseNetError, match='millimetres'):
-        label_recordings(videos, rig(1e3 * PLACES), tmp_path / 'set.h5', LabelSettings())
+        label_recordings(videos, surveyed_rig(1e3 * PLACES), tmp_path / 'set.h5', LabelSettings())
     assert not list(tmp_path.iterdir())
